@@ -1,0 +1,1 @@
+"""Prospective, paired, pre-registered experiments on coding agents."""

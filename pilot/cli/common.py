@@ -1,0 +1,23 @@
+"""Arguments and output that every command shares."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from pilot.text import printable
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A registration's name or hash prefix.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many at once.")]
+
+
+def emit(document: Any, text: str, as_json: bool) -> None:
+    """Print a command's result on stdout, for a program or for a person."""
+    print(json.dumps(document, indent=2, default=str) if as_json else printable(text))
+
+
+def note(text: str) -> None:
+    """Print a warning or a step on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""What a researcher writes: the design and its sections."""

@@ -1,0 +1,125 @@
+"""Read a user's YAML file into a Section, with errors that name the line."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pilot.errors import BadInput
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+PASSED_THROUGH = {"params", "hooks"}
+"""Keys whose values go to another program as JSON, and so keep YAML's own types."""
+
+S = TypeVar("S", bound=BaseModel)
+Place = tuple[str | int, ...]
+
+
+def read_yaml(path: Path, schema: type[S]) -> S:
+    """Scalars are read as text and typed by the schema: `no` and `3.10` stay as written."""
+    document = _Document(path)
+    try:
+        return schema.model_validate(document.value)
+    except ValidationError as error:
+        raise BadInput("\n".join(map(document.explain, error.errors()[:10]))) from None
+
+
+class _Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Place, int] = {(): 1}
+        self.values = 0
+        try:
+            with path.open("rb") as file:
+                raw = file.read(MAX_BYTES + 1)
+            if len(raw) > MAX_BYTES:
+                raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+            self._limit_depth(raw)
+            root = yaml.compose(raw, yaml.SafeLoader)
+            if not isinstance(root, yaml.MappingNode):
+                raise BadInput(f"{path}:1: expected lines of the form 'key: value'")
+            self.value = self._build(root, ())
+        except OSError as error:
+            raise BadInput(f"{path}: {error.strerror}") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            cause = ", ".join(filter(None, [error.context, error.problem]))
+            raise BadInput(f"{path}:{line}: not valid YAML: {cause}") from None
+        except yaml.reader.ReaderError as error:
+            place = f"byte {error.position}"
+            raise BadInput(f"{path}: {place}: {error.reason}; save the file as UTF-8") from None
+
+    def _limit_depth(self, raw: bytes) -> None:
+        depth = 0
+        for event in yaml.parse(raw, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise self._refuse(event, f"nested deeper than the limit of {MAX_DEPTH}")
+
+    def _refuse(self, node: Any, cause: str) -> BadInput:
+        return BadInput(f"{self.path}:{node.start_mark.line + 1}: {cause}")
+
+    def _build(self, node: yaml.Node, place: Place) -> Any:
+        self.values += 1
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if self.values > MAX_VALUES or len(place) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise self._refuse(node, f"aliases expand past the limit of {limits}")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._build(item, (*place, i)) for i, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        return self._scalar(node, typed=bool(PASSED_THROUGH.intersection(place)))
+
+    def _scalar(self, node: yaml.Node, typed: bool) -> Any:
+        kind = node.tag.rpartition(":")[2]
+        try:
+            node.value.encode()
+            if kind == "null" or (typed and kind in ("int", "float", "bool")):
+                return yaml.safe_load(node.value)
+        except ValueError as error:
+            raise self._refuse(node, f"unusable value: {error}") from None
+        return node.value
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._refuse(key, "a key must be plain text; put quotes around {braces}")
+            if key.value in own:
+                raise self._refuse(key, f"the key '{key.value}' appears twice")
+            if key.value == "<<":
+                for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    inherited = self._build(part, (*place, "<<"))
+                    if not isinstance(inherited, dict):
+                        raise self._refuse(key, "'<<' takes a mapping")
+                    merged = inherited | merged
+            else:
+                self.lines[(*place, key.value)] = key.start_mark.line + 1
+                own[key.value] = self._build(value, (*place, key.value))
+        return merged | own
+
+    def explain(self, error: ErrorDetails) -> str:
+        location = list(error["loc"])
+        if error["type"] == "unknown_key":
+            location.append(error["ctx"]["key"])
+        place: Place = ()
+        for part in location:  # The names of union members are in `loc` but not in the file.
+            if (*place, part) in self.lines:
+                place = (*place, part)
+        line = self.lines[place]
+        cause = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "missing":
+            place, cause = (*place, location[-1]), "this key is required"
+        elif error["type"] == "string_pattern_mismatch" and not error["input"].strip():
+            cause = "must not be empty"
+        elif error["type"] in ("model_type", "dict_type"):
+            cause = "expected 'key: value' entries here"
+        key = ".".join(map(str, place))
+        return f"{self.path}:{line}: {key + ': ' if key else ''}{cause}"

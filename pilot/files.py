@@ -1,0 +1,92 @@
+"""A tree of files as a plain mapping, so that a snapshot and its edits need no folder."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+MAX_LINK_HOPS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file's bytes or, for a symbolic link, its target."""
+
+    data: bytes
+    executable: bool = False
+    link: bool = False
+
+
+Files = Mapping[str, File]
+"""Relative POSIX paths to files. Folders are implied."""
+
+Changes = Mapping[str, File | None]
+"""What differs from a base tree. None is a deletion."""
+
+
+class Overlay(Files):
+    """A base tree seen through changes. Neither is copied."""
+
+    def __init__(self, base: Files, changes: Changes) -> None:
+        self.base = base
+        self.changes = changes
+
+    def __getitem__(self, path: str) -> File:
+        file = self.changes[path] if path in self.changes else self.base[path]
+        if file is None:
+            raise KeyError(path)
+        return file
+
+    def __contains__(self, path: object) -> bool:
+        if isinstance(path, str) and path in self.changes:
+            return self.changes[path] is not None
+        return path in self.base
+
+    def __iter__(self) -> Iterator[str]:
+        yield from (path for path in self.base if path not in self.changes)
+        yield from (path for path, file in self.changes.items() if file is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def is_inside(path: str) -> bool:
+    """Whether `path` is a normalised relative path that stays below its root."""
+    return "\0" not in path and all(part not in ("", ".", "..") for part in path.split("/"))
+
+
+def resolve(files: Files, path: str) -> str | None:
+    """Follow `..` and links within the tree. "" is the root; None means the path leads out."""
+    if posixpath.isabs(path):
+        return None
+    done: list[str] = []
+    pending = path.split("/")[::-1]
+    hops = 0
+    while pending:
+        part = pending.pop()
+        here = "/".join([*done, part])
+        if part == "..":
+            if not done:
+                return None
+            done.pop()
+        elif here in files and (file := files[here]).link:
+            hops += 1
+            if hops > MAX_LINK_HOPS or file.data.startswith(b"/"):
+                return None
+            pending += file.data.decode(errors="replace").split("/")[::-1]
+        elif part not in ("", "."):
+            done.append(part)
+    return "/".join(done)
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a path is named by any pattern. `*` stays within a folder; `**` crosses them."""
+    return any(p == path or _glob(path.split("/"), p.split("/")) for p in patterns)
+
+
+def _glob(parts: list[str], pattern: list[str]) -> bool:
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        return len(pattern) == 1 or any(_glob(parts[i:], pattern[1:]) for i in range(len(parts)))
+    return fnmatchcase(parts[0], pattern[0]) and _glob(parts[1:], pattern[1:])

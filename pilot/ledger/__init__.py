@@ -1,0 +1,1 @@
+"""The append-only record of a registration: streams, payloads, journal and head."""
