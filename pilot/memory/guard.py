@@ -1,0 +1,54 @@
+"""The memory-first guard's rule, shared by the constrained loop and the Claude Code hook."""
+
+import re
+
+MESSAGE = (
+    "This question is about earlier work or an earlier decision. Look in memory first. "
+    "If memory has nothing, repeat this search: it will not be blocked again."
+)
+
+_HISTORY = re.compile(
+    r"""\b(?:
+      (?:why|when|how|what|where|who)(?:\ \w+){0,3}?\ (?:did|had)(?:n't)?\ (?:we|i|you|they)
+    | (?:did|have|had)(?:n't)?\ (?:we|i|you)\ (?:ever|already)
+    | (?:did|have)(?:n't)?\ (?:we|i|you)\ (?:decided?|agreed?|try|tried|discuss(?:ed)?|seen)
+    | (?:we|i|you|was|were)\ (?:had\ |have\ |already\ )?(?:decided|agreed|discussed|chose|settled)
+    | why\ (?:was|were)\ (?:\S+\ ){1,5}(?:added|removed|changed|chosen|dropped|reverted|disabled)
+    | (?:last|previous|earlier|prior|past)\ (?:session|conversation|decision|discussion|work)s?
+    | last\ time | the\ other\ day | history\ (?:of|behind) | remind\ me
+    | (?:do|can)\ you\ (?:remember|recall) | where\ (?:were\ we|we\ left\ off)
+    | as\ (?:agreed|decided|discussed) | (?:the|our)\ agreed
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def asks_about_history(question: str) -> bool:
+    """Whether English text asks about earlier work or an earlier decision. A word rule."""
+    return bool(_HISTORY.search(" ".join(question.replace("\u2019", "'").split())))
+
+
+class Turn:
+    """The guard during one turn. `past` are the decisions already made in it."""
+
+    def __init__(self, question: str, past: tuple[str, ...] = ()) -> None:
+        self.applies = asks_about_history(question)
+        self.decisions = list(past)
+
+    def decide(self, call: str) -> str | None:
+        """Judge a call of the class `memory`, `search` or `other`.
+
+        Returns `blocked` (refuse the call with MESSAGE), `complied`, `bypass`, `conversion`
+        or None. Each is made at most once a turn, and nothing is once memory was consulted.
+        """
+        if not self.applies or {"complied", "conversion"} & set(self.decisions):
+            return None
+        blocked = "blocked" in self.decisions
+        if call == "memory":
+            decision = "conversion" if blocked else "complied"
+        elif call == "search" and "bypass" not in self.decisions:
+            decision = "bypass" if blocked else "blocked"
+        else:
+            return None
+        self.decisions.append(decision)
+        return decision

@@ -1,0 +1,77 @@
+"""JSON Lines files that several processes append to. The hook uses this, so imports stay light."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from io import BufferedRandom
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Record = dict[str, Any]
+
+FORMAT = 1
+
+
+def default_store() -> Path:
+    return Path(os.environ.get("PILOT_MEMORY") or Path.home() / ".pilot" / "memory")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def stamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds")
+
+
+def moment(text: object) -> datetime | None:
+    """An ISO 8601 time, UTC unless it says otherwise. Times are never compared as strings."""
+    try:
+        time = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def parse(line: bytes) -> "Record | None":
+    """A line's object, or None for a line that is torn or holds something else."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def read(path: Path) -> "Iterator[Record]":
+    with path.open("rb") as file:
+        yield from filter(None, map(parse, file))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[BufferedRandom]:
+    """The file, open for appending by this holder alone, and positioned at its end."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = file.seek(0, os.SEEK_END)
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            file.write(b"\n")  # A killed writer's half line must not swallow the next one.
+        yield file
+
+
+def write(file: BufferedRandom, records: "Iterable[Record]") -> None:
+    for record in records:
+        line = json.dumps({"format": FORMAT, **record}, ensure_ascii=False) + "\n"
+        file.write(line.encode(errors="backslashreplace"))
+    file.flush()
+
+
+def append(path: Path, record: "Record") -> None:
+    with locked(path) as file:
+        write(file, [record])

@@ -1,0 +1,225 @@
+"""The work ledger: notes and one line per session, in a folder of plain files."""
+
+import hashlib
+import heapq
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from pilot.errors import BadInput, MemoryFault
+from pilot.memory import lines
+from pilot.memory.scrub import scrub
+
+ROWS = "ledger.jsonl"
+LOOKUPS = "lookups.jsonl"
+KINDS = ("worked", "decision", "failed", "plain")
+SESSION = "session"
+MAX_ROWS = 30
+MAX_NOTE = 8_000
+MAX_TERM = 500
+CLIP = 300
+"""Characters kept of a session's first prompt, and of its outcome."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str
+    time: datetime
+    kind: str
+    """One of KINDS for a note; SESSION for a line made from a session's facts."""
+    session: str
+    text: str
+    """A note, or a session's first prompt."""
+    repository: str = ""
+    outcome: str = ""
+    commits: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    errors: int = 0
+    automated: bool = False
+
+    @property
+    def is_note(self) -> bool:
+        return self.kind != SESSION
+
+    @property
+    def body(self) -> str:
+        """All that the row says."""
+        if self.is_note:
+            return self.text
+        facts = {
+            "outcome": self.outcome,
+            "commits": " ".join(self.commits),
+            "tools": " ".join(self.tools),
+            "errors": self.errors,
+        }
+        return " | ".join([self.text, *(f"{key}: {it}" for key, it in facts.items() if it)])
+
+    def record(self) -> dict[str, Any]:
+        fields = {key: value for key, value in asdict(self).items() if value or key == "text"}
+        return fields | {"time": lines.stamp(self.time), "session": self.session}
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    rows: list[Row]
+    """What is printed: the newest matches, with notes before sessions."""
+    matched: int
+
+
+class WorkLedger:
+    """Rows are only appended. A later row with the same id supersedes the earlier one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._rows: dict[str, tuple[Row, str]] = {}
+        self._offset = 0
+        self._mutex = threading.Lock()
+
+    def note(self, text: str, kind: str, session: str, repository: str = "") -> Row:
+        if kind not in KINDS:
+            raise BadInput(f"a note's kind is one of {', '.join(KINDS)}, not {kind!r}")
+        if not text.strip():
+            raise BadInput("the note is empty")
+        if len(text) > MAX_NOTE:
+            raise BadInput(f"the note has {len(text):,} characters; the limit is {MAX_NOTE:,}")
+        row = Row("", lines.now(), kind, _clean(session), _clean(text.strip()), _clean(repository))
+        with lines.locked(self.folder / ROWS) as file:
+            # The position makes the id unique, yet the same in a repeated rehearsal.
+            row = replace(row, id=_id(file.tell(), row.session, row.text))
+            lines.write(file, [row.record()])
+            os.fsync(file.fileno())
+        return row
+
+    def add_sessions(self, rows: Iterable[Row]) -> list[Row]:
+        """Store the session lines that are new or have grown, and return those."""
+        rows = sorted(map(_session_line, rows), key=attrgetter("time"))
+        with lines.locked(self.folder / ROWS) as file:
+            known = {row.id: row for row in self.rows()}
+            latest = {row.id: row for row in rows}.values()
+            new = [row for row in latest if row.id not in known or _grew(known[row.id], row)]
+            lines.write(file, map(Row.record, new))
+            os.fsync(file.fileno())
+        return new
+
+    def rows(self) -> list[Row]:
+        return [row for row, _ in self._current()]
+
+    def get(self, id: str) -> Row | None:
+        self._current()
+        return self._rows[id][0] if id in self._rows else None
+
+    def find(self, term: str, automated: bool = False) -> Found:
+        """Rows that hold `term` literally, ignoring case. An empty term matches all."""
+        needle = fold(term)
+        matches = [
+            row
+            for row, haystack in reversed(self._current())
+            if needle in haystack and (automated or not row.automated)
+        ]
+        newest = heapq.nlargest(MAX_ROWS, matches, key=attrgetter("time"))
+        return Found(sorted(newest, key=lambda row: not row.is_note), len(matches))
+
+    def log(self, caller: str, action: str, term: str, found: Found, text: str) -> None:
+        """Record a lookup, with the size of the text that it returned."""
+        record = {
+            "time": lines.stamp(lines.now()),
+            "caller": _clean(caller),
+            "action": action,
+            "term": _clean(term),
+            "matched": found.matched,
+            "printed": len(found.rows),
+            "characters": len(text),
+        }
+        lines.append(self.folder / LOOKUPS, record)
+
+    def _current(self) -> list[tuple[Row, str]]:
+        """Each row with its searchable text, after reading whatever was appended since."""
+        path = self.folder / ROWS
+        with self._mutex:
+            if path.exists():
+                with path.open("rb") as file:
+                    file.seek(self._offset)
+                    for line in file:
+                        if not line.endswith(b"\n"):
+                            break
+                        if row := parse_row(line, path):
+                            self._rows[row.id] = row, fold(f"{row.id} {row.repository} {row.body}")
+                        self._offset += len(line)
+            return list(self._rows.values())
+
+
+def fold(text: str) -> str:
+    """Text as it is searched: case and runs of white space do not count."""
+    return " ".join(text.casefold().split())
+
+
+def parse_row(line: bytes, source: object = ROWS) -> Row | None:
+    """None for a line that a killed writer left unfinished."""
+    record = lines.parse(line)
+    if record is None:
+        return None
+    time = lines.moment(record.get("time"))
+    names = [record.get(key) for key in ("id", "kind", "session", "text")]
+    if record.get("format") != lines.FORMAT or not time or {*map(type, names)} != {str}:
+        start = line[:60].decode(errors="replace").strip()
+        raise BadInput(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
+    return Row(
+        record["id"],
+        time,
+        record["kind"],
+        record["session"],
+        record["text"],
+        record.get("repository", ""),
+        record.get("outcome", ""),
+        tuple(record.get("commits") or ()),
+        tuple(record.get("tools") or ()),
+        record.get("errors", 0),
+        record.get("automated", False),
+    )
+
+
+def session_row(session: str, time: datetime, prompt: str, **facts: Any) -> Row:
+    return Row("", time, SESSION, session, prompt, **facts)
+
+
+def _session_line(row: Row) -> Row:
+    row = replace(
+        row,
+        time=datetime.fromisoformat(lines.stamp(row.time)),
+        session=_clean(row.session),
+        text=_clipped(row.text),
+        repository=_clean(row.repository),
+        outcome=_clipped(row.outcome),
+        tools=_distinct([_clean(tool[:CLIP]) for tool in _distinct(row.tools)]),
+        commits=_distinct(row.commits),
+    )
+    return replace(row, id=_id(SESSION, row.session, row.repository, row.text))
+
+
+def _grew(old: Row, new: Row) -> bool:
+    return new != old and new.time >= old.time
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _clipped(text: str) -> str:
+    # Scrub first: a secret cut in half would no longer match its pattern.
+    return " ".join(_clean(text[:MAX_NOTE]).split())[:CLIP]
+
+
+def _clean(text: str) -> str:
+    try:
+        return scrub(text) if text else text
+    except Exception as error:
+        raise MemoryFault(f"scrubbing failed, so nothing was written: {error!r}") from error
+
+
+def _id(*parts: object) -> str:
+    return "mem_" + hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

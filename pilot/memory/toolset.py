@@ -1,0 +1,145 @@
+"""The work ledger as an agent sees it: three tools, a digest and a page."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pilot.errors import BadInput, MemoryFault
+from pilot.memory import lines
+from pilot.memory.store import KINDS, MAX_TERM, Found, Row, WorkLedger, session_row
+from pilot.text import count
+from pilot.toolset import ToolResult, ToolSpec, text_tool
+
+DIGEST_CHARS = 800
+PREVIEW_CHARS = 240
+
+INSTRUCTIONS = ""
+"""Empty, so that a call which no prompt asked for counts as spontaneous."""
+
+SPECS = (
+    ToolSpec(
+        "memory_write",
+        "Store a note that later sessions can find. Returns its id.",
+        {
+            "type": "object",
+            "properties": {
+                "text": {"type": "string", "description": "The note."},
+                "kind": {"type": "string", "enum": list(KINDS), "description": "Default: plain."},
+            },
+            "required": ["text"],
+        },
+    ),
+    text_tool(
+        "memory_search",
+        "List stored notes and sessions that contain an exact string, with their ids.",
+        query="One word or exact phrase, in any case. Empty lists the most recent.",
+    ),
+    text_tool("memory_open", "Read one stored entry in full.", id="The entry's id."),
+)
+
+
+class BuiltinMemory:
+    specs: Sequence[ToolSpec] = SPECS
+
+    def __init__(self, store: Path, session: str, repository: str = "") -> None:
+        self.ledger = WorkLedger(store)
+        self.session = session
+        self.repository = repository
+
+    def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        try:
+            with _as_fault():
+                match name, dict(arguments):
+                    case "memory_write", {"text": str(text)}:
+                        return self.write(text, arguments.get("kind") or "plain")
+                    case "memory_search", {"query": str(query)}:
+                        return self.search(query)
+                    case "memory_open", {"id": str(id)}:
+                        return self.open(id)
+        except BadInput as error:
+            return ToolResult(f"Error: {error}", False, {"ids": []})
+        return ToolResult(f"Error: no tool {name} takes these arguments", False, {"ids": []})
+
+    def write(self, text: str, kind: str = "plain") -> ToolResult:
+        row = self.ledger.note(text, kind, self.session, self.repository)
+        return ToolResult(f"Stored {row.id}", structured={"ids": [row.id]})
+
+    def search(self, query: str, automated: bool = False) -> ToolResult:
+        found, text = self.lookup(query, automated)
+        return ToolResult(text, structured={"ids": [row.id for row in found.rows]})
+
+    def lookup(self, query: str, automated: bool = False) -> tuple[Found, str]:
+        if len(query) > MAX_TERM:
+            raise BadInput(f"the query has {len(query):,} characters; the limit is {MAX_TERM}")
+        found = self.ledger.find(query, automated)
+        shown = [_preview(row, PREVIEW_CHARS) for row in found.rows]
+        if found.matched > len(shown):
+            shown.append(f"[{count(found.matched - len(shown), 'older row')} not shown]")
+        text = "\n".join(shown) or "No entry matches."
+        self._log("search" if query.strip() else "recent", query.strip(), found, text)
+        return found, text
+
+    def open(self, id: str) -> ToolResult:
+        row = self.ledger.get(id.strip())
+        rows = [row] if row else []
+        text = _whole(row) if row else "No entry has that id."
+        self._log("open", id[:MAX_TERM], Found(rows, len(rows)), text)
+        return ToolResult(text, bool(row), {"ids": [row.id for row in rows]})
+
+    def digest(self) -> tuple[str, list[str]]:
+        """The start of the newest rows in at most 800 characters, and their ids."""
+        with _as_fault():
+            rows = self.ledger.find("").rows
+            return self._pack("digest", ((row, _preview(row, 100)) for row in rows), DIGEST_CHARS)
+
+    def page(self, limit_chars: int) -> tuple[str, list[str]]:
+        """As many whole notes as fit, newest first, and their ids."""
+        with _as_fault():
+            notes = [row for row in reversed(self.ledger.rows()) if row.is_note]
+            return self._pack("page", ((row, _whole(row)) for row in notes), limit_chars)
+
+    def log_session(
+        self, repository: str, prompt: str, outcome: str, tools: Iterable[str], errors: int
+    ) -> list[str]:
+        """Add the harness's own line about this session, and return its id in a list."""
+        facts = {"repository": repository, "outcome": outcome, "errors": errors}
+        row = session_row(self.session, lines.now(), prompt, tools=tuple(tools), **facts)
+        with _as_fault():
+            return [added.id for added in self.ledger.add_sessions([row])]
+
+    def _pack(
+        self, action: str, candidates: Iterable[tuple[Row, str]], limit: int
+    ) -> tuple[str, list[str]]:
+        rows, text = [], "From memory:"
+        for row, piece in candidates:
+            if len(text) + 1 + len(piece) <= limit:
+                rows.append(row)
+                text += "\n" + piece
+        text = text if rows else ""
+        self._log(action, "", Found(rows, len(rows)), text)
+        return text, [row.id for row in rows]
+
+    def _log(self, action: str, term: str, found: Found, text: str) -> None:
+        self.ledger.log(self.session, action, term, found, text)
+
+
+@contextmanager
+def _as_fault() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MemoryFault(f"the built-in memory failed: {error}") from error
+
+
+def _heading(row: Row) -> str:
+    return " ".join(filter(None, [row.id, f"{row.time:%Y-%m-%d}", row.kind, row.repository]))
+
+
+def _preview(row: Row, width: int) -> str:
+    body = " ".join(row.body.split())
+    return f"{_heading(row)}: {body if len(body) <= width else body[: width - 1] + '…'}"
+
+
+def _whole(row: Row) -> str:
+    return f"{_heading(row)}\n{row.body}"
