@@ -1,0 +1,7 @@
+"""Tables as spreadsheets save them, and the numbers and dates in their cells."""
+
+from pilot.sheets.dates import Dates, Moment
+from pilot.sheets.numbers import Numbers
+from pilot.sheets.table import Table, column_key, open_text
+
+__all__ = ["Dates", "Moment", "Numbers", "Table", "column_key", "open_text"]

@@ -1,0 +1,105 @@
+"""Exact numbers from cells, with either decimal mark."""
+
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from functools import cached_property
+
+MAX_DIGITS = 18
+MAX_PLACES = 40
+
+_PLAIN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_DOLLARS = re.compile(r"\s*(?:US\$|\$|USD)\s*", re.IGNORECASE)
+_GROUPED = {
+    ".": re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?"),
+    ",": re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
+}
+
+
+class Numbers:
+    """Reads one file's numbers. A bad or ambiguous cell raises ValueError with the cause.
+
+    `1,234` has two readings. It takes `mark` if that is given, then the mark that the file's
+    other numbers (`evidence`, read only when needed) agree on, then `usual` if it is the mark used.
+    """
+
+    def __init__(
+        self,
+        mark: str | None = None,
+        evidence: Callable[[], Iterable[str]] = tuple,
+        usual: str | None = None,
+    ) -> None:
+        self.mark = mark
+        self.evidence = evidence
+        self.usual = usual
+
+    def decimal(self, text: str) -> Decimal:
+        negative, digits = _bare(text)
+        readings = _readings(digits)
+        if not readings or (self.mark and self.mark not in readings):
+            under = f" with the decimal mark '{self.mark}'" if readings else ""
+            raise ValueError(f"{text[:40]!r} is not a number{under}")
+        mark = self._settle(text, readings) if _EITHER.fullmatch(digits) else next(iter(readings))
+        value = readings[self.mark or mark]
+        return bounded(value.copy_negate() if negative else value)
+
+    def count(self, text: str) -> int:
+        """A whole number from zero up. `2,100` can only be 2100, and `37.0` is 37."""
+        if text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS:
+            return int(text)
+        if _EITHER.fullmatch(text) and not self.mark and not text.endswith("000"):
+            return int(text[:-4] + text[-3:])
+        value = self.decimal(text)
+        if value < 0 or value != value.to_integral_value():
+            raise ValueError(f"{text[:40]!r} is not a whole number from zero up")
+        return int(value)
+
+    def _settle(self, text: str, readings: dict[str, Decimal]) -> str:
+        if mark := self.mark or self._agreed:
+            return mark
+        if self.usual and self.usual in text:
+            return self.usual
+        raise ValueError(
+            f"{text!r} could be {readings['.']} or {readings[',']}; "
+            "name the decimal mark with --decimal . or --decimal ,"
+        )
+
+    @cached_property
+    def _agreed(self) -> str | None:
+        marks: set[str] = set()
+        for text in self.evidence():
+            if not text.isdigit() and len(readings := _readings(_bare(text)[1])) == 1:
+                marks.update(readings)
+        return marks.pop() if len(marks) == 1 else None
+
+
+def bounded(value: Decimal) -> Decimal:
+    """Refuse a number so large or so fine that exact sums with it would not be cheap."""
+    if not value:
+        return Decimal(0)
+    if not value.is_finite() or not -MAX_PLACES <= value.adjusted() < MAX_DIGITS:
+        raise ValueError(f"{value:.3e} is outside the limits of 1e-{MAX_PLACES} to 1e{MAX_DIGITS}")
+    return value
+
+
+def _bare(text: str) -> tuple[bool, str]:
+    """Whether a number is negative, and its digits without sign, currency or spaces."""
+    text = _DOLLARS.sub("", text.strip().removeprefix("'"), count=1).replace("\u2212", "-")
+    text = _SPACES.sub("", text)
+    if text.startswith("(") and text.endswith(")"):
+        return True, text[1:-1].strip()
+    if text.endswith("-"):
+        return True, text[:-1]
+    return text.startswith("-"), text[1:] if text.startswith(("+", "-")) else text
+
+
+def _readings(digits: str) -> dict[str, Decimal]:
+    """The value under each decimal mark that can explain the digits."""
+    found = {}
+    for mark, group in (".,", ",."):
+        plain = digits.replace(group, "") if _GROUPED[mark].fullmatch(digits) else digits
+        if group not in plain and _PLAIN.fullmatch(plain := plain.replace(",", ".")):
+            found[mark] = Decimal(plain)
+    return found
