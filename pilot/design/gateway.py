@@ -1,12 +1,40 @@
 """Where model calls go, and when one is sent again."""
 
+import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from pilot.design.base import AnyCase, Count, Seconds, Section
 
 DialectName = Annotated[Literal["openai-chat", "anthropic-messages", "openai-responses"], AnyCase]
+
+
+# Neither check repeats the value, which may be a key that was pasted in the wrong place.
+def _address(text: str) -> str:
+    text = text.strip()
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.port != 0
+        usable = usable and bool((url.hostname or "").encode("idna"))
+    except ValueError:
+        usable = False
+    if not usable or " " in text or not text.isprintable():
+        raise ValueError("must be an http:// or https:// address, such as http://127.0.0.1:8080/v1")
+    if "@" in url.netloc or re.search(r"(key|token|secret|password|sig)=", url.query, re.I):
+        raise ValueError("must hold no credentials: name the key's variable in api_key_env")
+    return text
+
+
+def _variable(text: str) -> str:
+    looks_random = any(len(word) >= 20 and re.search(r"\d", word) for word in text.split("_"))
+    if looks_random or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError(
+            "must be the name of an environment variable, such as GATEWAY_KEY, with no '$'; "
+            "never the key itself"
+        )
+    return text
 
 
 class Retry(Section):
@@ -19,9 +47,9 @@ class Retry(Section):
 
 
 class GatewaySettings(Section):
-    base_url: str
+    base_url: Annotated[str, AfterValidator(_address)]
     dialect: DialectName = "openai-chat"
-    api_key_env: str | None = None
+    api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     """The environment variable that holds the key. With none, no key is sent."""
     retry: Retry = Retry()
     timeout_s: Seconds = 300

@@ -1,0 +1,21 @@
+"""Model calls in three wire dialects, with every request recorded before it is sent."""
+
+from pilot.gateway.client import Gateway
+from pilot.gateway.conversation import Conversation
+from pilot.gateway.dialect import Dialect
+from pilot.gateway.reading import DIALECTS, read_reply
+from pilot.gateway.reply import Exchange, Reply, ToolCall
+from pilot.gateway.trail import Trail, rebuild_request
+
+__all__ = [
+    "DIALECTS",
+    "Conversation",
+    "Dialect",
+    "Exchange",
+    "Gateway",
+    "Reply",
+    "ToolCall",
+    "Trail",
+    "read_reply",
+    "rebuild_request",
+]

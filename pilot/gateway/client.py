@@ -1,0 +1,80 @@
+"""The gateway that a design names, shared by every thread of a run."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+from pilot.design.gateway import GatewaySettings
+from pilot.gateway.conversation import Conversation
+from pilot.gateway.reading import DIALECTS
+from pilot.gateway.reply import Exchange
+from pilot.gateway.retry import with_retries
+from pilot.gateway.trail import Trail
+from pilot.gateway.transport import Call, Transport
+from pilot.gateway.values import dumps, name
+from pilot.ledger.recorder import Recorder
+from pilot.toolset import ToolSpec
+
+
+class Gateway:
+    def __init__(self, settings: GatewaySettings) -> None:
+        """Raises BadInput if the key's variable is unset or cannot hold a key."""
+        self.settings = settings
+        self.dialect = DIALECTS[settings.dialect]
+        self._transport = Transport(settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """From any thread: end requests in flight and retry waits, and refuse new requests."""
+        self._transport.connections.close()
+
+    def conversation(
+        self,
+        recorder: Recorder,
+        *,
+        model: str,
+        system: str,
+        tools: Sequence[ToolSpec],
+        role: str,
+        session: str,
+        params: Mapping[str, Any] | None = None,
+        prompt_version: str | None = None,
+    ) -> Conversation:
+        """Start a session. `params` are further request fields, such as `temperature`."""
+        opening = self.dialect.opening(self.settings, system, tools, dict(params or {}))
+        call = Call(recorder, Trail(), b"", b"", model, role, session, prompt_version)
+        return Conversation(self.dialect, opening | {"model": model}, call, self._call)
+
+    def send(
+        self,
+        recorder: Recorder,
+        body: Mapping[str, Any],
+        *,
+        role: str,
+        session: str,
+        headers: Mapping[str, str] | None = None,
+        trail: Trail | None = None,
+        prompt_version: str | None = None,
+    ) -> Exchange:
+        """Forward a ready-made request under the retry rule, and return the last exchange.
+
+        A failure is returned as `exchange.fault`, not raised. A streamed reply is returned whole.
+        Credentials and connection fields in `headers` are dropped. Requests that share a `trail`
+        are stored as differences; they must not overlap, nor `body` be changed afterwards.
+        """
+        trail = trail or Trail()
+        news = dumps(trail.advance(dict(body), self.dialect.history))
+        model = name(body.get("model")) or ""
+        call = Call(
+            recorder, trail, dumps(body), news, model, role, session, prompt_version, headers or {}
+        )
+        return self._call(call)
+
+    def _call(self, call: Call) -> Exchange:
+        send = partial(self._transport.request, call)
+        return with_retries(self.settings.retry, send, self._transport.connections.closed)

@@ -1,0 +1,159 @@
+"""One POST, within a deadline and a size limit. Nothing here retries or follows a redirect."""
+
+import contextlib
+import ipaddress
+import math
+import socket
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+MAX_REPLY_BYTES = 32 * 2**20
+CONNECT_TIMEOUT_S = 20.0
+
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+_PER_CONNECTION = frozenset(
+    ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
+)
+
+
+@dataclass(slots=True)
+class Received:
+    """As much of a reply as arrived."""
+
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytearray = field(default_factory=bytearray)
+    failure: str | None = None
+    detail: str = ""
+    unsent: bool = False
+
+
+class _Line:
+    """A client with one connection, so that the socket of a late request is known."""
+
+    def __init__(self, client: httpx.Client) -> None:
+        self.client = client
+        self.deadline = math.inf
+        self._socket: socket.socket | None = None
+
+    def trace(self, event: str, info: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._socket = info["return_value"].get_extra_info("socket")
+
+    def cut(self) -> None:
+        if self._socket:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+class Connections:
+    """Kept-alive connections to one URL, one for each request in flight.
+
+    httpx times each read, not the request, so a reply that drips would never end. A watchdog
+    thread cuts the socket of any request that is past its deadline.
+    """
+
+    def __init__(self, url: httpx.URL, timeout_s: float) -> None:
+        self._url = url
+        self._timeout_s = timeout_s
+        self._timeouts = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        # Loading the trust store is slow, and a plain-HTTP gateway has no use for it.
+        self._tls = httpx.create_ssl_context(verify=url.scheme == "https")
+        self._lock = threading.Lock()
+        self._idle: list[_Line] = []
+        self._busy: set[_Line] = set()
+        self.closed = threading.Event()
+        threading.Thread(target=self._watch, name="gateway-deadlines", daemon=True).start()
+
+    def post(self, body: bytes, headers: Mapping[str, str]) -> Received:
+        received = Received()
+        line = self._take()
+        try:
+            self._receive(line, body, headers, received)
+        except _UNSENT as error:
+            received.failure, received.detail, received.unsent = "unreachable", str(error), True
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            received.failure, received.detail = "connection_lost", str(error)
+        except zlib.error as error:
+            received.failure, received.detail = "malformed_body", str(error)
+        finally:
+            late = self._release(line)
+        if late and not received.unsent:
+            received.failure = "timeout"
+            received.detail = f"no whole reply within gateway.timeout_s, {self._timeout_s:g} s"
+        elif received.failure and self.closed.is_set():
+            received.failure, received.detail = "interrupted", "the run was stopped"
+        return received
+
+    def close(self) -> None:
+        """End the requests in flight too. Their threads record them as interrupted."""
+        with self._lock:
+            self.closed.set()
+            for line in self._busy:
+                line.cut()
+            while self._idle:
+                self._idle.pop().client.close()
+
+    def _receive(self, line: _Line, body: bytes, headers: Mapping[str, str], to: Received) -> None:
+        extensions = {"timeout": self._timeouts.as_dict(), "trace": line.trace}
+        request = httpx.Request(
+            "POST", self._url, headers=headers, content=body, extensions=extensions
+        )
+        with contextlib.closing(line.client.send(request, stream=True)) as response:
+            to.status = response.status_code
+            to.headers = {k: v for k, v in response.headers.items() if k not in _PER_CONNECTION}
+            # httpx would inflate each chunk without a limit.
+            packed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+            inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
+            for chunk in response.iter_raw():
+                room = MAX_REPLY_BYTES + 1 - len(to.body)
+                to.body += inflater.decompress(chunk, room) if inflater else chunk
+                if max(len(to.body), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
+                    del to.body[2**16 :]
+                    to.failure = "reply_too_large"
+                    to.detail = f"the reply is over {MAX_REPLY_BYTES // 2**20} MiB"
+                    return
+
+    def _take(self) -> _Line:
+        with self._lock:
+            line = self._idle.pop() if self._idle else _Line(self._client())
+            line.deadline = time.monotonic() + self._timeout_s
+            self._busy.add(line)
+            return line
+
+    def _release(self, line: _Line) -> bool:
+        with self._lock:
+            self._busy.remove(line)
+            late = time.monotonic() >= line.deadline
+            if late or self.closed.is_set():
+                line.client.close()
+            else:
+                self._idle.append(line)
+            return late
+
+    def _client(self) -> httpx.Client:
+        # Many servers drop an idle connection after 5 s; a request sent just then would be lost.
+        limits = httpx.Limits(max_connections=1, keepalive_expiry=2)
+        use_proxy = not _is_loopback(self._url.host)
+        return httpx.Client(verify=self._tls, limits=limits, trust_env=use_proxy)
+
+    def _watch(self) -> None:
+        while not self.closed.wait(min(self._timeout_s / 10, 0.5)):
+            with self._lock:
+                now = time.monotonic()
+                for line in self._busy:
+                    if line.deadline <= now:
+                        line.cut()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

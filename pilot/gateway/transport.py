@@ -1,0 +1,148 @@
+"""The recording transport: the only way to the gateway, so no request can miss the ledger."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+
+import httpx
+
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import GatewayFault
+from pilot.gateway.faults import diagnose
+from pilot.gateway.http import Connections, Received
+from pilot.gateway.key import Key
+from pilot.gateway.reading import DIALECTS, dollars, read_reply
+from pilot.gateway.reply import Exchange, Reading, Reply
+from pilot.gateway.trail import Trail
+from pilot.gateway.values import dumps, name
+from pilot.ledger.recorder import Payload, Recorder
+
+# A gateway's own id comes before those that it may have copied from upstream.
+_ID_HEADERS = (
+    "x-oneapi-request-id",
+    "x-litellm-call-id",
+    "x-generation-id",
+    "x-request-id",
+    "request-id",
+)
+_NOT_FORWARDED = frozenset(
+    (
+        *("authorization", "proxy-authorization", "x-api-key", "api-key", "cookie", "host"),
+        *("connection", "content-length", "content-encoding", "transfer-encoding", "expect"),
+        *("accept-encoding", "content-type", "te", "upgrade"),
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One model call, which takes one request or, with retries, several."""
+
+    recorder: Recorder
+    trail: Trail
+    body: bytes
+    news: bytes
+    """The part of `body` that the trail's last request did not hold."""
+    model: str
+    role: str
+    session: str
+    prompt_version: str | None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)
+
+
+class Transport:
+    def __init__(self, settings: GatewaySettings) -> None:
+        self._settings = settings
+        self._key = Key(settings.api_key_env)
+        dialect = DIALECTS[settings.dialect]
+        self._nothing_new = dumps({dialect.history: []})
+        self._headers = {
+            "content-type": "application/json",
+            "accept-encoding": "gzip",
+            "user-agent": "pilot",
+            **dialect.headers(self._key.value),
+        }
+        base = httpx.URL(settings.base_url)
+        url = base.copy_with(path=dialect.path(base.path.rstrip("/")))
+        self.connections = Connections(url, settings.timeout_s)
+
+    def request(self, call: Call, number: int) -> Exchange:
+        """Record the intent, send it once, and record what came of it."""
+        if self.connections.closed.is_set():
+            raise GatewayFault("the run was stopped before this request was sent")
+        call_id = str(uuid.uuid4())
+        headers = self._headers | _forwarded(call.headers) | {"x-litellm-call-id": call_id}
+        record = self._record_request(call, number, call_id)
+        start = time.monotonic()
+        received = self.connections.post(call.body, headers)
+        elapsed_ms = round((time.monotonic() - start) * 1000)
+        exchange = self._read(call, record, received)
+        data = _facts(exchange) | {"elapsed_ms": elapsed_ms, "unsent": received.unsent}
+        call.recorder.append("reply", data, {"body": Payload("transcript", exchange.body)})
+        return exchange
+
+    def _record_request(self, call: Call, number: int, call_id: str) -> int:
+        data = {
+            "role": call.role,
+            "session": call.session,
+            "model": call.model,
+            "dialect": self._settings.dialect,
+            "prompt_version": call.prompt_version,
+            "try": number,
+            "parent": call.trail.last,
+            "call_id": call_id,
+        }
+        news = self._key.redact(call.news) if number == 1 else self._nothing_new
+        payloads = {"body": Payload("transcript", news)}
+        call.trail.last = call.recorder.append("request", data, payloads, durable=True)
+        return call.trail.last
+
+    def _read(self, call: Call, record: int, received: Received) -> Exchange:
+        status, key = received.status, self._key
+        failed = status is None or status >= 300
+        body = key.redact(bytes(received.body), failed)
+        headers = {key.redact_text(k): key.redact_text(v) for k, v in received.headers.items()}
+        reading = Reading(Reply())
+        if status is not None:
+            reading = read_reply(self._settings.dialect, status, body, call.seen)
+        if received.failure:
+            reading = _failed(reading, received.failure, key.redact_text(received.detail, True))
+        if not body.startswith(b"{") and key.redact(turn := dumps(reading.items)) != turn:
+            # A stream spelt the key out over several events, where it cannot be masked.
+            reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)
+            reading, body = _failed(reading, "key_echoed", "the reply held the key"), b""
+        fault = diagnose(self._settings, call.model, status, reading)
+        return Exchange(record, status, headers, body, reading, fault)
+
+
+def _forwarded(headers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        header.lower(): value.strip()
+        for header, value in headers.items()
+        if header.lower() not in _NOT_FORWARDED
+        and (header + value).isascii()
+        and (header + value).isprintable()
+    }
+
+
+def _failed(reading: Reading, label: str, detail: str) -> Reading:
+    return replace(reading, reply=replace(reading.reply, error=label), detail=detail)
+
+
+def _facts(exchange: Exchange) -> dict[str, object]:
+    reading, headers = exchange.reading, exchange.headers
+    found = [*(name(headers.get(header)) for header in _ID_HEADERS), reading.id]
+    ids = list(dict.fromkeys(filter(None, found)))
+    return {
+        "request": exchange.request,
+        "status": exchange.status,
+        "request_id": ids[0] if ids else None,
+        "ids": ids,
+        "model": reading.reply.model,
+        "usage": asdict(reading.reply.usage),
+        "error": reading.reply.error,
+        "cost_usd": dollars(headers.get("x-litellm-response-cost")) or reading.cost_usd,
+        "rehearsal": "x-pilot-rehearsal" in headers,
+    }

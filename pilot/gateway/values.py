@@ -1,0 +1,99 @@
+"""Reading JSON that a stranger wrote: a value of the wrong type is an absent one."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+MAX_DOCUMENT_CHARS = 8 * 2**20
+MAX_DEPTH = 100
+MAX_TOKENS = 10**12
+
+Json = dict[str, Any]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_EVENT_END = re.compile(r"\n\n+")
+
+
+def loads(text: str) -> Any:
+    """Parse JSON into values that can always be written out again. Raises only ValueError."""
+    if len(text) > MAX_DOCUMENT_CHARS:
+        raise ValueError(f"a JSON document is longer than {MAX_DOCUMENT_CHARS:,} characters")
+    try:
+        return _clean(json.loads(text), MAX_DEPTH)
+    except RecursionError:
+        raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep") from None
+
+
+def _clean(value: Any, room: int) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if not isinstance(value, dict | list):
+        return value
+    if not room:
+        raise RecursionError
+    if isinstance(value, list):
+        return [_clean(item, room - 1) for item in value]
+    return {_clean(key, room): _clean(item, room - 1) for key, item in value.items()}
+
+
+def dumps(value: Any) -> bytes:
+    """Compact UTF-8 JSON. A lone surrogate, which no server accepts, becomes `?`."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def events(stream: str) -> Iterator[Json]:
+    """The JSON objects in a server-sent event stream, without a last one that was cut short."""
+    *whole, last = _EVENT_END.split(stream.replace("\r\n", "\n").replace("\r", "\n"))
+    for block in whole:
+        yield from _event(block)
+    try:
+        yield from _event(last)
+    except ValueError:
+        return
+
+
+def _event(block: str) -> Iterator[Json]:
+    data = "\n".join(line[5:] for line in block.split("\n") if line.startswith("data:")).strip()
+    if data:
+        yield {"type": "done"} if data == "[DONE]" else mapping(loads(data))
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def count(*candidates: Any) -> int | None:
+    """The first candidate that can be a number of tokens."""
+    for value in candidates:
+        if type(value) in (int, float) and 0 <= value <= MAX_TOKENS and value == int(value):
+            return int(value)
+    return None
+
+
+def name(value: Any) -> str | None:
+    """An id or a model's name. These stay in the ledger for ever, so they are kept short."""
+    text = string(value)
+    return text if 0 < len(text) <= 256 and text.isprintable() else None
+
+
+def visible_text(content: Any) -> str:
+    """The text of a message's content, which is a string or a list of typed parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(
+        string(part.get("text") or part.get("refusal"))
+        for part in mappings(content)
+        if part.get("type") in ("text", "input_text", "output_text", "refusal")
+    )
