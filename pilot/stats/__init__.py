@@ -1,0 +1,1 @@
+"""Statistics for small paired experiments, as pure functions. None means undefined."""

@@ -1,0 +1,64 @@
+"""How far reviewers agree. An unknown rating is a missing one, never a level of its own."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations, product
+
+Ratings = Sequence[int | None]
+"""One reviewer's rating of each item."""
+
+SCALE = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    table: list[list[int]]
+    """Items by the first reviewer's rating (rows) and the second's (columns)."""
+    both_rated: int
+    unknown: int
+    """Items that either reviewer left unknown."""
+    raw: float | None
+    kappa: float | None
+    """Linearly weighted (Cohen 1968). None where the ratings never vary."""
+    alpha: float | None
+
+
+def agreement(first: Ratings, second: Ratings, scale: Sequence[int] = SCALE) -> Agreement:
+    """Two reviewers' agreement on the items that both rated."""
+    rated = Counter(pair for pair in zip(first, second, strict=True) if None not in pair)
+    table = [[rated[row, column] for column in scale] for row in scale]
+    n = rated.total()
+    rows = [sum(row) for row in table]
+    columns = [sum(column) for column in zip(*table, strict=True)]
+    cells = list(product(range(len(scale)), repeat=2))
+    observed = sum(abs(i - j) * table[i][j] for i, j in cells)
+    expected = sum(abs(i - j) * rows[i] * columns[j] for i, j in cells)
+    return Agreement(
+        table=table,
+        both_rated=n,
+        unknown=len(first) - n,
+        raw=sum(rated[level, level] for level in scale) / n if n else None,
+        kappa=1 - n * observed / expected if expected else None,
+        alpha=krippendorff_alpha([first, second]),
+    )
+
+
+def krippendorff_alpha(reviewers: Sequence[Ratings]) -> float | None:
+    """Ordinal alpha for any number of reviewers (Krippendorff 2011)."""
+    items = [[r for r in item if r is not None] for item in zip(*reviewers, strict=True)]
+    items = [item for item in items if len(item) > 1]
+    counts = Counter(rating for item in items for rating in item)
+    rank = {
+        level: sum(count for other, count in counts.items() if other < level) + counts[level] / 2
+        for level in counts
+    }
+    observed = sum(
+        (rank[a] - rank[b]) ** 2 / (len(item) - 1)
+        for item in items
+        for a, b in permutations(item, 2)
+    )
+    expected = sum(
+        counts[a] * counts[b] * (rank[a] - rank[b]) ** 2 for a, b in permutations(counts, 2)
+    )
+    return 1 - (counts.total() - 1) * observed / expected if expected else None

@@ -1,0 +1,21 @@
+"""Arithmetic that needs no numerical library."""
+
+from collections.abc import Iterator, Sequence
+
+
+def binomial_row(n: int) -> Iterator[int]:
+    """C(n, 0), C(n, 1) and so on, exactly."""
+    ways = 1
+    for k in range(n + 1):
+        yield ways
+        ways = ways * (n - k) // (k + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted p-values that hold the chance of any false claim in the family (Holm 1979)."""
+    adjusted = [1.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = max(floor, (len(p_values) - rank) * p_values[index])
+        adjusted[index] = min(1.0, floor)
+    return adjusted

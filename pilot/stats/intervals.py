@@ -1,0 +1,87 @@
+"""Intervals for rates and for differences between paired rates."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import NormalDist, fmean, pvariance
+
+Interval = tuple[float, float]
+
+
+def wilson(successes: int, n: int, alpha: float = 0.05) -> Interval:
+    """The score interval for one rate (Wilson 1927). With no observations it is 0 to 1."""
+    z = _z(alpha)
+    half = z * math.sqrt((successes * (n - successes) / n if n else 0) + z * z / 4)
+    low, high = ((successes + z * z / 2 + side) / (n + z * z) for side in (-half, half))
+    return (0.0 if successes == 0 else low, 1.0 if successes == n else high)
+
+
+def tango(wins: float, losses: float, n: int, alpha: float = 0.05) -> Interval:
+    """The score interval for the difference in n independent pairs (Tango 1998)."""
+    z = _z(alpha)
+
+    def kept(delta: float) -> bool:
+        linear = (2 * n - wins + losses) * delta - wins - losses
+        root = math.sqrt(max(0, linear**2 + 8 * n * losses * delta * (1 - delta)))
+        variance = n * (2 * (root - linear) / (4 * n) + delta * (1 - delta))
+        return (wins - losses - n * delta) ** 2 <= z * z * variance
+
+    estimate = (wins - losses) / n
+    return _edge(kept, estimate, -1), _edge(kept, estimate, 1)
+
+
+def clustered(units: Sequence[Sequence[int]], alpha: float = 0.05) -> Interval:
+    """The interval for the mean of pairs' differences (-1, 0 or 1) that come in units.
+
+    It is a t interval with a jackknife error, which for units of one size is the plain t
+    interval on their means. That is too narrow when few pairs differ, so it is widened to what
+    independent pairs would give. Units that all agree show no spread, and count as one pair each.
+    """
+    pairs = [difference for unit in units for difference in unit]
+    independent = tango(pairs.count(1), pairs.count(-1), len(pairs), alpha)
+    if len(pairs) == len(units):
+        return independent
+    if len(units) == 1:
+        return -1.0, 1.0
+    total, weight = sum(pairs), len(units) / len(pairs)
+    without = [(total - sum(unit)) / (len(pairs) - len(unit)) for unit in units]
+    if len(set(without)) == 1:
+        return tango(pairs.count(1) * weight, pairs.count(-1) * weight, len(units), alpha)
+    error = math.sqrt((len(units) - 1) * pvariance(without))
+    half = t_quantile(len(units) - 1, alpha) * error
+    low, high = fmean(pairs) - half, fmean(pairs) + half
+    return max(-1.0, min(low, independent[0])), min(1.0, max(high, independent[1]))
+
+
+def share_won(wins: int, losses: int, alpha: float = 0.05) -> Interval:
+    """The confidence sequence for the chance that a unit on which the arms differ is a win.
+
+    Unlike the other intervals, it holds at whatever point the study stopped.
+    """
+    if not wins + losses:
+        return 0.0, 1.0
+    mixture = math.lgamma(wins + 1) + math.lgamma(losses + 1) - math.lgamma(wins + losses + 2)
+
+    def kept(share: float) -> bool:
+        likelihood = wins * math.log(share) + losses * math.log1p(-share)
+        return mixture - likelihood < -math.log(alpha)
+
+    estimate = wins / (wins + losses)
+    return _edge(kept, estimate, 0), _edge(kept, estimate, 1)
+
+
+def t_quantile(freedom: int, alpha: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - alpha / 2))
+
+
+def _z(alpha: float) -> float:
+    return NormalDist().inv_cdf(1 - alpha / 2)
+
+
+def _edge(kept: Callable[[float], bool], inside: float, outside: float) -> float:
+    """Bisect without looking at either end, where the statistics are 0 / 0 or infinite."""
+    while abs(outside - inside) > 1e-12:
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if kept(middle) else (inside, middle)
+    return float(outside)

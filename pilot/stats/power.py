@@ -1,0 +1,157 @@
+"""What a design can detect, and how many units an effect needs."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import count as upwards
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pilot.stats.exact import sign_flip
+from pilot.stats.stopping import e_value
+from pilot.text import count
+
+TARGET = 0.8
+MAX_UNITS = 20_000
+STUDIES = 500
+"""Simulated studies behind a power with repeats: its standard error is about 2 points."""
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    repeats: int = 1
+    """Pairs in a unit."""
+    comparisons: int = 1
+    alpha: float = 0.05
+    anytime: bool = False
+    discordance: float = 0.3
+    """The share of pairs whose arms differ. A larger effect raises it to its own size."""
+    correlation: float = 0.2
+    """Between the differences of two pairs in one unit."""
+
+    @property
+    def level(self) -> float:
+        """What Holm's correction asks of the smallest p."""
+        return self.alpha / max(1, self.comparisons)
+
+    def __str__(self) -> str:
+        parts = [f"the arms differ on {self.discordance:.0%} of pairs (more for a larger effect)"]
+        if self.repeats > 1:
+            parts.append(f"a unit's {self.repeats} pairs correlate at {self.correlation:g}")
+        test = "anytime test" if self.anytime else "exact test"
+        shared = f", shared by {self.comparisons} comparisons" if self.comparisons > 1 else ""
+        return f"if {' and '.join(parts)}, by the {test} at {self.alpha:g}{shared}"
+
+
+@dataclass(frozen=True)
+class Detectable:
+    units: int
+    effect: float | None
+    """The smallest difference in success rate that is found 80% of the time."""
+    fewest_units: int
+    """With fewer than this, no result is significant."""
+    assumptions: Assumptions
+    sentence: str
+
+
+def describe(units: int, repeats: int, comparisons: int, alpha: float, anytime: bool) -> Detectable:
+    """The smallest effect that a design can detect, under the default assumptions."""
+    return detectable(units, Assumptions(repeats, comparisons, alpha, anytime))
+
+
+def detectable(units: int, assumed: Assumptions) -> Detectable:
+    fewest, size = fewest_units(assumed), count(units, "independent unit")
+    if not assumed.comparisons:
+        return Detectable(units, None, fewest, assumed, "With one arm, nothing is compared.")
+    if units < fewest:
+        warning = (
+            f"Warning: with {size}, significance is unreachable whatever the results. "
+            f"It takes at least {fewest}."
+        )
+        return Detectable(units, None, fewest, assumed, warning)
+    points = bisect_left(
+        range(100), True, 1, key=lambda p: power(units, p / 100, assumed) >= TARGET
+    )
+    sentence = (
+        f"With {size}, the smallest effect detected {TARGET:.0%} of the time is "
+        f"{count(points, 'point')}, {assumed}."
+    )
+    return Detectable(units, points / 100, fewest, assumed, sentence)
+
+
+def fewest_units(assumed: Assumptions) -> int:
+    """How many units must all go one way before the test rejects."""
+    if assumed.anytime:
+        return next(n for n in upwards(1) if 1 / e_value(n, 0) <= assumed.level)
+    return math.ceil(1 - math.log2(assumed.level))
+
+
+def units_needed(effect: float, assumed: Assumptions, target: float = TARGET) -> int | None:
+    """The fewest units that reach the target power, or None if MAX_UNITS do not."""
+    too_few, enough = 0, 8
+    while power(enough, effect, assumed) < target:
+        if enough == MAX_UNITS:
+            return None
+        too_few, enough = enough, min(2 * enough, MAX_UNITS)
+    return bisect_left(
+        range(enough), True, too_few + 1, key=lambda n: power(n, effect, assumed) >= target
+    )
+
+
+def power(units: int, effect: float, assumed: Assumptions) -> float:
+    """The chance that the registered test rejects. Exact with one pair a unit."""
+    from scipy.special import bdtr
+
+    discordance = max(assumed.discordance, abs(effect))
+    win, loss = (discordance + effect) / 2, (discordance - effect) / 2
+    if assumed.repeats > 1:
+        random = np.random.default_rng(0)
+        pool = _simulated_units(win, loss, assumed, random)
+        if not assumed.anytime:
+            studies = (random.choice(pool, units) for _ in range(STUDIES))
+            return sum(sign_flip(study) <= assumed.level for study in studies) / STUDIES
+        win, loss = float(np.mean(pool > 0)), float(np.mean(pool < 0))
+    if not win + loss:
+        return 0.0
+    # The chance of each number of units on which the arms differ, less its empty upper tail.
+    chances = np.diff(bdtr(np.arange(units + 1), units, min(1.0, win + loss)), prepend=0)
+    chances = chances[: np.flatnonzero(chances > 1e-12)[-1] + 1]
+    rejects = _anytime_rejects if assumed.anytime else _exact_rejects
+    return float(chances @ rejects(len(chances), win / (win + loss), assumed.level))
+
+
+def _simulated_units(
+    win: float, loss: float, assumed: Assumptions, random: np.random.Generator
+) -> NDArray[np.int64]:
+    """Wins less losses in many units, each with chances of its own from a Dirichlet."""
+    weight = 1 / max(assumed.correlation, 1e-6) - 1
+    shares = np.maximum(np.array([win, loss, 1 - win - loss]) * weight, 1e-9)
+    pairs = random.multinomial(assumed.repeats, random.dirichlet(shares, 40_000))
+    return pairs[:, 0] - pairs[:, 1]
+
+
+def _exact_rejects(size: int, share: float, level: float) -> NDArray[np.float64]:
+    """The chance of rejecting after 0, 1, ... differing units, of which `share` are wins."""
+    from scipy.special import bdtr
+
+    rejects = np.zeros(size)
+    most = -1  # The largest minority that is significant. It grows by at most one a step.
+    for decided in range(1, size):
+        most += bool(2 * bdtr(most + 1, decided, 0.5) <= level)
+        if most >= 0:
+            rejects[decided] = bdtr(most, decided, share) + bdtr(most, decided, 1 - share)
+    return rejects
+
+
+def _anytime_rejects(size: int, share: float, level: float) -> NDArray[np.float64]:
+    log_factorial = np.cumsum(np.log(np.maximum(1, np.arange(size + 1))))
+    running = np.ones(1)  # The chance of each number of wins, with no stop so far.
+    rejects = np.zeros(size)
+    for decided in range(1, size):
+        running = np.convolve(running, [1 - share, share]).astype(float, copy=False)
+        ways = log_factorial[: decided + 1] + log_factorial[decided::-1]
+        log_e = decided * math.log(2) + ways - log_factorial[decided + 1]
+        running[log_e >= -math.log(level)] = 0
+        rejects[decided] = 1 - running.sum()
+    return rejects
