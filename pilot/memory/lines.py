@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,20 @@ def parse(line: bytes) -> "Record | None":
 def read(path: Path) -> "Iterator[Record]":
     with path.open("rb") as file:
         yield from filter(None, map(parse, file))
+
+
+def read_backwards(path: Path) -> "Iterator[Record]":
+    """The last record first, without touching the part of the file that is not asked for."""
+    with path.open("rb") as file:
+        end = os.fstat(file.fileno()).st_size
+        if not end:
+            return
+        with mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as data:
+            while end > 0:
+                start = data.rfind(b"\n", 0, end - 1) + 1
+                if record := parse(data[start:end]):
+                    yield record
+                end = start
 
 
 @contextmanager

@@ -183,12 +183,13 @@ def parse_row(line: bytes, source: object = ROWS) -> Row | None:
     )
 
 
-def session_row(session: str, time: datetime, prompt: str, **facts: Any) -> Row:
-    return Row("", time, SESSION, session, prompt, **facts)
+def session_row(key: str, session: str, time: datetime, prompt: str, **facts: Any) -> Row:
+    """`key` tells this session from every other, so that it never has two lines."""
+    return Row(_id(SESSION, key), time, SESSION, session, prompt, **facts)
 
 
 def _session_line(row: Row) -> Row:
-    row = replace(
+    return replace(
         row,
         time=datetime.fromisoformat(lines.stamp(row.time)),
         session=_clean(row.session),
@@ -198,7 +199,6 @@ def _session_line(row: Row) -> Row:
         tools=_distinct([_clean(tool[:CLIP]) for tool in _distinct(row.tools)]),
         commits=_distinct(row.commits),
     )
-    return replace(row, id=_id(SESSION, row.session, row.repository, row.text))
 
 
 def _grew(old: Row, new: Row) -> bool:
@@ -216,7 +216,7 @@ def _clipped(text: str) -> str:
 
 def _clean(text: str) -> str:
     try:
-        return scrub(text) if text else text
+        return scrub(text.encode(errors="replace").decode()) if text else text
     except Exception as error:
         raise MemoryFault(f"scrubbing failed, so nothing was written: {error!r}") from error
 

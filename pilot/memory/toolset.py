@@ -73,7 +73,9 @@ class BuiltinMemory:
         if len(query) > MAX_TERM:
             raise BadInput(f"the query has {len(query):,} characters; the limit is {MAX_TERM}")
         found = self.ledger.find(query, automated)
-        shown = [_preview(row, PREVIEW_CHARS) for row in found.rows]
+        shown = [
+            _whole(row) if row.id == query else _preview(row, PREVIEW_CHARS) for row in found.rows
+        ]
         if found.matched > len(shown):
             shown.append(f"[{count(found.matched - len(shown), 'older row')} not shown]")
         text = "\n".join(shown) or "No entry matches."
@@ -104,7 +106,8 @@ class BuiltinMemory:
     ) -> list[str]:
         """Add the harness's own line about this session, and return its id in a list."""
         facts = {"repository": repository, "outcome": outcome, "errors": errors}
-        row = session_row(self.session, lines.now(), prompt, tools=tuple(tools), **facts)
+        key = f"{self.session} {repository} {prompt}"
+        row = session_row(key, self.session, lines.now(), prompt, tools=tuple(tools), **facts)
         with _as_fault():
             return [added.id for added in self.ledger.add_sessions([row])]
 

@@ -28,11 +28,12 @@ class Turn:
     """The time of the turn's last entry."""
     answer: str = ""
     """The last text from the agent."""
-    tools: list[str] = field(default_factory=list)
+    calls: list[tuple[datetime | None, str]] = field(default_factory=list)
+    """When each tool was called, and its name."""
     errors: int = 0
     commits: list[str] = field(default_factory=list)
-    tokens: dict[str, int] = field(default_factory=dict)
-    """Input and output tokens by message id. Claude Code repeats them on each block."""
+    tokens: dict[str, tuple[datetime | None, int]] = field(default_factory=dict)
+    """Time and tokens, input plus output, by message id. Claude Code repeats them on each block."""
 
 
 @dataclass(slots=True)
@@ -76,7 +77,7 @@ def _claude(session: Session, entry: Entry) -> None:
     turn.end = time or turn.end
     for block in blocks(message):
         if block.get("type") == "tool_use":
-            turn.tools.append(str(block.get("name")))
+            turn.calls.append((time, str(block.get("name"))))
         elif block.get("type") == "tool_result":
             turn.errors += bool(block.get("is_error"))
             turn.commits += _COMMIT.findall(text_of(block))
@@ -84,7 +85,7 @@ def _claude(session: Session, entry: Entry) -> None:
         turn.answer = text_of(message) or turn.answer
     if isinstance(usage := message.get("usage"), dict):
         parts = [n for key, n in usage.items() if key.endswith("_tokens") and isinstance(n, int)]
-        turn.tokens[str(message.get("id"))] = sum(parts)
+        turn.tokens[str(message.get("id"))] = time, sum(parts)
 
 
 def _codex(session: Session, entry: Entry, item: Entry) -> None:
@@ -105,7 +106,7 @@ def _codex(session: Session, entry: Entry, item: Entry) -> None:
     if item.get("role") == "assistant":
         turn.answer = text or turn.answer
     elif kind.endswith("_call"):
-        turn.tools.append(str(item.get("name") or kind))
+        turn.calls.append((time, str(item.get("name") or kind)))
     elif kind.endswith("_call_output"):
         output = text_of({"content": item.get("output")})
         turn.errors += bool(_CODEX_FAILURE.search(output))

@@ -1,0 +1,208 @@
+"""Net value: a memory that is used need not be useful. Is it unique, precise and cheap?"""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pilot.errors import PilotError
+from pilot.memory.scrub import REDACTED
+from pilot.memory.store import fold
+from pilot.stats.intervals import wilson
+from pilot.text import count, table
+
+BURST_LOOKUPS = 20
+BURST_SPAN = timedelta(seconds=30)
+SAMPLE = 50
+MAX_MEAN_ROWS = 20
+UNIQUE_BAR = 0.25
+CHARS_PER_TOKEN = 4
+LABELS = ("unique", "redundant", "absent", "unknown")
+
+Source = Callable[[], Iterable[str]]
+"""The texts of a source that is cheaper than memory. It raises if it cannot be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    time: datetime
+    term: str
+    matched: int | None
+    printed: int | None
+    characters: int
+    is_open: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """What a memory was asked, and what was put into it and into prompts."""
+
+    lookups: Sequence[Lookup]
+    """Without bursts."""
+    dropped: int
+    notes: int
+    written: Sequence[datetime]
+    """When each row was written, a note or not."""
+    injected: Sequence[tuple[datetime, int]]
+    """When each digest or page was made, and its characters."""
+
+
+def without_bursts(lookups: Iterable[Lookup]) -> list[Lookup]:
+    """Drop every lookup that is one of 20 within 30 elapsed seconds: a script made those."""
+    ordered = sorted(lookups, key=lambda lookup: lookup.time)
+    scripted: set[int] = set()
+    for first, last in enumerate(range(BURST_LOOKUPS - 1, len(ordered))):
+        if ordered[last].time - ordered[first].time <= BURST_SPAN:
+            scripted.update(range(first, last + 1))
+    return [lookup for index, lookup in enumerate(ordered) if index not in scripted]
+
+
+def terms_of(lookups: Iterable[Lookup]) -> dict[str, bool | None]:
+    """Each distinct term, and whether memory ever had a row for it."""
+    rows: dict[str, set[int | None]] = {}
+    for lookup in lookups:
+        if not lookup.is_open and (term := fold(lookup.term)):
+            rows.setdefault(term, set()).add(lookup.printed)
+    return {term: any(seen) or (None if None in seen else False) for term, seen in rows.items()}
+
+
+def sample(terms: Iterable[Any], seed: int) -> list[Any]:
+    ordered = sorted(terms)
+    return sorted(random.Random(seed).sample(ordered, min(SAMPLE, len(ordered))))
+
+
+def judge(terms: Mapping[str, bool | None], sources: Mapping[str, Source]) -> list[dict[str, Any]]:
+    """Label each term, with its literal mentions in each source. None is a failed probe."""
+    wanted = [term for term, found in terms.items() if found and REDACTED not in term]
+    probes = {name: _mentions(source, wanted) for name, source in sources.items() if wanted}
+    judged = []
+    for term, found in terms.items():
+        mentions = {name: it and it[term] for name, it in probes.items() if term in wanted}
+        if found is False:
+            label = "absent"
+        elif any(mentions.values()):
+            label = "redundant"
+        else:
+            label = "unique" if mentions and None not in mentions.values() else "unknown"
+        judged.append({"term": term, "label": label, "mentions": mentions})
+    return judged
+
+
+def net_value(use: Use, terms: list[dict[str, Any]], distinct_terms: int) -> dict[str, Any]:
+    searches = [lookup for lookup in use.lookups if not lookup.is_open]
+    unique = _unique(terms) | {"distinct_terms": distinct_terms}
+    printed = _spread([lookup.printed for lookup in searches])
+    conditions = {
+        "has curated notes": use.notes > 0,
+        f"prints at most {MAX_MEAN_ROWS} rows a lookup": printed
+        and printed["mean"] <= MAX_MEAN_ROWS,
+        f"has a unique rate of {UNIQUE_BAR:.0%} or more": None
+        if unique["rate"] is None
+        else unique["rate"] >= UNIQUE_BAR,
+    }
+    met = set(conditions.values())
+    return {
+        "net_positive": False if False in met else None if None in met else True,
+        "conditions": conditions,
+        "lookups": len(use.lookups),
+        "dropped_in_bursts": use.dropped,
+        "unique": unique,
+        "precise": {
+            "searches": len(searches),
+            "matched": _spread([lookup.matched for lookup in searches]),
+            "printed": printed,
+        },
+        "cheap": _cheap(use),
+        "terms": terms,
+    }
+
+
+def render(value: dict[str, Any]) -> str:
+    words = {True: "yes", False: "no", None: "unknown"}
+    unique, precise, cheap = value["unique"], value["precise"], value["cheap"]
+    figures = ("mean", "p50", "p90", "max")
+    rows = [
+        [name, *((precise[name] or {}).get(figure) for figure in figures)]
+        for name in ("matched", "printed")
+    ]
+    costs = [[name.replace("_", " "), total, cheap["per_active_day"].get(name)]
+             for name, total in cheap["total"].items()]  # fmt: skip
+    return "\n".join(
+        [
+            f"Net positive: {words[value['net_positive']]}",
+            *(f"  {name}: {words[met]}" for name, met in value["conditions"].items()),
+            f"{count(value['lookups'], 'lookup')}, after dropping "
+            f"{value['dropped_in_bursts']:,} in scripted bursts.",
+            f"{unique['sampled']} of {count(unique['distinct_terms'], 'term')} sampled: "
+            + ", ".join(f"{unique[label]} {label}" for label in LABELS)
+            + ".",
+            _rate(unique),
+            "",
+            table(["Rows a search", *figures], rows),
+            "",
+            table(["Cost", "Total", f"A day ({cheap['active_days']} active)"], costs),
+        ]
+    )
+
+
+def _rate(unique: dict[str, Any]) -> str:
+    if unique["rate"] is None:
+        return "Unique rate: unknown, as no term could be judged."
+    low, high = unique["interval"]
+    straddles = f", which straddles the {UNIQUE_BAR:.0%} bar" if unique["straddles_bar"] else ""
+    return (
+        f"Unique rate: {unique['unique']} of {count(unique['judged'], 'judged term')}, "
+        f"{unique['rate']:.0%} (95% Wilson interval {low:.0%} to {high:.0%}{straddles})."
+    )
+
+
+def _mentions(source: Source, terms: Sequence[str]) -> dict[str, int] | None:
+    found = dict.fromkeys(terms, 0)
+    try:
+        for text in map(fold, source()):
+            for term in terms:
+                found[term] += text.count(term)
+    except (OSError, PilotError):
+        return None
+    return found
+
+
+def _unique(terms: list[dict[str, Any]]) -> dict[str, Any]:
+    labels = Counter(term["label"] for term in terms)
+    judged = labels["unique"] + labels["redundant"]
+    interval = list(wilson(labels["unique"], judged)) if judged else None
+    return {label: labels[label] for label in LABELS} | {
+        "sampled": len(terms),
+        "judged": judged,
+        "rate": labels["unique"] / judged if judged else None,
+        "interval": interval,
+        "straddles_bar": interval and interval[0] < UNIQUE_BAR <= interval[1],
+    }
+
+
+def _spread(counts: Sequence[int | None]) -> dict[str, float] | None:
+    """The mean and nearest-rank percentiles."""
+    known = sorted(number for number in counts if number is not None)
+    if not known or len(known) < len(counts):
+        return None
+    ranks = {f"p{p}": known[math.ceil(p * len(known) / 100) - 1] for p in (50, 90)}
+    return {"mean": round(sum(known) / len(known), 3), **ranks, "max": known[-1]}
+
+
+def _cheap(use: Use) -> dict[str, Any]:
+    times = [*use.written, *(time for time, _ in use.injected), *(it.time for it in use.lookups)]
+    days = len({time.astimezone(UTC).date() for time in times})
+    total = {
+        "rows_written": len(use.written),
+        "estimated_tokens_injected": _tokens(size for _, size in use.injected),
+        "estimated_tokens_returned": _tokens(lookup.characters for lookup in use.lookups),
+    }
+    per_day = {name: round(number / days, 1) for name, number in total.items() if days}
+    return {"notes": use.notes, "active_days": days, "total": total, "per_active_day": per_day}
+
+
+def _tokens(characters: Iterable[int]) -> int:
+    return math.ceil(sum(characters) / CHARS_PER_TOKEN)

@@ -1,0 +1,139 @@
+"""`pilot memory`: the work ledger outside an experiment."""
+
+import os
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pilot.cli.common import Json, emit
+from pilot.errors import BadInput
+from pilot.text import count
+
+if TYPE_CHECKING:
+    from pilot.memory.toolset import BuiltinMemory
+
+app = typer.Typer(no_args_is_help=True, help="Keep and search a work ledger, the built-in memory.")
+
+Store = Annotated[
+    Path | None,
+    typer.Option(help="The ledger's folder. [default: $PILOT_MEMORY, or ~/.pilot/memory]"),
+]
+Automated = Annotated[bool, typer.Option("--automated", help="Include automated sessions.")]
+
+
+class Kind(StrEnum):
+    worked = "worked"
+    decision = "decision"
+    failed = "failed"
+    plain = "plain"
+
+
+@app.command()
+def note(
+    text: str,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False)] = Kind.plain,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Store a note."""
+    result = _memory(store).write(text, kind.value)
+    emit({"id": result.structured["ids"][0]}, result.text, as_json)
+
+
+@app.command()
+def search(
+    term: str, automated: Automated = False, store: Store = None, as_json: Json = False
+) -> None:
+    """List the newest rows that hold an exact string, in any case. An id shows its whole row."""
+    found, text = _memory(_existing(store)).lookup(term, automated)
+    rows = [row.record() for row in found.rows]
+    emit({"matched": found.matched, "rows": rows}, text, as_json)
+
+
+@app.command()
+def recent(automated: Automated = False, store: Store = None, as_json: Json = False) -> None:
+    """List the newest rows."""
+    search("", automated, store, as_json)
+
+
+@app.command()
+def digest(store: Store = None, as_json: Json = False) -> None:
+    """Print at most 800 characters for the start of a session."""
+    text, ids = _memory(_existing(store)).digest()
+    emit({"text": text, "ids": ids}, text, as_json)
+
+
+@app.command()
+def ingest(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Transcripts, or folders of them. [default: both programs' own]"),
+    ] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Add one line for each Claude Code or Codex session. Safe to repeat."""
+    from pilot.memory import ingest as library
+
+    done = library.ingest(_memory(store).ledger, paths or library.usual_folders())
+    text = f"Read {count(done.sessions, 'session')}; {done.added:,} new or changed."
+    if done.skipped:
+        text += f" Skipped {count(len(done.skipped), 'file')} with no question from a user."
+    emit(asdict(done), text, as_json)
+
+
+@app.command()
+def serve(store: Store = None) -> None:
+    """Serve the ledger as an MCP server on standard input and output."""
+    from pilot.memory import server
+
+    server.serve(_memory(store, f"mcp-{os.urandom(4).hex()}"))
+
+
+@app.command()
+def value(
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Cheaper sources: repositories, archives, other memory. [default: .]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Draws the sample of terms.")] = 0,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the ledger is unique, precise and cheap."""
+    from pilot.audit.live import live_value
+    from pilot.audit.value import render
+
+    result = live_value(_existing(store), sources or [Path()], seed)
+    emit(result, f"{render(result)}\n\nProbed: {'; '.join(result['sources'])}", as_json)
+
+
+@app.command()
+def guard(store: Store = None, as_json: Json = False) -> None:
+    """Report the decisions of the pilot-guard hook, and what those turns cost."""
+    from pilot.audit.guard import hook_report, render
+    from pilot.memory import lines
+
+    report = hook_report(store or lines.default_store(), lines.now())
+    emit(report, render(report), as_json)
+
+
+def _existing(store: Path | None) -> Path:
+    """A mistyped --store must not look like an empty memory."""
+    if store and not store.exists():
+        raise BadInput(f"{store}: no such store; `pilot memory note` or `ingest` makes one")
+    return _memory(store).ledger.folder
+
+
+def _memory(store: Path | None, session: str = "cli") -> "BuiltinMemory":
+    from pilot.memory.lines import default_store
+    from pilot.memory.toolset import BuiltinMemory
+
+    folder, here = store or default_store(), Path.cwd()
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder}: a store is a folder, and this is a file")
+    root = next((it for it in (here, *here.parents) if (it / ".git").exists()), here)
+    return BuiltinMemory(folder, session, root.name)

@@ -1,0 +1,65 @@
+"""Session lines from transcripts. They hold facts only: no model is asked to summarise."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pilot.errors import BadInput
+from pilot.memory.store import Row, WorkLedger, session_row
+from pilot.memory.transcripts import read_session
+
+
+@dataclass(frozen=True, slots=True)
+class Ingested:
+    sessions: int
+    added: int
+    """Sessions that were new, or had gone on since they were last read."""
+    skipped: list[str]
+    """Files with no timed question from a user."""
+
+
+def usual_folders() -> list[Path]:
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "projects"
+    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "sessions"
+    if found := [folder for folder in (claude, codex) if folder.is_dir()]:
+        return found
+    raise BadInput(f"neither {claude} nor {codex} exists; name the transcripts to read")
+
+
+def ingest(ledger: WorkLedger, paths: Sequence[Path]) -> Ingested:
+    rows, skipped = [], []
+    for path in _transcripts(paths):
+        if row := _line(path):
+            rows.append(row)
+        elif path in paths:
+            raise BadInput(f"{path}: no timed question from a user of Claude Code or Codex in it")
+        else:
+            skipped.append(str(path))
+    return Ingested(len({row.id for row in rows}), len(ledger.add_sessions(rows)), skipped)
+
+
+def _transcripts(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path}: no such file or folder")
+        yield from sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
+
+
+def _line(path: Path) -> Row | None:
+    session = read_session(path)
+    if not session or not (times := [turn.end for turn in session.turns if turn.end]):
+        return None
+    name, turns = session.id or path.stem, session.turns
+    return session_row(
+        name,
+        name,
+        max(times),
+        turns[0].prompt,
+        repository=Path(session.cwd).name,
+        outcome=next((turn.answer for turn in reversed(turns) if turn.answer), ""),
+        commits=tuple(commit for turn in turns for commit in turn.commits),
+        tools=tuple(tool for turn in turns for _, tool in turn.calls),
+        errors=sum(turn.errors for turn in turns),
+        automated=session.automated,
+    )
