@@ -17,7 +17,11 @@ Update = Callable[[int, str], None]
 def progress(unit: str, total: int) -> Iterator[Update]:
     console = Console(stderr=True, markup=False, highlight=False)
     if console.is_terminal:
-        columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
         with Progress(*columns, TimeElapsedColumn(), console=console) as bar:
             task = bar.add_task(unit, total=total)
             yield lambda done, detail: bar.update(

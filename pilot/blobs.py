@@ -1,0 +1,70 @@
+"""Files named by their SHA-256."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pilot.errors import Damaged
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write aside, then rename: a reader or a crash meets the old file or the new, whole."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(descriptor, 0o644)
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+class BlobStore:
+    def __init__(self, folder: Path, durable: bool = True) -> None:
+        self.folder = folder
+        self._durable = durable
+
+    def path(self, digest: str) -> Path:
+        return self.folder / digest
+
+    def put(self, content: bytes) -> str:
+        digest = sha256(content)
+        path = self.path(digest)
+        if not path.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if self._durable:
+                replace_file(path, content)
+            else:
+                path.write_bytes(content)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        """The content, checked against its name on every read."""
+        try:
+            content = self.path(digest).read_bytes()
+        except FileNotFoundError:
+            raise Damaged(f"{self.path(digest)} is missing") from None
+        if sha256(content) != digest:
+            raise Damaged(f"{self.path(digest)} has changed")
+        return content
+
+    def __iter__(self) -> Iterator[str]:
+        return (path.name for path in self.folder.glob("[!.]*"))

@@ -1,0 +1,82 @@
+"""One condition of an experiment."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from pilot.design.agent import ExternalAgent
+from pilot.design.base import AnyCase, Command, Seconds, Section, Text
+from pilot.design.memory_map import MemoryMap
+
+STORE = "{store}"
+
+
+class McpServer(Section):
+    """A memory server that speaks MCP over stdio. `{store}` is the attempt's own folder."""
+
+    command: Command
+    env: dict[str, str] = Field(default_factory=dict)
+    pass_env: list[str] = Field(default_factory=list)
+    """Variables handed on from pilot's environment, for secrets. Their values are not stored."""
+    tools: list[str] | None = None
+    """The tools to offer. By default, all."""
+    map: MemoryMap | None = None
+    """Without a map, the memory rungs are unknown."""
+    timeout_s: Seconds = 60
+    """The limit on starting, and on each call."""
+
+    @model_validator(mode="after")
+    def _uses_its_store(self) -> Self:
+        if not any(STORE in text for text in [*self.command, *self.env.values()]):
+            raise ValueError(
+                f"neither 'command' nor 'env' uses {STORE}, so attempts would share one store"
+            )
+        return self
+
+
+Memory = Annotated[
+    Annotated[Literal["builtin"], AnyCase, Tag("<builtin>")] | Annotated[McpServer, Tag("<mcp>")],
+    Discriminator(lambda value: "<builtin>" if isinstance(value, str) else "<mcp>"),
+]
+Delivery = Annotated[Literal["silent", "look", "paged", "digest", "handed"], AnyCase]
+
+
+class Arm(Section):
+    memory: Memory | None = None
+    intake: bool = False
+    """Whether a separate session first reads the task's archive into memory."""
+    delivery: Delivery = "silent"
+    """What the prompt says of memory: nothing, to look, entries, a digest, or the task's record."""
+    pager: Command | None = None
+    """For `paged`: a command that reads the prompt on stdin and prints the text to add."""
+    start_from: str | None = None
+    """A folder whose frozen copy is each fresh store."""
+    carry: bool = False
+    """Whether one store passes through a group's tasks, in their `order`."""
+    guard: bool = False
+    """Whether a search that comes before memory is blocked once, on questions about history."""
+    model: Text | None = None
+    """Replaces the design's model."""
+    instructions: Text | None = None
+    """Added to the system prompt, or written to an external agent's instruction file."""
+    agent: ExternalAgent | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        needs_memory = {
+            "intake": self.intake,
+            "start_from": self.start_from,
+            "carry": self.carry,
+            "guard": self.guard,
+            "delivery": self.delivery in ("look", "paged", "digest"),
+        }
+        for key, used in needs_memory.items():
+            if used and self.memory is None:
+                raise ValueError(f"'{key}' needs 'memory'")
+        if self.pager and self.delivery != "paged":
+            raise ValueError("'pager' needs 'delivery: paged'")
+        if self.memory != "builtin" and self.delivery == "digest":
+            raise ValueError("'delivery: digest' needs 'memory: builtin'")
+        if self.memory != "builtin" and self.delivery == "paged" and not self.pager:
+            raise ValueError("'delivery: paged' needs a 'pager' command for an MCP server")
+        return self

@@ -1,0 +1,110 @@
+"""The design file as a whole."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from pilot.design.analysis import Analysis
+from pilot.design.arm import Arm
+from pilot.design.base import Count, Name, OneOrMany, Section, Text
+from pilot.design.gateway import GatewaySettings
+from pilot.design.money import Budget, Price
+from pilot.design.prompts import Prompts
+from pilot.design.rehearsal import Rehearsal
+from pilot.design.review import Review
+from pilot.design.sandbox import SandboxSettings
+
+ToolName = Literal[
+    "repo_list",
+    "repo_read",
+    "repo_search",
+    "repo_replace",
+    "repo_test",
+    "archive_search",
+    "archive_open",
+]
+RESERVED_PARAMS = ("model", "messages", "input", "system", "instructions", "tools")
+
+
+class Continuation(Section):
+    """Fresh sessions that all start from one earlier candidate."""
+
+    prompt: Text
+    candidate: Name
+    """The parent's arm whose candidate, on each task, every arm starts from."""
+    repeat: Count = 1
+    """Which of the parent's repeats gives the candidate and the stores."""
+    expects: Literal["edit", "answer"] = "answer"
+
+
+class Amendment(Section):
+    parent: Text
+    """The earlier registration's name or hash."""
+    reason: Text
+    continuation: Continuation | None = None
+
+
+class Enrolment(Section):
+    target: Count
+    """The number of tasks at which `pilot enrol` closes."""
+
+
+class Design(Section):
+    name: Name
+    question: str = ""
+    seed: Annotated[int, Field(gt=-(2**53), lt=2**53)] = 0
+    tasks: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
+    """Task folders, relative to this file. Globs are allowed."""
+    model: Text
+    params: dict[str, JsonValue] = Field(default_factory=dict)
+    """Extra fields for every solver request, such as `temperature`."""
+    gateway: GatewaySettings | None = None
+    """Only a rehearsal can do without one."""
+    arms: Annotated[dict[Name, Arm], Field(min_length=2, max_length=100)]
+    rounds: Count = 8
+    """Model turns in one session."""
+    reminder: bool = False
+    """Whether the model is told after each round how many are left."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    reruns: Annotated[int, Field(ge=0, le=10)] = 0
+    """How often a whole pair may be run anew after an infrastructure fault."""
+    max_faults: Count = 3
+    """Infrastructure faults in a row that stop the run."""
+    tools: list[ToolName] | None = None
+    """By default all; `repo_test` needs a visible check, and the archive tools an archive."""
+    tool_output_chars: Annotated[int, Field(ge=200, lt=2**53)] = 20_000
+    """How much of one tool result the model sees."""
+    prompts: Prompts = Prompts()
+    sandbox: SandboxSettings = SandboxSettings()
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """By model name."""
+    budget: Budget = Budget()
+    analysis: Analysis = Analysis()
+    review: Review | None = None
+    amends: Amendment | None = None
+    enrolment: Enrolment | None = None
+    rehearsal: Rehearsal | None = None
+    """If present, a stand-in answers instead of the gateway."""
+
+    @property
+    def baseline(self) -> str:
+        default = "control" if "control" in self.arms else next(iter(self.arms))
+        return self.analysis.baseline or default
+
+    def model_of(self, arm: str) -> str:
+        return self.arms[arm].model or self.model
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.gateway is None and self.rehearsal is None:
+            raise ValueError("gateway: this key is required, except with 'rehearsal: {}'")
+        if self.baseline not in self.arms:
+            raise ValueError(f"analysis.baseline: there is no arm '{self.baseline}'")
+        if len({name.casefold() for name in self.arms}) < len(self.arms):
+            raise ValueError("arms: two names differ only in letter case")
+        if key := next((key for key in RESERVED_PARAMS if key in self.params), None):
+            raise ValueError(f"params: pilot sets '{key}' itself")
+        unpriced = {self.model_of(arm) for arm in self.arms} - self.prices.keys()
+        if unpriced and (self.budget.attempt.usd or self.budget.run.usd):
+            raise ValueError(f"budget: a cap in usd needs 'prices' for {min(unpriced)}")
+        return self

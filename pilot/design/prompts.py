@@ -1,0 +1,26 @@
+"""Everything that the harness itself says to a model. A registration freezes these in full."""
+
+from pilot.design.base import Section, Text
+
+
+class Prompts(Section):
+    system: Text = (
+        "You are a software engineer working on a repository through the tools provided. "
+        "Do the task with the smallest correct change. When you are done, reply without a tool "
+        "call and say what you changed and why."
+    )
+    intake_system: Text = (
+        "You are preparing for later work on a project. A later session will have your memory "
+        "store, but nothing else from this conversation."
+    )
+    intake: Text = (
+        "Read the project's archive. Save to memory the decisions, rules and pitfalls that could "
+        "matter in later work, one to an entry. Then reply without a tool call."
+    )
+    look: Text = (
+        "Before you start, search your memory for anything relevant. In your answer, cite the id "
+        "of each entry that you relied on."
+    )
+    """Added to the task for an arm with `delivery: look`."""
+    context: Text = "From earlier work on this project:"
+    """The heading above text that is paged in or handed over."""

@@ -1,0 +1,125 @@
+"""A hash-chained JSON Lines file: the form of every stream, and of the journal."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pilot.blobs import sha256
+from pilot.errors import BadInput, Damaged
+from pilot.version import FORMAT
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode = json.JSONDecoder().decode
+_SUFFIX = len(',"hash":""}') + 64
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    seq: int
+    """Its place in the file, from 1."""
+    time: str
+    type: str
+    data: dict[str, Any]
+    payloads: dict[str, str]
+    """Names to references of the form `kind:sha256`."""
+    hash: str
+
+
+@dataclass(frozen=True)
+class Chain:
+    records: list[Record]
+    head: str
+    torn: bytes
+    """A last line that a crash left unfinished."""
+
+
+class AppendOnly:
+    """A file that grows by whole pieces: one that fails, as on a full disk, is taken back."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self.size = os.fstat(self._descriptor).st_size
+        self._dirty = False
+
+    def write(self, piece: bytes) -> None:
+        try:
+            written = os.write(self._descriptor, piece)
+            while written < len(piece):
+                written += os.write(self._descriptor, piece[written:])
+        except OSError as error:
+            os.ftruncate(self._descriptor, self.size)
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
+        self.size += len(piece)
+        self._dirty = True
+
+    def sync(self) -> None:
+        if self._dirty:
+            self._dirty = False
+            os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class ChainWriter(AppendOnly):
+    def __init__(self, path: Path, records: int, head: str) -> None:
+        super().__init__(path)
+        self.records = records
+        self.head = head
+
+    def append(
+        self, type: str, data: Mapping[str, Any], payloads: Mapping[str, str] | None = None
+    ) -> int:
+        fields = {
+            "format": FORMAT,
+            "seq": self.records + 1,
+            "time": datetime.now(UTC).isoformat(timespec="microseconds"),
+            "type": type,
+            "data": data,
+            "payloads": payloads or {},
+            "prev": self.head,
+        }
+        body = _encode(fields).encode()[:-1]
+        digest = sha256(body)
+        self.write(b'%s,"hash":"%s"}\n' % (body, digest.encode()))
+        self.records += 1
+        self.head = digest
+        return self.records
+
+
+def read_chain(path: Path, start: str) -> Chain:
+    """Every record of a file whose first must follow `start`. Damaged names the first bad one."""
+    *lines, torn = path.read_bytes().split(b"\n")
+    records = []
+    head = start
+    for number, line in enumerate(lines, 1):
+        digest = sha256(line[:-_SUFFIX])
+        if line[-_SUFFIX:] != b',"hash":"%s"}' % digest.encode():
+            raise Damaged(f"{path}: record {number} was edited: it does not match its hash")
+        try:
+            fields = _decode(line.decode())
+            if fields["format"] > FORMAT:
+                raise BadInput(f"{path}: record {number} needs a newer pilot")
+            if fields["seq"] != number:
+                raise Damaged(f"{path}: {_misplaced(number, fields['seq'], lines)}")
+            if fields["prev"] != head:
+                raise Damaged(f"{path}: record {number} does not follow the one before it")
+            time, data, payloads = fields["time"], fields["data"], fields["payloads"]
+            records.append(Record(number, time, fields["type"], data, payloads, digest))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise Damaged(f"{path}: record {number} was edited: it is not a record") from None
+        head = digest
+    return Chain(records, head, torn)
+
+
+def _misplaced(expected: int, found: int, lines: list[bytes]) -> str:
+    if found < expected:
+        return f"record {found} is repeated at line {expected}"
+    if any(b',"seq":%d,"time"' % expected in line for line in lines[expected:]):
+        return f"records were reordered: line {expected} holds record {found}"
+    return f"record {expected} is missing"

@@ -1,0 +1,93 @@
+"""Append to one stream and its payloads."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from pilot.blobs import replace_file, sync_folder
+from pilot.errors import PilotError
+from pilot.ledger import pack
+from pilot.ledger.chain import AppendOnly, ChainWriter
+from pilot.ledger.ledger import Ledger, lost_payloads
+from pilot.ledger.recorder import Payload
+
+
+class StreamClosed(PilotError):
+    """The command is ending, so nothing more may be recorded, and nothing more sent."""
+
+
+class Stream:
+    """A Recorder. It takes up an existing stream where a crash left it."""
+
+    def __init__(self, ledger: Ledger, name: str) -> None:
+        self.name = name
+        self._lock = threading.RLock()
+        self._closed = False
+        self._stored: set[str] = set()
+        self._lost: list[str] = []
+        self._torn = b""
+        path = ledger.stream_path(name)
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for folder in path.parent.relative_to(ledger.folder).parents:
+                sync_folder(ledger.folder / folder)
+        records, head = self._repair(ledger) if path.exists() else (0, ledger.origin(name))
+        self._chain = ChainWriter(path, records, head)
+        self._pack = AppendOnly(ledger.pack_path(name))
+        sync_folder(path.parent)
+
+    def _repair(self, ledger: Ledger) -> tuple[int, str]:
+        chain = ledger.chain(self.name)
+        named = dict.fromkeys(ref for record in chain.records for ref in record.payloads.values())
+        found = pack.read_pack(ledger.pack_path(self.name)).contents
+        kept = {reference: found[reference] for reference in named if reference in found}
+        replace_file(ledger.pack_path(self.name), pack.entries(kept))
+        if chain.torn:
+            path = ledger.stream_path(self.name)
+            replace_file(path, path.read_bytes().removesuffix(chain.torn))
+        self._stored, self._torn = set(kept), chain.torn
+        self._lost = sorted(named.keys() - kept.keys() - lost_payloads(chain.records))
+        return len(chain.records), chain.head
+
+    def append(
+        self,
+        type: str,
+        data: Mapping[str, Any],
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        with self._lock:
+            if self._closed:
+                raise StreamClosed(f"{self.name} was interrupted")
+            references = {name: self._store(item) for name, item in (payloads or {}).items()}
+            if durable:
+                self._pack.sync()
+            number = self._chain.append(type, data, references)
+            if durable:
+                self._chain.sync()
+            return number
+
+    def _store(self, payload: Payload) -> str:
+        kind, content = payload
+        raw = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        reference = pack.reference(kind, raw)
+        if reference not in self._stored:
+            self._pack.write(pack.entry(reference, raw))
+            self._stored.add(reference)
+        return reference
+
+    def interrupt(self) -> None:
+        """Say that the stream's work did not end, and keep what a crash left half written."""
+        torn = {"torn": Payload("transcript", self._torn)} if self._torn else {}
+        self.append("interrupted", {"torn_bytes": len(self._torn), "lost": self._lost}, torn)
+
+    def close(self) -> tuple[int, str]:
+        """Make everything durable, and return the seal. Closing twice is harmless."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                for file in (self._pack, self._chain):
+                    file.sync()
+                    file.close()
+            return self._chain.records, self._chain.head

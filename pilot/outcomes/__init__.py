@@ -1,0 +1,16 @@
+"""A registration and its ledger, read into tidy rows. Everything here is a pure function."""
+
+from pilot.outcomes.rows import Attempt, CheckRow, Outcome, Override, Request, Totals, totals
+from pilot.outcomes.study import Study, open_study
+
+__all__ = [
+    "Attempt",
+    "CheckRow",
+    "Outcome",
+    "Override",
+    "Request",
+    "Study",
+    "Totals",
+    "open_study",
+    "totals",
+]

@@ -1,0 +1,140 @@
+"""The rows that a ledger is read into."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from pilot.usage import Usage
+
+Outcome = Literal["passed", "failed", "unverified", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One HTTP exchange with a gateway."""
+
+    stream: str
+    seq: int
+    role: str
+    task: str | None
+    arm: str | None
+    model: str
+    """The model that was asked for."""
+    retry: bool
+    sent: datetime
+    ended: datetime | None = None
+    """None if no reply was recorded."""
+    status: int | None = None
+    error: str | None = "unanswered"
+    answered_by: str | None = None
+    ids: tuple[str, ...] = ()
+    """Every id under which a bill might list it."""
+    usage: Usage = Usage()  # noqa: RUF009
+    stated_cost: Decimal | None = None
+    """Dollars, where the gateway's reply gave a charge."""
+    rehearsal: bool = False
+    unsent: bool = False
+    """The connection was never made."""
+
+    @property
+    def failed(self) -> bool:
+        """Whether no usable answer came. One cut short by the output limit is still an answer."""
+        return self.error not in (None, "truncated")
+
+
+@dataclass(frozen=True, slots=True)
+class CheckRow:
+    name: str
+    passed: bool
+    reason: str
+    kind: str
+    """`exit-status` or `junit`."""
+    visible: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    """A later record that gives an attempt its outcome. The earlier one stays."""
+
+    outcome: Outcome
+    basis: Literal["recheck", "human", "correction"]
+    who: str | None
+    stream: str
+    seq: int
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One arm on one task. Counts and seconds are None for one that has not run."""
+
+    task: str
+    arm: str
+    repeat: int
+    position: int
+    """Its place in the pair's order, from 1."""
+    rerun: int = 0
+    """0 for the original; then the number of the pair's rerun."""
+    stream: str | None = None
+    recorded_outcome: Outcome = "unknown"
+    stop: str = "not-run"
+    """Why it ended: see docs/ledger.md."""
+    edited: bool | None = None
+    """None while there is no candidate."""
+    out_of_scope: int = 0
+    """Changed files that were kept from the checks."""
+    checks: tuple[CheckRow, ...] = ()
+    """The frozen checks on the final candidate."""
+    test_runs: int | None = None
+    """Runs of visible checks that the agent asked for."""
+    rounds: int | None = None
+    """Model turns in the scored session."""
+    tool_calls: int | None = None
+    invalid_calls: int | None = None
+    seconds: float | None = None
+    requests: tuple[Request, ...] = ()
+    overrides: tuple[Override, ...] = ()
+
+    @property
+    def outcome(self) -> Outcome:
+        corrections = [item for item in self.overrides if item.basis == "correction"]
+        deciding = corrections or self.overrides
+        return deciding[-1].outcome if deciding else self.recorded_outcome
+
+    @property
+    def label(self) -> str:
+        """How a user names it: `task/arm`, with `/repeat` after the first."""
+        return f"{self.task}/{self.arm}" + (f"/{self.repeat}" if self.repeat > 1 else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Sums of what was reported. A count that no request reported is None, never 0."""
+
+    requests: int
+    failed_requests: int
+    requests_without_usage: int
+    """While this is above 0, the token sums are lower bounds."""
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+
+
+def totals(requests: Iterable[Request]) -> Totals:
+    rows = list(requests)
+
+    def add(name: str) -> int | None:
+        known = [n for row in rows if (n := getattr(row.usage, name)) is not None]
+        return sum(known) if known or not rows else None
+
+    return Totals(
+        requests=len(rows),
+        failed_requests=sum(row.failed for row in rows),
+        requests_without_usage=sum(row.usage.total is None for row in rows),
+        input_tokens=add("input_tokens"),
+        cached_input_tokens=add("cached_input_tokens"),
+        cache_write_tokens=add("cache_write_tokens"),
+        output_tokens=add("output_tokens"),
+    )

@@ -1,0 +1,173 @@
+"""One registration with everything that has been recorded for it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from pilot.ledger.chain import Record
+from pilot.outcomes.reading import read_attempt, read_checks, read_requests
+from pilot.outcomes.rows import Attempt, Override, Request
+from pilot.registry.frozen import FrozenTask
+from pilot.registry.project import Project
+from pilot.registry.registration import Registration
+from pilot.registry.schedule import Pair, unit_of
+
+ATTEMPTS = "attempts/"
+PENDING = ("not-run", "unfinished")
+VOID = "refused"
+"""The stop of an attempt that a fatal fault ended before any model answered. It runs again."""
+
+
+def open_study(wanted: str, root: Path = Path()) -> "Study":
+    project = Project(root)
+    return Study(project, project.find(wanted))
+
+
+class Study:
+    """Reads lazily and only once: make a new Study to see later records."""
+
+    def __init__(self, project: Project, registration: Registration) -> None:
+        self.project = project
+        self.registration = registration
+        self.design = registration.design
+        self.ledger = project.ledger(registration)
+        self._records: dict[str, list[Record]] = {}
+
+    def streams(self, prefix: str) -> Iterator[tuple[str, list[Record]]]:
+        """Each stream whose name starts with `prefix`, oldest first, with its records."""
+        for name in self.ledger.streams:
+            if name.startswith(ATTEMPTS) and name.startswith(prefix):
+                yield name, self.ledger.records(name)  # Too many to keep.
+            elif name.startswith(prefix):
+                yield name, self._side_stream(name)
+
+    def events(self, prefix: str, type: str) -> list[Record]:
+        return [r for _, records in self.streams(prefix) for r in records if r.type == type]
+
+    def _side_stream(self, name: str) -> list[Record]:
+        if name not in self._records:
+            self._records[name] = self.ledger.records(name)
+        return self._records[name]
+
+    def _side_streams(self) -> Iterator[tuple[str, list[Record]]]:
+        names = (name for name in self.ledger.streams if not name.startswith(ATTEMPTS))
+        return ((name, self._side_stream(name)) for name in names)
+
+    @cached_property
+    def excluded(self) -> dict[str, str]:
+        """Tasks that were turned away before they ran, with the reason."""
+        return {r.data["task"]: r.data["reason"] for r in self.events("enrolment", "excluded")}
+
+    @cached_property
+    def tasks(self) -> dict[str, FrozenTask]:
+        """Registered and enrolled, less those excluded."""
+        tasks = dict(self.registration.tasks)
+        for record in self.events("enrolment", "enrolled"):
+            name = record.data["task"]
+            tasks[name] = FrozenTask(name, record.data["manifest"], self.ledger.files)
+        return {name: task for name, task in tasks.items() if name not in self.excluded}
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """In the order in which they run."""
+        enrolled = [
+            Pair(record.data["task"], repeat, tuple(arms))
+            for record in self.events("enrolment", "enrolled")
+            for repeat, arms in enumerate(record.data["orders"], 1)
+        ]
+        return [pair for pair in self.registration.schedule + enrolled if pair.task in self.tasks]
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Each task's independent unit, in registered order."""
+        return {p.task: unit_of(self.design, p.task, self.tasks[p.task].spec) for p in self.pairs}
+
+    @cached_property
+    def history(self) -> list[Attempt]:
+        """Every attempt that began, oldest first: void ones, originals and reruns."""
+        attempts = {
+            name: read_attempt(name, records, ended=bool(self.ledger.streams[name].seal))
+            for name, records in self.streams(ATTEMPTS)
+            if records and records[0].type == "begin"
+        }
+        for name, records in self._side_streams():
+            for record in (record for record in records if record.type == "outcome"):
+                data, attempt = record.data, attempts[record.data["attempt"]]
+                override = Override(data["outcome"], data["basis"], data["who"], name, record.seq)
+                attempts[data["attempt"]] = replace(
+                    attempt,
+                    overrides=(*attempt.overrides, override),
+                    checks=read_checks(records) if data["basis"] == "recheck" else attempt.checks,
+                )
+        return list(attempts.values())
+
+    @cached_property
+    def _tries(self) -> dict[tuple[str, int], dict[tuple[int, str], Attempt]]:
+        tries: dict[tuple[str, int], dict[tuple[int, str], Attempt]] = defaultdict(dict)
+        for attempt in self.history:
+            if attempt.stop != VOID:
+                tries[attempt.task, attempt.repeat][attempt.rerun, attempt.arm] = attempt
+        return tries
+
+    def attempts_of(self, pair: Pair, rerun: int | None = None) -> list[Attempt]:
+        """A pair's attempts in order, run or not: from its latest rerun, unless one is named."""
+        tries = self._tries.get((pair.task, pair.repeat), {})
+        if rerun is None:
+            rerun = max((number for number, _ in tries), default=0)
+        return [
+            tries.get((rerun, arm)) or Attempt(pair.task, arm, pair.repeat, position, rerun)
+            for position, arm in enumerate(pair.arms, 1)
+        ]
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """One for each scheduled attempt, with a rerun pair in place of its original."""
+        return [attempt for pair in self.pairs for attempt in self.attempts_of(pair)]
+
+    @cached_property
+    def originals(self) -> list[Attempt]:
+        """One for each scheduled attempt, as if no pair had been rerun."""
+        return [attempt for pair in self.pairs for attempt in self.attempts_of(pair, 0)]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """Every request of every role, failed and unanswered ones too."""
+        requests = [request for attempt in self.history for request in attempt.requests]
+        for name, records in self._side_streams():
+            requests += read_requests(name, records)
+        return requests
+
+    @property
+    def stopped(self) -> str | None:
+        """`budget` or `stopping-rule`, if the design itself ended the run early."""
+        stops = self.events("run.", "stopped")
+        return str(stops[-1].data["why"]) if stops else None
+
+    @property
+    def finished(self) -> bool:
+        """Whether nothing more is due: each task is in and has run, or the design said stop."""
+        awaited = self.design.enrolment and len(self.tasks) < self.design.enrolment.target
+        pending = any(attempt.stop in PENDING for attempt in self.attempts)
+        return self.stopped == "stopping-rule" or not (awaited or pending)
+
+    @property
+    def rehearsal(self) -> bool:
+        """Whether a stand-in gave, or would give, any of the answers."""
+        return self.design.rehearsal is not None or any(r.rehearsal for r in self.requests)
+
+    @property
+    def seen_before(self) -> dict[str, list[str]]:
+        """Tasks that had run under registrations which this one does not name as parents."""
+        seen: dict[str, list[str]] = {}
+        for record in self.events("run.", "begin"):
+            seen = record.data["seen"] | seen
+        return seen
+
+    @cached_property
+    def stages(self) -> list["Study"]:
+        """The registrations that this one amends, oldest first, and then itself."""
+        parent = self.registration.parent
+        earlier = Study(self.project, self.project.find(parent)).stages if parent else []
+        return [*earlier, self]

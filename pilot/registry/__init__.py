@@ -1,0 +1,1 @@
+"""Registrations as they are stored: frozen designs, tasks and schedules."""

@@ -1,0 +1,112 @@
+"""One registration on disk. Its id is the SHA-256 of `registration.json`, which names the rest."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pilot.blobs import BlobStore, sha256
+from pilot.design.design import Design
+from pilot.errors import BadInput, Damaged
+from pilot.files import Files
+from pilot.registry.frozen import FrozenTask, FrozenTree, tree_blobs
+from pilot.registry.schedule import Pair
+from pilot.toolset import ToolSpec
+from pilot.version import FORMAT
+
+PROTOCOL_FILE = "registration.json"
+ANY_TASK = "*"
+PUBLIC_FIELDS = frozenset(
+    {"name", "question", "seed", "model", "rounds", "reminder", "repeats", "reruns", "max_faults"}
+    | {"tools", "tool_output_chars", "prices", "budget", "analysis", "enrolment", "rehearsal"}
+)
+"""Design fields that stand in `registration.json`. The others are behind a hash there."""
+
+
+@dataclass(frozen=True)
+class MemoryOffer:
+    """What an arm's memory showed the model at registration, and must show on every run."""
+
+    specs: tuple[ToolSpec, ...]
+    instructions: str
+
+
+class Registration:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.id = folder.name
+        self.blobs = BlobStore(folder / "blobs")
+
+    @cached_property
+    def protocol(self) -> dict[str, Any]:
+        """`registration.json`, which holds nothing private."""
+        path = self.folder / PROTOCOL_FILE
+        if not path.is_file():
+            raise Damaged(f"{path} is missing")
+        raw = path.read_bytes()
+        if sha256(raw) != self.id:
+            raise Damaged(f"{path} has changed since it was registered")
+        protocol: dict[str, Any] = json.loads(raw)
+        if protocol["format"] > FORMAT:
+            raise BadInput(f"{path} needs a newer pilot")
+        return protocol
+
+    @cached_property
+    def private(self) -> dict[str, Any]:
+        return dict(json.loads(self.blobs.get(self.protocol["private"])))
+
+    @cached_property
+    def design(self) -> Design:
+        fields = self.protocol["design"] | self.private["design"]
+        arms = {name: fields["arms"][name] for name in self.protocol["arms"]}
+        return Design.model_validate(fields | {"arms": arms})
+
+    @property
+    def name(self) -> str:
+        return str(self.protocol["design"]["name"])
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the registration that this one amends."""
+        parent: str | None = self.protocol["parent"]
+        return parent
+
+    @cached_property
+    def tasks(self) -> dict[str, FrozenTask]:
+        """Those frozen at registration. `Study.tasks` adds the ones enrolled later."""
+        listed = self.protocol["tasks"].items()
+        return {name: FrozenTask(name, digest, self.blobs) for name, digest in listed}
+
+    @cached_property
+    def schedule(self) -> list[Pair]:
+        return [Pair(p["task"], p["repeat"], tuple(p["arms"])) for p in self.protocol["schedule"]]
+
+    @cached_property
+    def tools(self) -> dict[str, ToolSpec]:
+        """The repository and archive tools, as frozen."""
+        return {spec["name"]: ToolSpec(**spec) for spec in self.private["tools"]}
+
+    def memory_offer(self, arm: str) -> MemoryOffer:
+        offer = self.private["memory"][arm]
+        specs = tuple(ToolSpec(**spec) for spec in offer["specs"])
+        return MemoryOffer(specs, offer["instructions"])
+
+    def first_store(self, arm: str, task: str) -> Files:
+        """What an arm's fresh store holds: nothing, unless a copy was frozen for it."""
+        stores = self.private["stores"].get(arm, {})
+        digest = stores.get(task, stores.get(ANY_TASK))
+        return FrozenTree(self.blobs, digest) if digest else {}
+
+    def check(self) -> None:
+        """Raise Damaged unless every byte is as it was registered."""
+        named = {self.protocol["private"]}
+        for task in self.tasks.values():
+            named |= task.named_blobs()
+        for stores in self.private["stores"].values():
+            for digest in stores.values():
+                named |= tree_blobs(self.blobs, digest)
+        for digest in named:
+            self.blobs.get(digest)
+        if extra := set(self.blobs) - named:
+            raise Damaged(f"{self.blobs.path(min(extra))} was added after registration")
