@@ -1,10 +1,12 @@
 """A verifier, as a task file declares it."""
 
+import posixpath
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from pilot.design.base import Command, Name, OneOrMany, Seconds, Section
+from pilot.design.base import Command, Name, OneOrMany, Seconds, Section, Text
+from pilot.files import is_inside
 
 
 class Check(Section):
@@ -16,12 +18,30 @@ class Check(Section):
     visible: bool = False
     """Whether the agent may run it with `repo_test`. Otherwise it is held out."""
     junit: str | None = None
-    """The JUnit XML file that the command writes."""
-    required: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """The JUnit XML file that the command writes: relative to the tree, or under /tmp."""
+    required: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
     """Test ids that must each run and pass."""
     env: dict[str, str] = Field(default_factory=dict)
     timeout_s: Seconds | None = None
     """Replaces the sandbox's time limit."""
+
+    @field_validator("junit")
+    @classmethod
+    def _collectable(cls, path: str | None) -> str | None:
+        if path is None:
+            return None
+        clean = posixpath.normpath(path)
+        if not is_inside(clean.removeprefix("/tmp/")):
+            raise ValueError(f"{path!r} must be a file inside the snapshot, or under /tmp")
+        return clean
+
+    @field_validator("env")
+    @classmethod
+    def _settable(cls, env: dict[str, str]) -> dict[str, str]:
+        for name, value in env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise ValueError(f"{name!r} cannot be set as an environment variable")
+        return env
 
     @model_validator(mode="after")
     def _junit_with_required(self) -> Self:

@@ -2,15 +2,23 @@
 
 from typing import Annotated, Literal
 
-from pilot.design.base import AnyCase, Count, Seconds, Section
+from pydantic import Field
+
+from pilot.design.base import AnyCase, Count, Seconds, Section, Text
+
+DEFAULT_IMAGE = "pilot-python"
 
 
 class SandboxSettings(Section):
     backend: Annotated[Literal["docker", "bubblewrap"], AnyCase] = "docker"
-    image: str = "pilot-python"
+    image: Text = DEFAULT_IMAGE
     """A Docker image. Registration pins its id. Bubblewrap does not use it."""
-    memory_mb: Count = 1024
-    processes: Count = 256
+    memory_mb: Annotated[int, Field(ge=16, le=2**30)] = 1024
+    """For all of a command's processes together, in MiB."""
+    processes: Annotated[int, Field(ge=8, le=2**22)] = 256
+    """Processes and threads at one time."""
+    disk_mb: Annotated[int, Field(ge=1, le=2**30)] = 1024
+    """The largest file that a command may write, and the size of its scratch folders, in MiB."""
     timeout_s: Seconds = 120
     output_bytes: Count = 65536
     """How much of a command's output is kept."""

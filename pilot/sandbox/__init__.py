@@ -1,0 +1,26 @@
+"""Where model-written code runs: a command on a tree, in Docker or under bubblewrap."""
+
+from pilot.sandbox.check import CheckResult, run_check
+from pilot.sandbox.choose import Pinned, build_default_image, detect_backend, open_sandbox, pin
+from pilot.sandbox.job import HOME, TREE, Attached, Finished, Job, Sandbox
+from pilot.sandbox.junit import junit_results, required_results
+from pilot.sandbox.steering import runner_config
+
+__all__ = [
+    "HOME",
+    "TREE",
+    "Attached",
+    "CheckResult",
+    "Finished",
+    "Job",
+    "Pinned",
+    "Sandbox",
+    "build_default_image",
+    "detect_backend",
+    "junit_results",
+    "open_sandbox",
+    "pin",
+    "required_results",
+    "run_check",
+    "runner_config",
+]

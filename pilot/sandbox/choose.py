@@ -1,0 +1,65 @@
+"""Choosing a backend and an image."""
+
+import uuid
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
+from pilot.errors import SandboxFault
+from pilot.sandbox.job import Sandbox
+
+
+@dataclass(frozen=True, slots=True)
+class Pinned:
+    id: str
+    architecture: str
+
+
+def open_sandbox(settings: SandboxSettings, owner: str) -> Sandbox:
+    """The backend that the settings name, and no other. `owner` marks all that it creates."""
+    if settings.backend == "bubblewrap":
+        from pilot.sandbox.bubblewrap import BubblewrapSandbox
+
+        return BubblewrapSandbox(settings, owner)
+    from pilot.sandbox.container import DockerSandbox
+
+    return DockerSandbox(settings, owner)
+
+
+def pin(settings: SandboxSettings, image: str | None = None) -> Pinned | None:
+    """What an image's name means on the engine now. Bubblewrap has nothing to pin."""
+    if settings.backend == "bubblewrap":
+        return None
+    from pilot.sandbox import engine
+
+    return Pinned(*engine.inspect(image or settings.image))
+
+
+def detect_backend() -> Literal["docker", "bubblewrap"]:
+    """A backend that works here, for writing into a new design. A run never chooses."""
+    from pilot.sandbox import engine
+
+    with suppress(SandboxFault):
+        engine.connect().close()
+        return "docker"
+    try:
+        settings = SandboxSettings(backend="bubblewrap")
+        with closing(open_sandbox(settings, uuid.uuid4().hex)) as sandbox:
+            sandbox.probe(None)
+    except SandboxFault as fault:
+        raise SandboxFault(f"no Docker engine answers, and {fault}", fatal=True) from fault
+    return "bubblewrap"
+
+
+def build_default_image(base: str | None = None) -> Pinned:
+    """Build pilot-python. The engine fetches the recipe's public base unless `base` replaces it."""
+    from pilot.sandbox import engine
+
+    engine.build(recipe().read_bytes(), DEFAULT_IMAGE, {"BASE": base} if base else {})
+    return Pinned(*engine.inspect(DEFAULT_IMAGE))
+
+
+def recipe() -> Path:
+    return Path(__file__).with_name("Dockerfile").resolve()

@@ -1,0 +1,169 @@
+"""The Docker backend. Nothing of the host is mounted, so the engine may be remote."""
+
+import socket
+import time
+import uuid
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any
+
+from docker import APIClient
+from docker.errors import APIError, ImageNotFound, NotFound
+from docker.types import HostConfig, LogConfig, Mount, Ulimit
+from docker.utils.socket import SocketError, frames_iter
+
+from pilot.design.sandbox import SandboxSettings
+from pilot.errors import SandboxFault
+from pilot.sandbox.archive import pack
+from pilot.sandbox.engine import connect, faults, no_image
+from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, Job
+from pilot.sandbox.running import CHUNK, ENVIRONMENT, Backend
+
+LABEL = "pilot.owner"
+CONFLICT = 409
+
+
+class DockerSandbox(Backend):
+    def __init__(self, settings: SandboxSettings, owner: str) -> None:
+        super().__init__(settings, owner)
+        self.api = connect().api
+
+    def start(self, job: Job, argv: list[str], stdin: bool) -> "Container":
+        container = Container(self.api, f"pilot-{uuid.uuid4().hex}")
+        try:
+            with faults("start a container"):
+                self._create(container.name, job, argv, stdin)
+                self.api.put_archive(container.name, ROOT, pack(job.files))
+                container.start(stdin)
+        except BaseException:
+            with suppress(SandboxFault):
+                container.remove()
+            raise
+        return container
+
+    def sweep(self) -> None:
+        mine: dict[str, Any] = {"label": f"{LABEL}={self.owner}"}
+        with faults("remove this run's containers"):
+            for found in self.api.containers(all=True, filters=mine):
+                Container(self.api, found["Id"]).remove()
+            for volume in self.api.volumes(filters=mine)["Volumes"] or []:
+                with suppress(NotFound):
+                    self.api.remove_volume(volume["Name"])
+
+    def close(self) -> None:
+        super().close()
+        self.api.close()
+
+    def _create(self, name: str, job: Job, argv: list[str], stdin: bool) -> None:
+        image = job.image or self.settings.image
+        try:
+            self.api.create_container(
+                image,
+                name=name,
+                entrypoint=argv,
+                command=[],
+                user=f"{USER}:{USER}",
+                working_dir=TREE,
+                hostname="sandbox",
+                environment={**ENVIRONMENT, **job.env},
+                use_config_proxy=False,  # the user's proxy address may hold a password
+                stdin_open=stdin,
+                labels={LABEL: self.owner},
+                healthcheck={"Test": ["NONE"]},
+                host_config=self._limits(job),
+            )
+        except ImageNotFound as error:
+            raise no_image(image) from error
+
+    def _limits(self, job: Job) -> HostConfig:
+        memory, disk = self.settings.memory_mb * MIB, self.settings.disk_mb * MIB
+        # A tmpfs is bounded, but only a volume can be read once its container has stopped.
+        volumes = [ROOT, "/tmp"] if job.collects_tmp else [ROOT]
+        scratch = [path for path in (HOME, "/tmp") if path not in volumes]
+        return self.api.create_host_config(
+            network_mode="none",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            read_only=True,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=self.settings.processes,
+            ulimits=[
+                Ulimit(name="fsize", soft=disk, hard=disk),
+                Ulimit(name="core", soft=0, hard=0),
+            ],
+            log_config=LogConfig(type="none"),
+            mounts=[Mount(path, None, labels={LABEL: self.owner}) for path in volumes],
+            tmpfs=dict.fromkeys(scratch, f"exec,size={disk},uid={USER},gid={USER}"),
+        )
+
+
+class Container:
+    def __init__(self, api: APIClient, name: str) -> None:
+        self.api = api
+        self.name = name
+        self.started = 0.0
+        self.stream: Any = None
+        self.socket: Any = None
+
+    def start(self, stdin: bool) -> None:
+        wanted = {"stdin": int(stdin), "stdout": 1, "stderr": 1, "stream": 1}
+        self.stream = self.api.attach_socket(self.name, params=wanted)
+        self.socket = getattr(self.stream, "_sock", self.stream)  # the SDK's wrapper only reads
+        self.socket.settimeout(None)
+        self.started = time.monotonic()
+        self.api.start(self.name)
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        with faults("pass on a container's output"), suppress(SocketError, ValueError):
+            yield from frames_iter(self.stream, tty=False)
+
+    def write(self, data: bytes) -> None:
+        if data:
+            self.socket.sendall(data)
+        else:
+            self.socket.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        with faults("stop a container"):
+            self.api.kill(self.name)
+
+    def wait(self, timeout_s: float) -> tuple[int, bool]:
+        with faults("finish the command"):
+            self.api.wait(self.name, timeout=int(timeout_s))
+            state = self.api.inspect_container(self.name)["State"]
+        if state["Running"] or state["Error"]:
+            raise SandboxFault(f"Docker lost the command: {state['Error'] or 'it still runs'}")
+        return state["ExitCode"], state["OOMKilled"]
+
+    def archive(self, path: str) -> Generator[bytes, None, None] | None:
+        with faults("copy results out"):
+            try:
+                chunks, _ = self.api.get_archive(self.name, path, chunk_size=CHUNK)
+            except APIError as error:
+                # A job can put a file or a loop of links where a folder should be.
+                unreachable = ("not a directory", "too many links", "too many levels", "too long")
+                if isinstance(error, NotFound) or any(text in str(error) for text in unreachable):
+                    self.api.inspect_container(self.name)  # the path is gone, not the container
+                    return None
+                raise
+        return self._guarded(chunks)
+
+    def remove(self) -> None:
+        if self.socket is not None:
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)
+            self.stream._response.close()
+            self.socket.close()
+        with faults("remove a container"), suppress(NotFound):
+            try:
+                self.api.remove_container(self.name, v=True, force=True)
+            except APIError as error:
+                if error.status_code != CONFLICT:  # somebody else is removing it
+                    raise
+                self.api.wait(self.name, timeout=60, condition="removed")
+
+    @staticmethod
+    def _guarded(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+        with faults("copy results out"):
+            yield from chunks

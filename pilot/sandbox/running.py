@@ -1,0 +1,273 @@
+"""A job's life, the same for both backends: launch, output, deadline, collection, removal."""
+
+import socket
+import tarfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from typing import Protocol, Self
+
+from pilot.design.sandbox import SandboxSettings
+from pilot.errors import BadInput, SandboxFault
+from pilot.files import File, is_inside
+from pilot.sandbox.archive import TooLarge, unpack
+from pilot.sandbox.job import HOME, TREE, Finished, Job, Stopped
+
+STDOUT, STDERR = 1, 2
+CHUNK = 65536
+START_S = 120
+GRACE_S = 1
+DRAIN_S = 10
+ENVIRONMENT = {"HOME": HOME, "TMPDIR": "/tmp", "LANG": "C.UTF-8", "USER": "nobody"}
+
+KILLED, KILLED_INSIDE = 137, 247
+STARTED, NO_COMMAND = b"+", b"-"
+# The launcher is process 1: nothing inside can kill it, and its exit kills all else.
+# It writes the first byte of stdout before the job's code runs, so a job cannot pose as a missing
+# command. It never exits with KILLED, so a job cannot pose as a failed engine either.
+LAUNCHER = f"""
+limit=$1 errors=$2; shift 2
+timeout=$(PATH=/usr/bin:/bin:$PATH; command -v timeout) || {{ echo no timeout program >&2; exit; }}
+case $1 in
+  {TREE}/*|[!/]*/*) ;;
+  *) command -v "$1" >/dev/null || {{ printf %s {NO_COMMAND.decode()}; exit; }} ;;
+esac
+printf {STARTED.decode()}
+exec 3>&$errors 2>/dev/null
+(exec "$timeout" -s KILL "$limit" "$@" 2>&3 3>&-)
+status=$?
+[ $status = {KILLED} ] && status={KILLED_INSIDE}
+exit $status
+"""
+
+
+class Box(Protocol):
+    """One container or one set of namespaces, already started."""
+
+    started: float
+    """The monotonic time just before that."""
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """Chunks of STDOUT and STDERR, until both end."""
+
+    def write(self, data: bytes) -> None:
+        """Send to stdin. No data closes it."""
+
+    def kill(self) -> None: ...
+
+    def wait(self, timeout_s: float) -> tuple[int, bool]:
+        """Once no process is left: the exit status, and whether memory ran out."""
+
+    def archive(self, path: str) -> Generator[bytes, None, None] | None:
+        """A tar stream of an absolute path inside, if there is anything there."""
+
+    def remove(self) -> None: ...
+
+
+class Output:
+    """The head and the tail of a stream of any length."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.kept = bytearray()
+        self.dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self.kept += data
+        if (excess := len(self.kept) - self.limit) > 0:
+            del self.kept[self.limit // 2 : self.limit // 2 + excess]
+            self.dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
+        half = self.limit // 2
+        return (self.kept[:half] + gap + self.kept[half:]).decode(errors="replace")
+
+
+class Backend(ABC):
+    """The part of a Sandbox that does not depend on how a box is made."""
+
+    def __init__(self, settings: SandboxSettings, owner: str) -> None:
+        self.settings = settings
+        self.owner = owner
+        self.live: set[Running] = set()
+        self.closed = False
+
+    @abstractmethod
+    def start(self, job: Job, argv: list[str], stdin: bool) -> Box: ...
+
+    def run(self, job: Job) -> Finished:
+        with self._launch(job, attached=False) as running:
+            return running.finish()
+
+    def attach(self, job: Job) -> "Running":
+        return self._launch(job, attached=True)
+
+    def probe(self, image: str | None) -> None:
+        job = Job(["sh", "-c", "cat in >out"], {"in": File(b"ok")}, image=image, collect=["out"])
+        try:
+            finished = self.run(job)
+        except SandboxFault as fault:
+            raise SandboxFault(str(fault), fatal=True) from fault
+        if finished.files != {"out": File(b"ok")}:
+            cause = finished.stopped or finished.output.strip()
+            raise SandboxFault(f"the sandbox cannot copy a file: {cause}", fatal=True)
+
+    def close(self) -> None:
+        self.closed = True
+        for running in self.live.copy():
+            with suppress(SandboxFault):
+                running.remove()
+
+    def _launch(self, job: Job, attached: bool) -> "Running":
+        for path in job.collect:
+            if not is_inside(path.removeprefix("/tmp/")):
+                raise BadInput(f"cannot collect {path!r}: it is not in the tree or under /tmp")
+        self._check_open()
+        limit = job.timeout_s or self.settings.timeout_s
+        errors = STDERR if attached else STDOUT
+        argv = ["/bin/sh", "-c", LAUNCHER, "sandbox", f"{limit:.3f}", str(errors), *job.command]
+        running = Running(self, self.start(job, argv, attached), job, limit)
+        try:
+            self.live.add(running)
+            self._check_open()
+            running.begin(attached)
+        except BaseException:
+            with suppress(SandboxFault):
+                running.remove()
+            raise
+        return running
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise SandboxFault("the sandbox was closed")
+
+
+class Running:
+    def __init__(self, backend: Backend, box: Box, job: Job, limit_s: float) -> None:
+        self.backend = backend
+        self.box = box
+        self.job = job
+        self.limit_s = limit_s
+        self.stream, self._inner = socket.socketpair()
+        self._output = Output(backend.settings.output_bytes)
+        self._first = b""
+        self._heard = threading.Event()
+        self._stopped: Stopped | None = None
+        self._deadline = threading.Timer(limit_s + GRACE_S, self._stop, ["timeout"])
+        self._deadline.daemon = True
+        self._ended: float | None = None
+        self._removing = threading.Lock()
+        self._removed = False
+
+    def begin(self, attached: bool) -> None:
+        self._reader = threading.Thread(target=self._read, args=[attached], daemon=True)
+        self._reader.start()
+        self._heard.wait(START_S)
+        if self._first == NO_COMMAND:
+            raise SandboxFault(f"the sandbox has no command {self.job.command[0]!r}")
+        if self._first != STARTED:
+            cause = self._output.text().strip() or "it gave no reason"
+            raise SandboxFault(f"the sandbox did not start: {cause}")
+        self._deadline.start()
+        if attached:
+            threading.Thread(target=self._write, daemon=True).start()
+
+    def kill(self) -> None:
+        self._stop("killed")
+
+    def finish(self) -> Finished:
+        status, out_of_memory = self.box.wait(self.limit_s + START_S)
+        self._deadline.cancel()
+        seconds = (self._ended or time.monotonic()) - self.box.started
+        stopped = self._why(status, out_of_memory, seconds)
+        self._reader.join(DRAIN_S)
+        try:
+            files, too_large = self._collect(), False
+        except TooLarge:
+            files, too_large = {}, True
+        except tarfile.TarError as error:
+            raise SandboxFault(f"the results could not be copied out: {error}") from error
+        if self._removed:
+            raise SandboxFault("the sandbox was closed while the command ran")
+        code = KILLED if status == KILLED_INSIDE else status
+        output, truncated = self._output.text(), self._output.dropped > 0
+        return Finished(code, stopped, output, truncated, files, seconds, too_large)
+
+    def remove(self) -> None:
+        with self._removing:
+            if self._removed:
+                return
+            self._removed = True
+            self._deadline.cancel()
+            with suppress(OSError):
+                self._inner.shutdown(socket.SHUT_RDWR)
+            try:
+                self.box.remove()
+            finally:
+                self._inner.close()
+                self.stream.close()
+                self.backend.live.discard(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A result that is already in hand stands; `sweep` takes what could not be removed.
+        with suppress(SandboxFault):
+            self.remove()
+
+    def _why(self, status: int, out_of_memory: bool, seconds: float) -> Stopped | None:
+        if out_of_memory:
+            return "memory"
+        if status == KILLED and self._stopped is None:
+            raise SandboxFault("the sandbox was killed from outside while the command ran")
+        if status == KILLED:
+            return self._stopped
+        return "timeout" if status == KILLED_INSIDE and seconds >= self.limit_s else None
+
+    def _stop(self, reason: Stopped) -> None:
+        self._stopped = self._stopped or reason
+        with suppress(SandboxFault):  # it has ended already, or `wait` will report the fault
+            self.box.kill()
+
+    def _read(self, attached: bool) -> None:
+        with suppress(OSError, SandboxFault):
+            for source, data in self.box.output():
+                if source == STDOUT and not self._first:
+                    self._first, data = data[:1], data[1:]
+                    self._heard.set()
+                if source == STDOUT and attached:
+                    with suppress(OSError):
+                        self._inner.sendall(data)
+                else:
+                    self._output.add(data)
+        self._ended = time.monotonic()
+        self._heard.set()
+        with suppress(OSError):
+            self._inner.shutdown(socket.SHUT_RDWR)
+
+    def _write(self) -> None:
+        with suppress(OSError, ValueError):
+            while data := self._inner.recv(CHUNK):
+                self.box.write(data)
+            self.box.write(b"")
+
+    def _collect(self) -> dict[str, File]:
+        room = self.job.collect_bytes
+        files = self._copy_out(TREE, room) if self.job.collect_tree else {}
+        for path in self.job.collect:
+            left = room - sum(len(file.data) for file in files.values())
+            inside = path if path.startswith("/") else f"{TREE}/{path}"
+            if file := self._copy_out(inside, left).get(""):
+                files[path] = file
+        files.pop("", None)
+        return files
+
+    def _copy_out(self, path: str, limit: int) -> dict[str, File]:
+        if (chunks := self.box.archive(path)) is None:
+            return {}
+        with closing(chunks):
+            return unpack(chunks, limit)
