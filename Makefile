@@ -1,0 +1,44 @@
+# `make demo` and `make test` are all that a fresh machine needs. See docs/sandbox.md.
+
+NPM_TOOLS := @modelcontextprotocol/server-memory@2026.8.31
+PYTEST_ARGS ?= -n 3
+
+BIN := $(CURDIR)/.venv/bin
+DEMO := .cache/demo-venv
+TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
+
+.PHONY: test lint setup system demo
+.NOTPARALLEL:
+
+test: setup lint
+	$(TOOLS) scripts/with-engine pytest $(PYTEST_ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+setup: system .venv/.installed .cache/node/.installed
+
+system:
+	scripts/need bwrap=bubblewrap chromium openssl git node=nodejs npm
+
+demo: $(DEMO)/.installed
+	@command -v bwrap >/dev/null \
+	  || $(DEMO)/bin/python -c 'import pilot.sandbox as s; s.detect_backend()' 2>/dev/null \
+	  || scripts/need bwrap=bubblewrap
+	$(DEMO)/bin/pilot demo
+
+.venv/.installed: pyproject.toml
+	scripts/make-venv .venv '.[dev,ray,timestamps]'
+	@touch $@
+
+$(DEMO)/.installed: pyproject.toml
+	scripts/make-venv $(DEMO) .
+	@touch $@
+
+.cache/node/.installed: Makefile
+	@mkdir -p $(@D)
+	npm install --prefix $(@D) --no-package-lock --save-exact --no-audit --no-fund $(NPM_TOOLS)
+	@touch $@
