@@ -15,3 +15,10 @@ class Rehearsal(Section):
     overload_rate: Chance = 0.05
     """The share of requests that get a 503."""
     latency_ms: Annotated[float, Field(ge=0, le=600_000)] = 0
+    """The mean delay of a reply. Each is drawn within a tenth of it."""
+    consult_rate: Chance = 1
+    """The solver's chance of consulting memory, where it is offered."""
+    explore_rounds: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """Rounds spent looking around before the edit. A reminder of the rounds left ends them."""
+    run_tests: bool = True
+    """Whether the solver calls `repo_test` after its edit, where that is offered."""

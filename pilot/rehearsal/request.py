@@ -1,0 +1,47 @@
+"""A request and its answer, with no trace of their dialect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    id: str = ""
+    namespace: str | None = None
+    """The group that the tool was offered in, which only OpenAI Responses has."""
+
+
+@dataclass(slots=True)
+class Round:
+    """One earlier turn of the model, and what came back."""
+
+    calls: list[Call] = field(default_factory=list)
+    outputs: dict[str, str] = field(default_factory=dict)
+    """Tool results, by call id."""
+    said: list[str] = field(default_factory=list)
+    """User messages that followed."""
+
+    @property
+    def results(self) -> list[str]:
+        return [self.outputs.get(call.id, "") for call in self.calls]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    model: str
+    system: str
+    prompts: Sequence[str]
+    """User messages before the model's first turn."""
+    rounds: Sequence[Round]
+    tools: Mapping[str, str | None]
+    """The name of each tool offered, and its namespace."""
+    stream: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    text: str = ""
+    calls: Sequence[Call] = ()

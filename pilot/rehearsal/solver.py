@@ -1,0 +1,125 @@
+"""The stand-in for a model in pilot's own loop. It learns only from the request."""
+
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import asdict, replace
+from itertools import takewhile
+from random import Random
+
+from pilot.design.rehearsal import Rehearsal
+from pilot.rehearsal import memory
+from pilot.rehearsal.request import Call, Request, Round, Turn
+from pilot.rehearsal.stage import Match, Script, Stage, mentions
+from pilot.task import Task
+
+_REMINDER = re.compile(r"\b\d+ rounds? left")
+_ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
+
+
+def respond(request: Request, stage: Stage) -> Turn | None:
+    tools = request.tools
+    if "archive_search" in tools and not any(name.startswith("repo_") for name in tools):
+        return stage.play(request, "intake", lambda _: _intake(request))
+    match = stage.recognise(request)
+    if match is None:
+        return None
+    if not match.scored:
+        return stage.play(request, match.prompt, lambda _: _earlier_session(request, match))
+    return stage.play(request, match.prompt, lambda draws: _solve(request, match, stage, draws))
+
+
+def solve_chance(settings: Rehearsal, task: Task, request: Request) -> float:
+    """The fact counts in what the model was shown, never in what it wrote itself."""
+    if settings.solve_rate_with_fact is None or not (task.spec.fact or "").strip():
+        return settings.solve_rate
+    shown = [request.system, *request.prompts]
+    shown += [text for round in request.rounds for text in (*round.results, *round.said)]
+    known = mentions(shown, task.spec.fact or "")
+    return settings.solve_rate_with_fact if known else settings.solve_rate
+
+
+def _intake(request: Request) -> Script:
+    listed = yield [Call("archive_search", {"query": ""})]
+    ids = _ARCHIVE_LINE.findall("\n".join(t for t in listed.results if not memory.failed(t)))
+    if not ids or "archive_open" not in request.tools:
+        return "The archive has nothing to store."
+    opened = yield [Call("archive_open", {"id": id}) for id in ids[: memory.MAX_ENTRIES]]
+    pairs = zip(ids, opened.results, strict=False)
+    notes = [f"From {id}: {text}" for id, text in pairs if not memory.failed(text)]
+    return _stored((yield from memory.remember(request.tools, notes)))
+
+
+def _earlier_session(request: Request, match: Match) -> Script:
+    notes = [f"I was told: {match.prompt}"]
+    task = match.tasks[0]
+    number = [session.prompt.strip() for session in task.spec.sessions].index(match.prompt)
+    files = task.session_snapshots[number] if task.session_snapshots else task.snapshot
+    words = dict.fromkeys(word.rstrip(".") for word in re.findall(r"[\w./-]+", match.prompt))
+    paths = [word for word in words if word in files]
+    if paths and "repo_read" in request.tools:
+        read = yield [Call("repo_read", {"path": path}) for path in paths]
+        notes += [f"From {path}: {text}" for path, text in zip(paths, read.results, strict=False)]
+    return _stored((yield from memory.remember(request.tools, notes)))
+
+
+def _stored(ids: Sequence[str]) -> str:
+    return f"Noted as {', '.join(ids)}." if ids else "Understood."
+
+
+def _solve(request: Request, match: Match, stage: Stage, draws: Random) -> Script:
+    settings, tools = stage.settings, request.tools
+    consults, luck, fiddles = draws.random(), draws.random(), draws.random()
+    opened = (yield from memory.consult(tools)) if consults < settings.consult_rate else []
+    cited = f" I used memory: {', '.join(opened)}." if opened else ""
+    if match.tasks[0].spec.expects == "answer" or "repo_replace" not in tools:
+        return f"This is a rehearsed answer, not a model's.{cited}"
+    task = yield from _read(match.tasks, stage)
+    yield from _explore(request, settings.explore_rounds)
+    plan = stage.plans[task.name]
+    # Later rounds must not change a decision that has already been acted on.
+    solves = luck < solve_chance(settings, task, _before_editing(request))
+    edits = plan.solution if solves and plan.solution else plan.harmless if fiddles < 0.5 else ()
+    if not edits:
+        return f"I read the code and changed nothing.{cited}"
+    yield [Call("repo_replace", asdict(edit)) for edit in edits]
+    if settings.run_tests and "repo_test" in tools:
+        yield [Call("repo_test")]
+    return f"I edited {', '.join(dict.fromkeys(edit.path for edit in edits))}.{cited}"
+
+
+def _read(tasks: Sequence[Task], stage: Stage) -> Generator[Sequence[Call], Round, Task]:
+    """Read the files to change. Among tasks that share a prompt, they show which this is."""
+    paths = list(dict.fromkeys(path for task in tasks for path in stage.plans[task.name].paths))
+    calls = [Call("repo_read", {"path": path}) for path in paths[:30]]
+    read = yield calls or [Call("repo_list", {"path": "."})]
+    if len(tasks) == 1:
+        return tasks[0]
+    shown = dict(zip(paths, read.results, strict=False))
+
+    def likeness(task: Task) -> float:
+        found = [
+            line.strip() in shown.get(path, "")
+            for path in stage.plans[task.name].paths
+            for line in task.snapshot[path].data.decode(errors="replace").splitlines()[:200]
+        ]
+        return sum(found) / max(len(found), 1)
+
+    return max(tasks, key=likeness)
+
+
+def _explore(request: Request, rounds: int) -> Generator[Sequence[Call], Round, None]:
+    said = [request.prompts, *(round.said for round in request.rounds)]
+    reminded = next((n for n, texts in enumerate(said) if any(map(_REMINDER.search, texts))), None)
+    if reminded is not None:
+        rounds = min(rounds, sum(map(_is_exploring, request.rounds[:reminded])))
+    for number in range(rounds):
+        yield [Call("repo_search", {"query": ("def ", "import ", "TODO")[number % 3]})]
+
+
+def _is_exploring(round: Round) -> bool:
+    return any(call.name == "repo_search" for call in round.calls)
+
+
+def _before_editing(request: Request) -> Request:
+    unedited = takewhile(lambda r: all(c.name != "repo_replace" for c in r.calls), request.rounds)
+    return replace(request, rounds=list(unedited))

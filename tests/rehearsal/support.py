@@ -1,0 +1,123 @@
+"""Tasks made in memory, and a small agent loop that drives the rehearsal over real HTTP."""
+
+import contextlib
+import difflib
+import io
+import json
+from types import SimpleNamespace
+
+from pilot.design.rehearsal import Rehearsal
+from pilot.design.task import TaskSpec
+from pilot.files import File
+from pilot.rehearsal import RehearsalGateway
+from pilot.task import Task
+from pilot.toolset import ToolResult, text_tool
+from tests.gateway.support import Records, begin, connect
+
+OLD, NEW = b"def add(a, b):\n    return a - b\n", b"def add(a, b):\n    return a + b\n"
+FACT = 'sums use "plus" in café\\bar'
+ARCHIVE = {"notes/a b.md": "Lunch is at noon.", "rule.md": f"Decided: {FACT}.\nEnd."}
+REPO = ["repo_list", "repo_read", "repo_search", "repo_replace"]
+INTAKE = ["archive_search", "archive_open"]
+BUILTIN = ["memory_write", "memory_search", "memory_open"]
+GRAPH = ["create_entities", "search_nodes", "open_nodes"]
+
+
+def diff(old, new, path="calc.py", context=3):
+    sides = [io.BytesIO(side).readlines() for side in (old, new)]
+    names = [f"{side}/{path}".encode() for side in "ab"]
+    lines = difflib.diff_bytes(difflib.unified_diff, *sides, *names, n=context)
+    return b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for line in lines
+    )
+
+
+def make_task(name="add", old=OLD, new=NEW, solution=None, **spec):
+    spec = {"prompt": f"Fix {name}.", "editable": ["calc.py"], "fact": FACT} | spec
+    snapshot = {"calc.py": File(old), "RULES.md": File(FACT.encode())}
+    return Task(
+        name, TaskSpec(snapshot="repo", **spec), snapshot, {}, solution or diff(old, new), {}
+    )
+
+
+class World:
+    """Tools with the product's names and contracts."""
+
+    def __init__(self, task):
+        self.files = {path: file.data.decode() for path, file in task.snapshot.items()}
+        self.store = {}
+
+    def repo_list(self, path):
+        return "\n".join(self.files)
+
+    def repo_read(self, path):
+        return self.files[path][:2000]
+
+    def repo_search(self, query):
+        return "No match."
+
+    def repo_test(self):
+        return "passed"
+
+    def repo_replace(self, path, old, new):
+        text = self.files.get(path, "")
+        assert text.find(old) == text.rfind(old) != -1
+        self.files[path] = text.replace(old, new)
+        return "Replaced."
+
+    def archive_search(self, query):
+        return "\n".join(f"{id}: {text[:10]}" for id, text in ARCHIVE.items())
+
+    def archive_open(self, id):
+        return ARCHIVE[id]
+
+    def memory_write(self, text):
+        id = f"mem_{len(self.store):04x}"
+        self.store[id] = text
+        return f"Stored {id}"
+
+    def memory_search(self, query):
+        return "\n".join(f"{id}: {text[:8]}" for id, text in self.store.items())
+
+    def memory_open(self, id):
+        return f"{id}\n{self.store[id]}"
+
+    def create_entities(self, entities):
+        self.store |= {entity["name"]: entity for entity in entities}
+        return json.dumps(entities, indent=2)
+
+    def search_nodes(self, query):
+        return self.open_nodes(self.store)
+
+    def open_nodes(self, names):
+        return json.dumps({"entities": [self.store[name] for name in names]}, indent=2)
+
+
+@contextlib.contextmanager
+def rehearsing(tasks, dialect="openai-chat", seed=7, bill=None, stream=False, **settings):
+    settings = Rehearsal(**{"solve_rate": 1, "overload_rate": 0} | settings)
+    records = Records()
+
+    def session(world, prompt, tools=REPO, rounds=8, remind_at=None):
+        specs = [text_tool(name, name) for name in tools]
+        conversation = begin(gateway, records, prompt, specs, params={"stream": stream})
+        used = []
+        for left in range(rounds, 0, -1):
+            if left == remind_at:
+                conversation.say(f"{left} rounds left.")
+            reply = conversation.ask()
+            if not reply.calls:
+                break
+            used += [call.name for call in reply.calls]
+            assert set(used) <= set(tools)
+            results = [ToolResult(getattr(world, c.name)(**c.arguments)) for c in reply.calls]
+            conversation.answer(list(zip(reply.calls, results, strict=True)))
+        solved = world.files["calc.py"] == NEW.decode()
+        return SimpleNamespace(answer=reply.text, used=used, solved=solved)
+
+    with (
+        RehearsalGateway(tasks, settings, seed, bill=bill) as server,
+        connect(server.base_url, dialect=dialect, retry={"attempts": 20}) as gateway,
+    ):
+        yield SimpleNamespace(session=session, records=records, url=server.base_url)
