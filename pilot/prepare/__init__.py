@@ -1,0 +1,1 @@
+"""Make tasks ready for a study: import, build, archive and validate them."""

@@ -1,0 +1,106 @@
+"""Write task folders, and change one key of a task that exists."""
+
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pilot.design.reader import MAX_BYTES
+from pilot.errors import BadInput
+from pilot.files import File, Files
+from pilot.snapshots import write_folder
+from pilot.snapshots.tasks import TASK_FILE
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A task folder that is not yet on disk."""
+
+    spec: Mapping[str, Any]
+    files: Files
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was made."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML reads these characters back unchanged only from between double quotes.
+        style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(spec: Mapping[str, Any]) -> bytes:
+    return yaml.dump(dict(spec), None, _Dumper, sort_keys=False, allow_unicode=True).encode()
+
+
+def below(folder: str, files: Files) -> dict[str, File]:
+    return {f"{folder}/{path}": file for path, file in files.items()}
+
+
+def as_name(text: str) -> str:
+    """`text` as the name of a task, a group or an archive entry."""
+    return re.sub(r"[^\w.+-]+", "-", text, flags=re.ASCII).strip(".+-")[:80] or "task"
+
+
+def is_free(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def write_task(draft: Draft, folder: Path) -> None:
+    text = dump(draft.spec)
+    if len(text) > MAX_BYTES:
+        raise BadInput(f"its {TASK_FILE} would pass {MAX_BYTES >> 20} MiB; run fewer tests")
+    write_new({**draft.files, TASK_FILE: File(text)}, folder)
+
+
+def write_new(files: Files, folder: Path) -> None:
+    """All or nothing, and never over what is there."""
+    if not is_free(folder):
+        raise BadInput(f"{folder}: already exists")
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        write_folder(files, Path(scratch, "new"))
+        Path(scratch, "new").replace(folder)
+
+
+def set_key(folder: Path, key: str, value: str) -> None:
+    """Set a top-level key. Comments and layout stay, wherever a one-line change is enough."""
+    path = folder / TASK_FILE
+    old = path.read_bytes()
+    wanted = yaml.load(old, yaml.BaseLoader) | {key: value}
+    line = dump({key: value}).rstrip()
+    ending = b"\r\n" if b"\r\n" in old else b"\n"
+    new, found = re.subn(rb"(?m)^%s:[^\r\n]*" % key.encode(), lambda _: line, old)
+    if not found:
+        new = old + (b"" if old.endswith(b"\n") else ending) + line + ending
+    try:
+        faithful = yaml.load(new, yaml.BaseLoader) == wanted
+    except yaml.YAMLError:
+        faithful = False
+    if not faithful:
+        raise BadInput(f"{path}: its layout cannot be kept; add '{line.decode()}' yourself")
+    aside = path.with_name(f".{TASK_FILE}.new")
+    aside.write_bytes(new)
+    aside.replace(path)
+
+
+def task_folders(paths: Iterable[Path]) -> list[Path]:
+    """The tasks that the user named: each by its folder or its file, or a folder of tasks."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        path = path.parent if path.name == TASK_FILE else path
+        own = [path] if (path / TASK_FILE).exists() else []
+        found = own or sorted(file.parent for file in path.glob(f"[!.]*/{TASK_FILE}"))
+        if not found:
+            cause = f"no {TASK_FILE} in it or in its folders" if path.is_dir() else "no such folder"
+            raise BadInput(f"{path}: {cause}")
+        folders |= {folder.resolve(): folder for folder in found}
+    return list(folders.values())
