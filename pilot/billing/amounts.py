@@ -1,0 +1,47 @@
+"""Sum the costs of calls, and say how sure the sum is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from pilot.billing.facts import Call, Match, add, plain
+
+LEVELS = ("reconciled", "candidate matched subtotal", "allocation", "estimate")
+"""Strongest first. A sum has the level of its weakest part."""
+TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
+
+Cost = tuple[Call, Match | None]
+
+
+def amount(costs: Sequence[Cost]) -> dict[str, Any]:
+    """`usd` is the known part: `unknown_requests` are not in it. With no known part it is None."""
+    pools = Counter(found.pool for _, found in costs if found and found.pool)
+    parts: dict[str, list[Decimal]] = defaultdict(list)
+    bases: Counter[str] = Counter()
+    for call, found in costs:
+        if found:
+            split = found.pool and pools[found.pool] < found.pool_size
+            parts[LEVELS[0 if found.basis == "id" else 2 if split else 1]].append(found.usd)
+            bases[found.basis] += 1
+        elif (
+            call.ok and (usd := call.stated if call.estimate is None else call.estimate) is not None
+        ):
+            parts["estimate"].append(usd)
+            bases["reply" if call.estimate is None else "prices"] += 1
+    levels = {level: add(parts[level]) for level in LEVELS if level in parts}
+    return {
+        "usd": plain(add(levels.values())) if levels else None,
+        "level": list(levels)[-1] if levels else "unknown",
+        "levels": {level: plain(usd) for level, usd in levels.items()},
+        "priced_by": dict(bases),
+        "requests": len(costs),
+        "failed_requests": sum(not call.ok for call, _ in costs),
+        "unknown_requests": len(costs) - bases.total(),
+        **{name: _tokens(costs, name) for name in TOKENS},
+    }
+
+
+def _tokens(costs: Sequence[Cost], name: str) -> int | None:
+    known = [n for call, _ in costs if (n := getattr(call.usage, name)) is not None]
+    return sum(known) if known else None

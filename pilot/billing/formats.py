@@ -1,0 +1,265 @@
+"""What each service's rows mean. docs/statements.md gives the sources."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from sys import intern
+from typing import Literal
+
+from pilot.billing.facts import EXACT, Row
+from pilot.billing.options import ColumnMap, Options
+from pilot.billing.records import Record, need
+from pilot.sheets import column_key
+from pilot.sheets.dates import DAY
+
+_NEW_API_KINDS: dict[int, Literal["charge", "error", "refund"]] = {
+    2: "charge",
+    5: "error",
+    6: "refund",
+}
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    columns: Collection[str]
+    """The columns that it is known by."""
+    read: Callable[[Record, Options], Row | None]
+    """None for a record that is no usage, such as a top-up or an idle day."""
+    zone: str | None = None
+    """The zone that the service writes its times in."""
+
+
+def _new_api(record: Record, options: Options) -> Row | None:
+    kind = _NEW_API_KINDS.get(need("type", record.count("type")))
+    if kind is None:
+        return None
+    fresh, cached, written = record.count("prompt_tokens"), None, None
+    served = None
+    if other := record.nested("other"):
+        row, record.fields = record.fields, other
+        cached, written, exclusive = _new_api_cache(record)
+        served = record.text("upstream_model_name") if "upstream_model_name" in other else None
+        record.fields = row
+        fresh = _inclusive(fresh, cached, written, exclusive)
+    at, span = record.moment("created_at")
+    request_id, quota = record.text("request_id"), need("quota", record.count("quota"))
+    return Row(
+        record.statement,
+        record.line,
+        kind,
+        (request_id,) if request_id else (),
+        at,
+        at + span,
+        _model(record.text("model_name")),
+        fresh,
+        cached,
+        written,
+        record.count("completion_tokens"),
+        _divide(-quota if kind == "refund" else quota, options.quota_per_unit),
+        served,
+    )
+
+
+def _new_api_cache(other: Record) -> tuple[int | None, int | None, bool]:
+    """Cache reads, cache writes, and whether `prompt_tokens` leaves them out."""
+    fields, cached = other.fields, other.count("cache_tokens")
+    exclusive = fields.get("claude") is True or fields.get("usage_semantic") == "anthropic"
+    if fields.keys().isdisjoint(_NEW_API_WRITES):
+        return cached, None if cached is None else 0, exclusive
+    total, created, short, long = (other.count(name) or 0 for name in _NEW_API_WRITES)
+    unmarked = short + long > 0 and "usage_semantic" not in fields
+    return cached, total or max(created, short + long), exclusive or unmarked
+
+
+_NEW_API_WRITES = (
+    "cache_write_tokens",
+    "cache_creation_tokens",
+    "cache_creation_tokens_5m",
+    "cache_creation_tokens_1h",
+)
+
+
+def _litellm(record: Record, options: Options) -> Row:
+    extra, details = "metadata.additional_usage_values", "metadata.usage_object"
+    cached = record.count(f"{extra}.cache_read_input_tokens")
+    if cached is None:
+        cached = record.count(f"{details}.prompt_tokens_details.cached_tokens")
+    at, span = record.moment("starttime")
+    group, model = _model(record.text("model_group")), _model(record.text("model"))
+    return Row(
+        record.statement,
+        record.line,
+        "error" if (record.text("status") or "").lower() == "failure" else "charge",
+        _ids(record, ("request_id", "litellm_call_id")),
+        at,
+        at + span,
+        group or model,
+        record.count("prompt_tokens"),
+        cached,
+        record.count(f"{extra}.cache_creation_input_tokens"),
+        record.count("completion_tokens"),
+        record.decimal("spend"),
+        model,
+    )
+
+
+def _openrouter(record: Record, options: Options) -> Row:
+    """A row of the activity export, or a reply of `/api/v1/generation`."""
+    export = "cost_total" in record.fields
+    tokens = "tokens" if export else "native_tokens"
+    own_key = "byok_usage_inference" if export else "upstream_inference_cost"
+    at, span = record.moment("created_at")
+    finish = record.text("finish_reason_normalized" if export else "finish_reason") or ""
+    return Row(
+        record.statement,
+        record.line,
+        "error" if finish.lower() == "error" else "charge",
+        _ids(record, ("generation_id" if export else "id",)),
+        at,
+        at + span,
+        _model(record.text("model_permaslug" if export else "model")),
+        record.count(f"{tokens}_prompt"),
+        record.count(f"{tokens}_cached"),
+        None,
+        record.count(f"{tokens}_completion"),
+        record.decimal("cost_total" if export else "total_cost"),
+        own_key=record.decimal(own_key) if export or record.flag("is_byok") else None,
+    )
+
+
+def _openai_usage(record: Record, options: Options) -> Row | None:
+    names = ("input_tokens", "input_cached_tokens", "input_cache_write_tokens", "output_tokens")
+    counts = [record.count(name) for name in names]
+    return _period(record, record.text("model"), counts) if any(counts) else None
+
+
+def _openai_costs(record: Record, options: Options) -> Row | None:
+    amount = "amount_" if "amount_value" in record.fields else "amount."
+    if (usd := record.decimal(f"{amount}value")) is None:
+        return None
+    _in_dollars(record, f"{amount}currency")
+    model, comma, _ = (record.text("line_item") or "").rpartition(",")
+    return _period(record, model if comma else None, usd=usd)
+
+
+def _anthropic_usage(record: Record, options: Options) -> Row | None:
+    if "usage_date_utc" in record.fields:
+        parts = ("no_cache", "cache_read", "cache_write_5m", "cache_write_1h")
+        names = [*(f"usage_input_tokens_{part}" for part in parts), "usage_output_tokens"]
+    else:
+        writes = [f"cache_creation.ephemeral_{life}_input_tokens" for life in ("5m", "1h")]
+        names = ["uncached_input_tokens", "cache_read_input_tokens", *writes, "output_tokens"]
+    fresh, cached, short, long, output = counts = [record.count(name) for name in names]
+    if not any(counts):
+        return None
+    written = (short or 0) + (long or 0)
+    model = record.text("model_version") or record.text("model")
+    return _period(record, model, [_inclusive(fresh, cached, written), cached, written, output])
+
+
+def _anthropic_costs(record: Record, options: Options) -> Row:
+    if "cost_usd" in record.fields:
+        return _period(record, record.text("model"), usd=record.decimal("cost_usd"))
+    _in_dollars(record, "currency")
+    cents = need("amount", record.decimal("amount"))
+    return _period(record, record.text("model"), usd=cents.scaleb(-2, EXACT))
+
+
+def _period(
+    record: Record,
+    model: str | None,
+    counts: Collection[int | None] = (None,) * 4,
+    usd: Decimal | None = None,
+) -> Row:
+    if "usage_date_utc" in record.fields:
+        start, span = record.moment("usage_date_utc")
+        end = start + (DAY if span == DAY else 3600)
+    elif "starting_at" in record.fields:
+        start, end = record.moment("starting_at").at, record.moment("ending_at").at
+    else:
+        iso = "_iso" if record.text("start_time_iso") else ""
+        start, end = record.moment(f"start_time{iso}").at, record.moment(f"end_time{iso}").at
+    fresh, cached, written, output = counts
+    key = record.text("api_key_id") or record.text("api_key")
+    facts = (start, end, _model(model), fresh, cached, written, output, usd)
+    return Row(record.statement, record.line, "period", (), *facts, account=key)
+
+
+def mapped(columns: ColumnMap) -> Format:
+    ids = [column_key(name) for name in columns.id]
+    names = {field: column_key(name) for field, name in columns if isinstance(name, str)}
+
+    def count(record: Record, field: str) -> int | None:
+        return record.count(names[field]) if field in names else None
+
+    def read(record: Record, options: Options) -> Row:
+        start, span = record.moment(names["time"]) if columns.time else (-1e18, 2e18)
+        end = record.moment(names["end"]).at if columns.end else start + span
+        if end <= start:
+            raise ValueError(f"{names['end']}: a period must end after it starts")
+        cost = record.decimal(names["cost"]) if columns.cost else None
+        cached, written = count(record, "cached_input_tokens"), count(record, "cache_write_tokens")
+        exclusive = not columns.input_includes_cache
+        return Row(
+            record.statement,
+            record.line,
+            "refund" if cost and cost < 0 else "period" if columns.end else "charge",
+            _ids(record, ids),
+            start,
+            end,
+            _model(record.text(names["model"])) if columns.model else None,
+            _inclusive(count(record, "input_tokens"), cached, written, exclusive),
+            cached,
+            written,
+            count(record, "output_tokens"),
+            cost if cost is None or columns.units_per_usd == 1 else cost / columns.units_per_usd,
+            total=count(record, "total_tokens"),
+        )
+
+    return Format("mapped", [column_key(name) for name in columns.columns], read)
+
+
+def _inclusive(
+    tokens: int | None, cached: int | None, written: int | None, exclusive: bool = True
+) -> int | None:
+    """Input with its cached part. A count below its own cache reads cannot have included them."""
+    if tokens is not None and (exclusive or (cached or 0) > tokens):
+        return tokens + (cached or 0) + (written or 0)
+    return tokens
+
+
+def _ids(record: Record, names: Collection[str]) -> tuple[str, ...]:
+    return tuple([text for name in names if (text := record.text(name))])
+
+
+def _model(name: str | None) -> str | None:
+    return intern(name[:200]) if name else None
+
+
+def _in_dollars(record: Record, name: str) -> None:
+    if (currency := record.text(name) or "usd").lower() != "usd":
+        raise ValueError(f"{name}: {currency[:20]!r} is not USD, and pilot converts no currency")
+
+
+@lru_cache(maxsize=1 << 16)
+def _divide(quota: int, per_dollar: int) -> Decimal:
+    return Decimal(quota) / per_dollar
+
+
+FORMATS = (
+    Format("new-api", {"type", "created_at", "quota", "model_name"}, _new_api),
+    Format("litellm", {"spend", "starttime", "prompt_tokens"}, _litellm, "UTC"),
+    Format("openrouter", {"created_at", "cost_total", "tokens_prompt"}, _openrouter, "UTC"),
+    Format("openrouter", {"id", "total_cost", "native_tokens_prompt"}, _openrouter, "UTC"),
+    Format(
+        "openai-usage", {"start_time", "input_tokens", "num_model_requests"}, _openai_usage, "UTC"
+    ),
+    Format("openai-costs", {"start_time", "amount_value"}, _openai_costs, "UTC"),
+    Format("openai-costs", {"start_time", "end_time", "amount", "object"}, _openai_costs, "UTC"),
+    Format("anthropic-usage", {"usage_date_utc", "usage_output_tokens"}, _anthropic_usage, "UTC"),
+    Format("anthropic-usage", {"starting_at", "uncached_input_tokens"}, _anthropic_usage, "UTC"),
+    Format("anthropic-costs", {"usage_date_utc", "cost_usd"}, _anthropic_costs, "UTC"),
+    Format("anthropic-costs", {"starting_at", "amount"}, _anthropic_costs, "UTC"),
+)

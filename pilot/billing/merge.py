@@ -1,0 +1,153 @@
+"""Several statements as one, in which nothing that they share counts twice."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from operator import attrgetter
+
+from pilot.billing.facts import Finding, Row, add, finding, money
+from pilot.billing.models import family
+from pilot.billing.windows import Cover
+
+ROUNDING = Decimal("5e-7")
+"""Two copies of a row agree if their dollars are this close: a spreadsheet drops digits."""
+
+_start = attrgetter("start")
+
+
+def merge(statements: Sequence[Sequence[Row]]) -> tuple[list[Row], list[Finding]]:
+    """Rows about single requests, then periods. `statements` is oldest first."""
+    kept: list[Row] = []
+    findings: list[Finding] = []
+    for rows in statements:
+        singles = [row for row in rows if row.kind != "period"]
+        kept = _union(kept, singles, findings) if kept and singles else kept or singles
+    periods = [[row for row in rows if row.kind == "period"] for rows in statements]
+    return kept + _join(_distinct(periods)), findings
+
+
+def _union(old: list[Row], new: list[Row], findings: list[Finding]) -> list[Row]:
+    """Each row cancels at most one of another statement, so repeats within a statement stay."""
+
+    def by_id(row: Row) -> Hashable:
+        return row.ids and (row.kind, row.ids[0])
+
+    def by_tokens(row: Row) -> Hashable:
+        return row.kind, family(row.model), row.input, row.output, row.total
+
+    paired: set[int] = set()
+    dropped: set[int] = set()
+    for key, old_ids, new_ids in (
+        (by_id, True, True),
+        (by_tokens, False, False),
+        (by_tokens, False, True),
+        (by_tokens, True, False),
+    ):
+        left = [row for row in old if bool(row.ids) == old_ids and id(row) not in paired]
+        right = [row for row in new if bool(row.ids) == new_ids and id(row) not in paired]
+        for earlier, later in _copies(left, right, key) if left and right else ():
+            paired.update((id(earlier), id(later)))
+            if _agree(earlier, later):
+                dropped.add(id(min(later, earlier, key=_detail)))
+            else:
+                dropped.add(id(earlier))
+                detail = "two statements differ on this row; the later import stands"
+                findings.append(finding("revised", f"{detail}: {later.statement}", [], [earlier]))
+    return [row for rows in (old, new) for row in rows if id(row) not in dropped]
+
+
+def _copies(
+    old: list[Row], new: list[Row], key: Callable[[Row], Hashable]
+) -> Iterator[tuple[Row, Row]]:
+    waiting: dict[Hashable, list[Row]] = defaultdict(list)
+    for row in sorted(old, key=_start)[::-1]:
+        waiting[key(row)].append(row)
+    for row in sorted(new, key=_start):
+        candidates = waiting.get(key(row))
+        while candidates and candidates[-1].end <= row.start:
+            candidates.pop()
+        if candidates and candidates[-1].start < row.end:
+            yield candidates.pop(), row
+
+
+def _agree(one: Row, other: Row) -> bool:
+    if one.usd is not None and other.usd is not None and abs(one.usd - other.usd) > ROUNDING:
+        return False
+    counts = ((one.input, other.input), (one.output, other.output))
+    return all(a == b or a is None or b is None for a, b in counts)
+
+
+def _detail(row: Row) -> tuple[bool, bool, int, float]:
+    return row.usd is not None, bool(row.ids), len(str(row.usd)), row.start - row.end
+
+
+def _distinct(statements: list[list[Row]]) -> list[Row]:
+    """Where periods overlap, keep those of the statement that reaches further or holds more."""
+
+    def fullness(rows: list[Row]) -> tuple[float, int, Decimal]:
+        tokens = sum(row.tokens or 0 for row in rows)
+        return max(row.end for row in rows), tokens, add(row.usd or Decimal(0) for row in rows)
+
+    kept: list[Row] = []
+    for rows in sorted(filter(None, statements), key=fullness, reverse=True):
+        covers = {scope: Cover(group) for scope, group in _by(_scope, kept).items()}
+        for scope, group in _by(_scope, rows).items():
+            rivals = [cover for other, cover in covers.items() if _could_share(scope, other)]
+            kept += [row for row in group if not any(cover.overlaps(row) for cover in rivals)]
+    return kept
+
+
+def _scope(row: Row) -> tuple[object, ...]:
+    return row.tokens is None, family(row.model), row.account
+
+
+def _could_share(one: Hashable, other: Hashable) -> bool:
+    assert isinstance(one, tuple) and isinstance(other, tuple)
+    return all(a == b or a is None or b is None for a, b in zip(one, other, strict=True))
+
+
+def _join(periods: list[Row]) -> list[Row]:
+    """OpenAI and Anthropic give tokens and money apart. Make one row of each day's two halves."""
+    joined = [row for row in periods if row.tokens is not None and row.usd is not None]
+    halves = [row for row in periods if row.tokens is None or row.usd is None]
+    for day in _overlapping(halves):
+        by_model = all(row.model for row in day if row.tokens or row.usd)
+        for group in _by(lambda row: family(row.model), day).values() if by_model else [day]:
+            usage = [row for row in group if row.tokens is not None]
+            costs = [row for row in group if row.tokens is None]
+            joined += [_sum(usage, costs, by_model)] if usage and costs else group
+    return joined
+
+
+def _sum(usage: list[Row], costs: list[Row], by_model: bool) -> Row:
+    parts = (*usage, *costs)
+    return Row(
+        usage[0].statement,
+        usage[0].line,
+        "period",
+        start=min(row.start for row in parts),
+        end=max(row.end for row in parts),
+        model=usage[0].model if by_model else None,
+        input=sum(row.input or 0 for row in usage),
+        output=sum(row.output or 0 for row in usage),
+        usd=money(costs),
+        parts=parts,
+    )
+
+
+def _overlapping(rows: list[Row]) -> list[list[Row]]:
+    groups: list[list[Row]] = []
+    end = 0.0
+    for row in sorted(rows, key=_start):
+        if not groups or row.start >= end:
+            groups.append([])
+        groups[-1].append(row)
+        end = max(end, row.end)
+    return groups
+
+
+def _by(key: Callable[[Row], Hashable], rows: Iterable[Row]) -> dict[Hashable, list[Row]]:
+    groups: dict[Hashable, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups

@@ -1,0 +1,173 @@
+"""A summary for a terminal, in Markdown, or as CSV."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from pilot.billing.amounts import TOKENS
+from pilot.billing.statement import LABEL
+from pilot.text import count, csv_cell, markdown, printable, table
+
+SHOWN = 10
+"""Discrepancies of one kind that are listed. JSON and CSV hold them all."""
+REHEARSAL = "Rehearsal: a stand-in answered and wrote the bill. No money was spent."
+
+Summary = dict[str, Any]
+
+
+class Section(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: list[list[str]]
+
+
+def dollars(usd: str | None) -> str:
+    if usd is None:
+        return "unknown"
+    whole, _, cents = f"{Decimal(usd).copy_abs():,f}".partition(".")
+    return f"{'-' if usd.startswith('-') else ''}${whole}.{cents:0<2}"
+
+
+def headline(summary: Summary) -> list[str]:
+    """The sentences that come before the tables."""
+    gateway, total = summary["gateway"], summary["total"]
+    cost = dollars(gateway["usd"])
+    if gateway["usd"] is not None:
+        parts = [f"{dollars(usd)} {level}" for level, usd in gateway["levels"].items()]
+        cost += f" ({', '.join(parts) if len(parts) > 1 else gateway['level']})"
+        if unknown := gateway["unknown_requests"]:
+            cost += f", plus an unknown amount for {unknown:,} of {gateway['requests']:,} requests"
+    whole = f"{dollars(total['usd'])} ({total['level']}, with the costs that were entered)"
+    if total["missing"]:
+        lacks = {"gateway": "part of the gateway cost"}
+        whole = f"unknown; it lacks {', '.join(lacks.get(n, n) for n in total['missing'])}"
+    lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary["notes"]]
+    if summary["statements"]:
+        found = [f"{kind} {number:,}" for kind, number in summary["discrepancy_counts"].items()]
+        lines.append(f"Discrepancies: {', '.join(found) or 'none'}.")
+    return [REHEARSAL, *lines] if summary["rehearsal"] else lines
+
+
+def sections(summary: Summary) -> list[Section]:
+    """The tables, as unescaped text."""
+    header = ["Answered", "Failed", "Input", "Output", "Cost", "Level", "Cost unknown"]
+    found = []
+    for by, rows in summary["by"].items():
+        cells = [_amount(row["name"] or "(none)", row) for row in rows]
+        if by == "stage" and len(rows) > 1:
+            cells.append(_amount("total", summary["gateway"]))
+        found.append(Section(f"By {by}", [by.capitalize(), *header], cells))
+    found += [
+        Section(
+            "Gateway cost per verified success",
+            ["Stage", "Arm", "Successes", "Cost", "Per success", "Level"],
+            [_per_success(row) for row in summary["per_success"]],
+        ),
+        Section(
+            "Other costs, as entered",
+            ["Stage", "Kind", "Cost"],
+            [
+                [c["stage"], c["name"], dollars(c["usd"])]
+                for c in summary["other_costs"]
+                if c["usd"]
+            ],
+        ),
+        Section(
+            "Statements",
+            ["Hash", "Format", "Rows"],
+            [[s["sha256"][:LABEL], s["format"], f"{s['rows']:,}"] for s in summary["statements"]],
+        ),
+        Section(
+            "Discrepancies",
+            ["Kind", "Request", "Rows", "On the rows", "Detail"],
+            list(_discrepancies(summary)),
+        ),
+    ]
+    return [section for section in found if section.rows]
+
+
+def _amount(name: str, row: dict[str, Any]) -> list[str]:
+    failed = row["failed_requests"]
+    counts = (row["requests"] - failed, failed, row["input_tokens"], row["output_tokens"])
+    numbers = ["unknown" if number is None else f"{number:,}" for number in counts]
+    unknown = count(row["unknown_requests"], "request") if row["unknown_requests"] else "none"
+    return [name, *numbers, dollars(row["usd"]), row["level"], unknown]
+
+
+def _per_success(row: dict[str, Any]) -> list[str]:
+    bound = "at least " if row["unknown_requests"] and row["usd"] is not None else ""
+    each = bound + dollars(row["usd_per_success"]) if row["successes"] else "no success"
+    cost = bound + dollars(row["usd"])
+    return [row["stage"], row["arm"], str(row["successes"]), cost, each, row["level"]]
+
+
+def _discrepancies(summary: Summary) -> Iterator[list[str]]:
+    kinds = defaultdict(list)
+    for item in summary["discrepancies"]:
+        kinds[item["kind"]].append(item)
+    for kind, items in kinds.items():
+        for item in items[:SHOWN]:
+            keys = _requests(item)
+            who = keys[0] if len(keys) == 1 else count(len(keys), "request") if keys else ""
+            rows = _rows(item)
+            rows = rows if len(rows) <= 40 else rows[:40].rpartition(",")[0] + ",..."
+            yield [kind, who, rows, dollars(item["usd"]) if rows else "", item["detail"]]
+        if len(items) > SHOWN:
+            yield [kind, "", "", "", f"and {len(items) - SHOWN:,} more; --json lists them"]
+
+
+def _requests(item: dict[str, Any]) -> list[str]:
+    return [f"{stage[:8]}:{key}" for stage, keys in item["requests"].items() for key in keys]
+
+
+def _rows(item: dict[str, Any]) -> str:
+    return " ".join(f"{statement}:{lines}" for statement, lines in item["rows"].items())
+
+
+def as_text(summary: Summary) -> str:
+    blocks = [
+        f"{title}\n{table(header, [[' '.join(cell.split()) for cell in row] for row in rows])}"
+        for title, header, rows in sections(summary)
+    ]
+    return printable("\n\n".join(["\n".join(headline(summary)), *blocks]))
+
+
+def as_markdown(summary: Summary) -> str:
+    blocks = [markdown(line) for line in headline(summary)]
+    for title, header, rows in sections(summary):
+        cells = [header, ["---"] * len(header), *([markdown(c) for c in row] for row in rows)]
+        blocks += [f"### {title}", "\n".join(f"| {' | '.join(row)} |" for row in cells)]
+    return "\n\n".join(blocks)
+
+
+def as_csv(summary: Summary) -> str:
+    """One table. `by` says what a row is, and an empty number is unknown."""
+    counts = ["requests", "failed_requests", "unknown_requests", *TOKENS, "successes"]
+    columns = ["by", "stage", "name", "usd", "level", *counts, "usd_per_success", "rows", "detail"]
+    rows = [
+        *(row | {"by": by} for by, split in summary["by"].items() for row in split),
+        *(row | {"by": "attempt", "name": row["stream"]} for row in summary["attempts"]),
+        *(row | {"by": "success", "name": row["arm"]} for row in summary["per_success"]),
+        summary["gateway"] | {"by": "gateway"},
+        *(
+            row | {"by": "other", "level": "entered" if row["usd"] else "unknown"}
+            for row in summary["other_costs"]
+        ),
+        summary["total"] | {"by": "total"},
+        *(
+            {"by": "discrepancy", "name": item["kind"], "usd": item["usd"], "rows": _rows(item)}
+            | {"detail": " ".join([*_requests(item), item["detail"]])}
+            for item in summary["discrepancies"]
+        ),
+        *({"by": "note", "detail": note} for note in summary["notes"]),
+    ]
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow([*columns, "rehearsal"])
+    for row in rows:
+        cells = [row.get(c) if c.startswith("usd") else csv_cell(row.get(c)) for c in columns]
+        writer.writerow([*cells, summary["rehearsal"]])
+    return out.getvalue().rstrip("\n")

@@ -1,0 +1,139 @@
+"""Read a statement file into rows."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pilot.billing.facts import Row
+from pilot.billing.formats import FORMATS, Format, mapped
+from pilot.billing.options import Options
+from pilot.billing.records import Fields, JsonFile, Record
+from pilot.errors import BadInput
+from pilot.sheets import Dates, Numbers, Table, column_key, open_text
+
+MAX_BYTES = 2 << 30
+LABEL = 12
+"""How much of its hash a statement is known by."""
+
+_TIMES = ("created_at", "starttime", "usage_date_utc", "start_time_iso", "end_time_iso")
+_AMOUNTS = ("cost", "spend", "amount", "quota", "tokens")
+_TOTALS = {"total", "totals", "sum", "subtotal", "grand_total"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    sha256: str
+    path: Path
+    options: Options
+    format: str
+    rows: list[Row]
+    partial: bool = False
+    """Whether the file itself says that the listing has more pages."""
+
+    @property
+    def label(self) -> str:
+        return self.sha256[:LABEL]
+
+
+def read_statement(path: Path, options: Options) -> Statement:
+    sha256 = _hash(path)
+    source = _open(path, options)
+    rows: list[Row] = []
+    form, seen = None, 0
+    for line, fields in source.rows():
+        if isinstance(source, Table) and _is_total(fields):
+            continue
+        if form is None:
+            form = _format(fields, options) or _refuse(source, line, fields, options)
+            record = _record(sha256[:LABEL], path, source, form, options)
+        record.line, record.fields = line, fields
+        seen += 1
+        try:
+            row = form.read(record, options)
+        except ValueError as error:
+            raise source.error(line, str(error)) from None
+        if row is not None:
+            rows.append(row)
+    partial = isinstance(source, JsonFile) and _has_more(source.pages, seen)
+    return Statement(sha256, path, options, form.name if form else "empty", rows, partial)
+
+
+def _hash(path: Path) -> str:
+    if not path.is_file():
+        raise BadInput(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def _open(path: Path, options: Options) -> Table | JsonFile:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".pdf"):
+        raise BadInput(f"{path}: a statement is CSV or JSON; save this one as CSV UTF-8")
+    with open_text(path, options.encoding) as file:
+        head = file.read(4096)
+    if head.lstrip().startswith(("{", "[")) and "\0" not in head:
+        return JsonFile(path, options.encoding, options.map.rows if options.map else None)
+    try:
+        return Table(path, lambda keys: _format(keys, options) is not None, options.encoding)
+    except BadInput as error:
+        if "not a known one" not in str(error):
+            raise
+        if options.map:
+            return Table(path, options.map.columns, options.encoding)
+        raise BadInput(f"{error}. Say what they hold with --map") from None
+
+
+def _format(keys: Collection[str], options: Options) -> Format | None:
+    for form in [mapped(options.map)] if options.map else FORMATS:
+        if all(name in keys or name.partition(".")[0] in keys for name in form.columns):
+            return form
+    return None
+
+
+def _refuse(source: Table | JsonFile, line: int, fields: Fields, options: Options) -> Format:
+    has = f"its fields are: {', '.join(fields)[:300]}"
+    if not options.map:
+        raise source.error(line, f"not a known format; {has}. Say what they hold with --map")
+    lacks = [name for name in options.map.columns if column_key(name).split(".")[0] not in fields]
+    raise source.error(line, f"the map names {', '.join(lacks)}, which this row lacks; {has}")
+
+
+def _record(
+    label: str, path: Path, source: Table | JsonFile, form: Format, options: Options
+) -> Record:
+    """A reader of fields that settles an ambiguous value by the file's other values."""
+    columns = options.map
+
+    def values(times: bool) -> Iterator[str]:
+        names: Collection[str] = _TIMES
+        if columns:
+            given = filter(None, [columns.time, columns.end]) if times else columns.numbers
+            names = tuple(map(column_key, given))
+        by_word = not times and not columns
+        again = source if isinstance(source, Table) else _open(path, options)
+        for _, fields in again.rows():
+            for name, value in fields.items():
+                wanted = any(word in name for word in _AMOUNTS) if by_word else name in names
+                if wanted and isinstance(value, str):
+                    yield value
+
+    usual = "." if isinstance(source, JsonFile) or source.separator == "," else None
+    numbers = Numbers(options.decimal, lambda: values(False), usual)
+    dates = Dates(options.dates, options.zone or form.zone, lambda: values(True))
+    return Record(label, numbers, dates)
+
+
+def _is_total(cells: dict[str, str]) -> bool:
+    """Whether a row is a sum that someone added below the others."""
+    first = next(filter(None, cells.values()))
+    return len(first) < 13 and first[0] in "TtSsGg" and column_key(first).rstrip(":") in _TOTALS
+
+
+def _has_more(pages: list[Fields], rows: int) -> bool:
+    totals = [page["total"] for page in pages if type(page.get("total")) is int]
+    return bool(pages and pages[-1].get("has_more") is True) or max(totals, default=0) > rows

@@ -1,0 +1,109 @@
+"""`pilot reconcile`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from pilot.cli.common import Id, Json, emit, note
+
+
+class Service(StrEnum):
+    NEW_API = "new-api"
+    LITELLM = "litellm"
+
+
+class Layout(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+
+
+class Order(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+
+
+class Mark(StrEnum):
+    POINT = "."
+    COMMA = ","
+
+
+def reconcile(
+    id: Id,
+    statements: Annotated[
+        list[Path] | None, Argument(metavar="[STATEMENT]...", help="CSV, JSON or JSON Lines.")
+    ] = None,
+    also: Annotated[
+        list[str] | None, Option(metavar="ID", help="Another registration on the same bill.")
+    ] = None,
+    fetch: Annotated[
+        Service | None, Option(case_sensitive=False, help="Get the rows from the gateway.")
+    ] = None,
+    key_env: Annotated[
+        str | None, Option(metavar="NAME", help="The variable with the token for --fetch.")
+    ] = None,
+    user: Annotated[int | None, Option(help="Your user id, if new-api asks for it.")] = None,
+    column_map: Annotated[
+        Path | None, Option("--map", help="A YAML file that says what the columns hold.")
+    ] = None,
+    encoding: Annotated[str, Option(help="Of the files.", show_default="UTF-8")] = "utf-8-sig",
+    decimal: Annotated[Mark | None, Option(help="The decimal mark.")] = None,
+    dates: Annotated[Order | None, Option(case_sensitive=False, help="Day or month first.")] = None,
+    zone: Annotated[str | None, Option(help="The zone of times that name none.")] = None,
+    quota_per_unit: Annotated[
+        int, Option(min=1, max=10**15, help="new-api's quota for one dollar.")
+    ] = 500_000,
+    replace: Annotated[bool, Option("--replace", help="Set earlier statements aside.")] = False,
+    cost: Annotated[
+        list[str] | None, Option(metavar="NAME=USD", help="Enter labour, compute or another cost.")
+    ] = None,
+    layout: Annotated[Layout, Option("--format", case_sensitive=False)] = Layout.TEXT,
+    as_json: Json = False,
+) -> None:
+    """Match recorded usage to billing rows, and say what the study cost.
+
+    Exits 1 if there is a discrepancy.
+    """
+    from tempfile import TemporaryDirectory
+
+    from pilot import billing
+    from pilot.billing import reconcile as books
+    from pilot.billing.options import ColumnMap, Options
+    from pilot.billing.statement import read_statement
+    from pilot.design.reader import read_yaml
+    from pilot.errors import BadInput
+    from pilot.outcomes import open_study
+    from pilot.text import count
+
+    if not fetch and (key_env or user is not None):
+        raise BadInput("--key-env and --user go with --fetch")
+    mark = decimal and decimal.value
+    costs = books.read_costs(cost or [], mark)
+    columns = column_map and read_yaml(column_map, ColumnMap)
+    reading = {"encoding": encoding, "decimal": mark, "dates": dates, "zone": zone, "map": columns}
+    options = Options.model_validate(reading | {"quota_per_unit": quota_per_unit})
+    named = [open_study(name) for name in (id, *(also or []))]
+    new = [read_statement(path, options) for path in statements or []]
+    for one in new:
+        note(f"{one.path}: {one.format}, {count(len(one.rows), 'row')}, statement {one.label}")
+    with TemporaryDirectory() as folder:
+        if fetch:
+            from pilot.billing.fetch import fetch as fetch_rows
+
+            path = Path(folder, f"{fetch}.jsonl")
+            fetch_rows(named[:1] + books.covered(named), fetch, path, key_env, user, note)
+            new.append(read_statement(path, Options(quota_per_unit=quota_per_unit)))
+        if new or also or replace:
+            books.reconcile(books.covered(named), new, replace)
+    del new
+    if costs:
+        books.enter_costs(named[0], costs)
+    study, *others = (open_study(one.registration.id) for one in named)
+    summary = billing.summarise(study, others)
+    render = {"text": billing.as_text, "markdown": billing.as_markdown, "csv": billing.as_csv}
+    emit(summary, render[layout](summary), as_json)
+    if summary["discrepancies"]:
+        raise typer.Exit(1)
