@@ -1,5 +1,6 @@
 """Where model calls go, and when one is sent again."""
 
+import ipaddress
 import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -16,8 +17,10 @@ def _address(text: str) -> str:
     text = text.strip()
     try:
         url = urlsplit(text)
-        usable = url.scheme in ("http", "https") and url.port != 0
-        usable = usable and bool((url.hostname or "").encode("idna"))
+        host = url.hostname or ""
+        if re.fullmatch(r"(\d+\.){3}\d+", host):
+            ipaddress.ip_address(host)
+        usable = url.scheme in ("http", "https") and url.port != 0 and bool(host.encode("idna"))
     except ValueError:
         usable = False
     if not usable or " " in text or not text.isprintable():

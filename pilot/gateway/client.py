@@ -77,4 +77,8 @@ class Gateway:
 
     def _call(self, call: Call) -> Exchange:
         send = partial(self._transport.request, call)
-        return with_retries(self.settings.retry, send, self._transport.connections.closed)
+        try:
+            return with_retries(self.settings.retry, send, self._transport.connections.closed)
+        except BaseException:
+            call.trail.last = None  # This call may be unrecorded, so the next is stored whole.
+            raise

@@ -68,7 +68,7 @@ def tool_call(id: Any, name: Any, arguments: Any, seen: set[str]) -> ToolCall:
         arguments = {}
     raw = arguments if isinstance(arguments, str) else dumps(arguments).decode()
     try:
-        parsed = loads(raw)
+        parsed = loads(raw, strict=True)
     except ValueError:
         parsed = None
     return ToolCall(unique, string(name), parsed if isinstance(parsed, dict) else None, raw)

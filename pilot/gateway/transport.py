@@ -109,8 +109,9 @@ class Transport:
             reading = read_reply(self._settings.dialect, status, body, call.seen)
         if received.failure:
             reading = _failed(reading, received.failure, key.redact_text(received.detail, True))
-        if not body.startswith(b"{") and key.redact(turn := dumps(reading.items)) != turn:
-            # A stream spelt the key out over several events, where it cannot be masked.
+        streamed = not failed and not body.lstrip().startswith(b"{") and reading.items
+        if streamed and (body != received.body or key.is_in(dumps(reading.items))):
+            # A stream can spell the key out over several events, where it cannot be masked.
             reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)
             reading, body = _failed(reading, "key_echoed", "the reply held the key"), b""
         fault = diagnose(self._settings, call.model, status, reading)

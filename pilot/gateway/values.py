@@ -16,12 +16,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _EVENT_END = re.compile(r"\n\n+")
 
 
-def loads(text: str) -> Any:
-    """Parse JSON into values that can always be written out again. Raises only ValueError."""
+def loads(text: str, strict: bool = False) -> Any:
+    """Parse JSON into values that can always be written out again. Raises only ValueError.
+
+    NaN and Infinity are not JSON. They become text, or with `strict` an error.
+    """
     if len(text) > MAX_DOCUMENT_CHARS:
         raise ValueError(f"a JSON document is longer than {MAX_DOCUMENT_CHARS:,} characters")
     try:
-        return _clean(json.loads(text), MAX_DEPTH)
+        return _clean(json.loads(text, parse_constant=int if strict else None), MAX_DEPTH)
     except RecursionError:
         raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep") from None
 
@@ -30,7 +33,7 @@ def _clean(value: Any, room: int) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return value if math.isfinite(value) else str(value)
     if not isinstance(value, dict | list):
         return value
     if not room:

@@ -114,7 +114,11 @@ def _message(answer: Answer) -> Json:
 
 
 def _message_events(body: Json) -> Iterator[Json]:
-    start = {"content": [], "stop_reason": None, "usage": body["usage"] | {"output_tokens": 1}}
+    start: Json = {
+        "content": [],
+        "stop_reason": None,
+        "usage": body["usage"] | {"output_tokens": 1},
+    }
     yield {"type": "message_start", "message": body | start}
     for index, block in enumerate(body["content"]):
         empty: Json

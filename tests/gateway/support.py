@@ -52,6 +52,10 @@ def stream(*events):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
 @contextlib.contextmanager
 def serving(*script):
     """Answer request n with script[n]; the last step repeats."""
@@ -62,14 +66,14 @@ def serving(*script):
         disable_nagle_algorithm = True
 
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+            self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=self.body))
             try:
                 script[min(len(seen), len(script)) - 1](self)
             except OSError:
                 self.close_connection = True
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/v1", seen=seen)
