@@ -1,0 +1,1 @@
+"""From public rows to a verdict. Only `gather` reads a ledger; the rest needs the rows alone."""

@@ -1,0 +1,186 @@
+"""Everything that the analysis may know. All of it can be published: names, counts and hashes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+from pilot.design.analysis import Analysis
+from pilot.outcomes.rows import Outcome
+
+CUT_SHORT = ("not-run", "unfinished", "interrupted", "refused")
+
+
+@dataclass(frozen=True)
+class ArmFacts:
+    name: str
+    model: str
+    agent: Literal["loop", "external"] = "loop"
+    memory: Literal["none", "builtin", "mcp"] = "none"
+    intake: bool = False
+    delivery: str = "silent"
+    starting_store: bool = False
+    carry: bool = False
+    guard: bool = False
+    instructions: bool = False
+
+
+@dataclass(frozen=True)
+class TaskFacts:
+    name: str
+    unit: str
+    """The first task of its independent unit."""
+    fingerprint: str
+    verifier: Literal["checks", "human", "none"] = "checks"
+    checks: int = 0
+    visible_checks: int = 0
+    exit_status_checks: int = 0
+    pinned: bool = True
+    enrolled: bool = False
+    seen_before: bool = False
+    """Whether it had run under a registration that this one does not amend."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    arms: list[ArmFacts]
+    baseline: str
+    tasks: list[TaskFacts]
+    analysis: Analysis
+    repeats: int = 1
+    rounds: int | None = None
+    purpose: str = "study"
+
+    @property
+    def treatments(self) -> list[str]:
+        return [arm.name for arm in self.arms if arm.name != self.baseline]
+
+    @property
+    def anytime(self) -> bool:
+        return self.analysis.stopping == "anytime"
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        return {task.name: task.unit for task in self.tasks}
+
+    @cached_property
+    def scored(self) -> dict[str, str]:
+        """The units of the tasks that registered a verifier. Only these can pass or fail."""
+        return {task.name: task.unit for task in self.tasks if task.verifier != "none"}
+
+
+@dataclass(frozen=True)
+class Rating:
+    """One attempt on one dimension. None is unknown."""
+
+    reviewers: list[int | None]
+    adjudicator: int | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """One attempt. Token counts are sums of what its requests reported."""
+
+    task: str
+    arm: str
+    outcome: Outcome
+    repeat: int = 1
+    position: int = 1
+    rerun: int = 0
+    stop: str = "answered"
+    edited: bool | None = None
+    corrected_from: Outcome | None = None
+    """The outcome before an investigator's correction."""
+    checks_passed: int = 0
+    checks_run: int = 0
+    test_runs: int | None = None
+    out_of_scope: int = 0
+    rounds: int | None = None
+    tool_calls: int | None = None
+    invalid_calls: int | None = None
+    seconds: float | None = None
+    requests: int = 0
+    failed_requests: int = 0
+    answers_without_usage: int = 0
+    input_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: Decimal | None = None
+    ratings: dict[str, Rating] = field(default_factory=dict)
+
+    @property
+    def ran(self) -> bool:
+        return self.stop != "not-run"
+
+    @property
+    def complete(self) -> bool:
+        """Whether it ran to its own end, so that what it used can be compared."""
+        return self.stop not in CUT_SHORT and not self.stop.endswith("-fault")
+
+    @property
+    def tokens(self) -> int | None:
+        if self.answers_without_usage or self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The requests of one role, arm and model."""
+
+    role: str
+    arm: str | None
+    model: str
+    answered_by: list[str]
+    requests: int
+    failed_requests: int
+    requests_without_usage: int
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One registration and what was recorded for it."""
+
+    registration: str
+    name: str
+    plan: Plan
+    attempts: list[Row]
+    """One for each scheduled attempt, in registered order, a rerun in place of its original."""
+    replaced: list[Row] = field(default_factory=list)
+    """Attempts that a rerun replaced, or that were refused before any model answered."""
+    calls: list[Calls] = field(default_factory=list)
+    question: str = ""
+    parent: str | None = None
+    adaptive: bool = False
+    """Whether a stage that it amends has results on any of its tasks."""
+    finished: bool = True
+    stopped: str | None = None
+    awaited_tasks: int = 0
+    excluded_tasks: int = 0
+    rehearsal: bool = False
+    timestamped: bool = False
+    """Whether the run's first record names a timestamp token. `pilot verify` checks the token."""
+    sealed: bool = True
+    gaps: int = 0
+
+    @cached_property
+    def due(self) -> list[Row]:
+        """The attempts, less the pairs that the stopping rule spared."""
+        if self.stopped != "stopping-rule":
+            return self.attempts
+        begun = {(row.task, row.repeat) for row in self.attempts if row.ran}
+        return [row for row in self.attempts if (row.task, row.repeat) in begun]
+
+
+def pairs_of(rows: list[Row]) -> list[dict[str, Row]]:
+    """Each pair's attempts by arm, in registered order."""
+    pairs: dict[tuple[str, int], dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        pairs[row.task, row.repeat][row.arm] = row
+    return list(pairs.values())

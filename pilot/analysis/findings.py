@@ -1,0 +1,83 @@
+"""Every figure of a report, from the public rows of a study's stages."""
+
+from dataclasses import dataclass, fields
+
+from pilot.analysis.evidence import Calls, Stage
+from pilot.analysis.limits import Limit, limits
+from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
+from pilot.analysis.success import ArmSummary, Comparison, compare, other_readings, summarise_arms
+from pilot.analysis.verdict import verdict
+from pilot.outcomes import Totals
+
+
+@dataclass(frozen=True)
+class StageSummary:
+    registration: str
+    name: str
+    parent: str | None
+    tasks: int
+    new_tasks: int
+    """Those that no earlier stage had, by name or by content."""
+    rounds: int | None
+    arms: list[ArmSummary]
+    usage: Totals
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    verdict: str
+    limits: list[Limit]
+    independent_tasks: int
+    """Over all stages, each counted once."""
+    arms: list[ArmSummary]
+    comparisons: list[Comparison]
+    other_readings: dict[str, list[Comparison]]
+    ratios: list[UseRatio]
+    ratings: list[RatingTest]
+    usage: Totals
+    stages: list[StageSummary]
+
+
+def analyse(stage: Stage, stages: list[Stage]) -> Findings:
+    """`stages` is the whole study in order, with `stage` among them."""
+    comparisons, readings = compare(stage), other_readings(stage)
+    summaries = [_summary(item, stages[:index]) for index, item in enumerate(stages)]
+    return Findings(
+        verdict=verdict(stage, comparisons),
+        limits=limits(stage, comparisons, readings, stages),
+        independent_tasks=sum(summary.new_tasks for summary in summaries),
+        arms=summarise_arms(stage),
+        comparisons=comparisons,
+        other_readings=readings,
+        ratios=use_ratios(stage),
+        ratings=rating_tests(stage),
+        usage=total_usage(stage.calls),
+        stages=summaries,
+    )
+
+
+def total_usage(calls: list[Calls]) -> Totals:
+    def add(name: str) -> int | None:
+        known = [n for item in calls if (n := getattr(item, name)) is not None]
+        return sum(known) if known or not calls else None
+
+    return Totals(*(add(field.name) for field in fields(Totals)))  # type: ignore[arg-type]
+
+
+def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
+    tasks = stage.plan.tasks
+    known = {
+        key for old in earlier for task in old.plan.tasks for key in (task.name, task.fingerprint)
+    }
+    return StageSummary(
+        registration=stage.registration,
+        name=stage.name,
+        parent=stage.parent,
+        tasks=len(tasks),
+        new_tasks=sum(known.isdisjoint((task.name, task.fingerprint)) for task in tasks),
+        rounds=stage.plan.rounds,
+        arms=summarise_arms(stage),
+        usage=total_usage(stage.calls),
+        verdict=verdict(stage, compare(stage)),
+    )

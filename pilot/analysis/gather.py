@@ -1,0 +1,159 @@
+"""Take the public facts out of a registration and its ledger."""
+
+from collections import defaultdict
+from dataclasses import asdict, replace
+
+from pilot.analysis.evidence import ArmFacts, Calls, Plan, Row, Stage, TaskFacts
+from pilot.design.design import Design
+from pilot.errors import Damaged
+from pilot.outcomes import Attempt, Request, Study, totals
+
+
+def gather(study: Study) -> Stage:
+    """Costs and ratings are left unknown: they belong to other packages."""
+    design, runs = study.design, study.events("run.", "begin")
+    run_earlier = {attempt.task for stage in study.stages[:-1] for attempt in stage.history}
+    return Stage(
+        registration=study.registration.id,
+        name=design.name,
+        plan=_plan(study),
+        attempts=[_row(attempt) for attempt in study.attempts],
+        replaced=[_row(attempt) for attempt in replaced(study)],
+        calls=_calls(study.requests),
+        question=design.question,
+        parent=study.registration.parent,
+        adaptive=bool(run_earlier & study.tasks.keys()),
+        finished=study.finished,
+        stopped=study.stopped,
+        awaited_tasks=max(0, design.enrolment.target - len(study.tasks)) if design.enrolment else 0,
+        excluded_tasks=len(study.excluded),
+        rehearsal=study.rehearsal,
+        timestamped=bool(runs and runs[0].data.get("timestamp")),
+        sealed=study.ledger.sealed,
+        gaps=len(study.ledger.gaps),
+    )
+
+
+def replaced(study: Study) -> list[Attempt]:
+    current = {attempt.stream for attempt in study.attempts}
+    return [attempt for attempt in study.history if attempt.stream not in current]
+
+
+def family(study: Study) -> list[Study]:
+    """Every stage of the study, later ones too: parents first, then by when each began to run."""
+    known = {stage.registration.id: stage for stage in study.stages}
+    children = defaultdict(list)
+    for registration in study.project.all():
+        try:
+            if registration.id in known or registration.protocol["purpose"] == "study":
+                stage = known.get(registration.id) or Study(study.project, registration)
+                children[registration.parent].append(stage)
+        except Damaged:
+            continue  # Its parent cannot be read, so it is no known part of this study.
+    stages, waiting = [], [study.stages[0]]
+    while waiting:
+        waiting.sort(key=_began)
+        stages.append(waiting.pop(0))
+        waiting += children[stages[-1].registration.id]
+    return stages
+
+
+def _began(study: Study) -> tuple[bool, str]:
+    records = study.ledger.journal.records
+    return not records, records[0].time if records else study.registration.id
+
+
+def _plan(study: Study) -> Plan:
+    design, seen = study.design, study.seen_before
+    leaders: dict[str, str] = {}  # A group's name is private, so its first task stands for it.
+    tasks = []
+    for name, unit in study.units.items():
+        task = study.tasks[name]
+        checks = task.spec.checks
+        facts = TaskFacts(
+            name=name,
+            unit=leaders.setdefault(unit, name),
+            fingerprint=task.manifest["fingerprint"],
+            verifier="checks" if checks else "human" if task.spec.acceptance else "none",
+            checks=len(checks),
+            visible_checks=sum(check.visible for check in checks),
+            exit_status_checks=sum(not check.junit for check in checks),
+            pinned=task.image is not None,
+            enrolled=name not in study.registration.tasks,
+            seen_before=name in seen,
+        )
+        tasks.append(facts)
+    return Plan(
+        arms=[_arm(design, name) for name in design.arms],
+        baseline=design.baseline,
+        tasks=tasks,
+        analysis=design.analysis,
+        repeats=design.repeats,
+        rounds=design.rounds,
+        purpose=study.registration.protocol["purpose"],
+    )
+
+
+def _arm(design: Design, name: str) -> ArmFacts:
+    arm = design.arms[name]
+    return ArmFacts(
+        name=name,
+        model=design.model_of(name),
+        agent="external" if arm.agent else "loop",
+        memory="none" if arm.memory is None else "builtin" if arm.memory == "builtin" else "mcp",
+        intake=arm.intake,
+        delivery=arm.delivery,
+        starting_store=bool(arm.start_from),
+        carry=arm.carry,
+        guard=arm.guard,
+        instructions=bool(arm.instructions),
+    )
+
+
+def _row(attempt: Attempt) -> Row:
+    used = totals(attempt.requests)
+    others = tuple(item for item in attempt.overrides if item.basis != "correction")
+    before = replace(attempt, overrides=others).outcome if attempt.overrides else attempt.outcome
+    ran = attempt.stream is not None
+    return Row(
+        task=attempt.task,
+        arm=attempt.arm,
+        outcome=attempt.outcome,
+        repeat=attempt.repeat,
+        position=attempt.position,
+        rerun=attempt.rerun,
+        stop=attempt.stop,
+        edited=attempt.edited,
+        corrected_from=None if before == attempt.outcome else before,
+        checks_passed=sum(check.passed for check in attempt.checks),
+        checks_run=len(attempt.checks),
+        test_runs=attempt.test_runs,
+        out_of_scope=attempt.out_of_scope,
+        rounds=attempt.rounds,
+        tool_calls=attempt.tool_calls,
+        invalid_calls=attempt.invalid_calls,
+        seconds=attempt.seconds,
+        requests=used.requests,
+        failed_requests=used.failed_requests,
+        answers_without_usage=sum(not r.failed and r.usage.total is None for r in attempt.requests),
+        input_tokens=used.input_tokens if ran else None,
+        cached_input_tokens=used.cached_input_tokens if ran else None,
+        cache_write_tokens=used.cache_write_tokens if ran else None,
+        output_tokens=used.output_tokens if ran else None,
+    )
+
+
+def _calls(requests: list[Request]) -> list[Calls]:
+    groups: dict[tuple[str, str, str], list[Request]] = defaultdict(list)
+    for request in requests:
+        groups[request.role, request.arm or "", request.model].append(request)
+    return [
+        Calls(
+            role,
+            arm or None,
+            model,
+            sorted({request.answered_by for request in group if request.answered_by}),
+            **asdict(totals(group)),
+        )
+        for (role, arm, model), group in sorted(groups.items())
+    ]

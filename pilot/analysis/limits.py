@@ -1,0 +1,264 @@
+"""What the record itself says against the verdict. A limit appears only when it applies."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pilot.analysis.evidence import Stage
+from pilot.analysis.success import Comparison
+from pilot.analysis.verdict import units_required
+from pilot.analysis.wording import listed, span
+from pilot.text import count
+
+
+@dataclass(frozen=True)
+class Limit:
+    kind: str
+    text: str
+
+
+Limits = Iterator[Limit]
+
+
+def limits(
+    stage: Stage,
+    comparisons: list[Comparison],
+    readings: dict[str, list[Comparison]],
+    stages: list[Stage],
+) -> list[Limit]:
+    return [
+        *_state(stage),
+        *_size(stage, comparisons),
+        *_outcomes(stage, comparisons, readings),
+        *_adaptation(stage, stages),
+        *_fairness(stage),
+        *_verifiers(stage),
+        *_ratings(stage),
+        *_record(stage),
+    ]
+
+
+def _state(stage: Stage) -> Limits:
+    if stage.rehearsal:
+        yield Limit(
+            "rehearsal",
+            "This is a rehearsal: a stand-in gave the answers, so it says nothing of any model or "
+            "memory.",
+        )
+    waiting = sum(row.stop in ("not-run", "unfinished") for row in stage.due)
+    if waiting and not stage.finished:
+        why = "the budget ran out" if stage.stopped == "budget" else "the run is unfinished"
+        yield Limit(
+            "unfinished",
+            f"{waiting:,} of {count(len(stage.due), 'attempt')} did not end: {why}.",
+        )
+    if stage.awaited_tasks and not stage.finished:
+        yield Limit("unfinished", f"Enrolment is {count(stage.awaited_tasks, 'task')} short.")
+    if stage.plan.anytime:
+        spared = (len(stage.attempts) - len(stage.due)) // len(stage.plan.arms)
+        what = f"spared {count(spared, 'pair')}" if spared else "could have ended the run"
+        yield Limit(
+            "early-stopping",
+            f"The stopping rule {what}. Stopping on a lead inflates it, so the difference, ratios "
+            "and ratings are descriptive; the anytime p and the share won stay valid.",
+        )
+
+
+def _size(stage: Stage, comparisons: list[Comparison]) -> Limits:
+    if not comparisons:
+        return
+    units, needed = len(set(stage.plan.scored.values())), units_required(stage.plan)
+    if units < needed:
+        yield Limit(
+            "too-few-tasks",
+            f"Too few tasks: {count(units, 'independent unit')}, where the registered test needs "
+            f"at least {needed} to reach significance. Repeats and stages add none.",
+        )
+        return
+    for item in comparisons:
+        if stage.plan.anytime or item.result != "inconclusive":
+            continue
+        if item.interval[0] > 0 or item.interval[1] < 0:
+            yield Limit(
+                "interval-and-test",
+                f"The approximate interval for {item.arm} leaves out zero, but only the registered "
+                "test can make a claim, and it does not.",
+            )
+        else:
+            yield Limit(
+                "imprecise",
+                f"An effect of {item.arm} anywhere from {span(item.interval)} points fits these "
+                f"{count(units, 'independent unit')}.",
+            )
+
+
+def _outcomes(
+    stage: Stage, comparisons: list[Comparison], readings: dict[str, list[Comparison]]
+) -> Limits:
+    causes: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in stage.due:
+        if row.outcome == "unknown":
+            causes[row.arm][row.stop] += 1
+    if causes:
+        parts = (
+            f"{arm} {stops.total():,} ({', '.join(f'{n:,} {stop}' for stop, n in stops.items())})"
+            for arm, stops in sorted(causes.items())
+        )
+        yield Limit(
+            "unknown-outcomes",
+            f"Unknown outcomes: {listed(parts)}. They stay in the denominator, and a claim must "
+            "survive their least favourable case.",
+        )
+
+    def against(name: str) -> str:
+        results = [item.result for item in readings.get(name, comparisons)]
+        same = results == [item.result for item in comparisons]
+        return f"The result is {'the same' if same else 'different'} {name}."
+
+    if rerun := {(row.task, row.repeat) for row in stage.attempts if row.rerun}:
+        text = f"{count(len(rerun), 'pair')} ran again after a fault."
+        yield Limit("reruns", f"{text} {against('without reruns')}")
+    if corrected := sum(row.corrected_from is not None for row in stage.attempts):
+        text = f"An investigator corrected {count(corrected, 'outcome')}."
+        yield Limit("corrections", f"{text} {against('before corrections')}")
+
+
+def _adaptation(stage: Stage, stages: list[Stage]) -> Limits:
+    plan = stage.plan
+    if plan.purpose != "study":
+        yield Limit("exploratory", f"This {plan.purpose} is exploratory, and not a study.")
+    if stage.adaptive:
+        yield Limit(
+            "adaptive-stages",
+            "This stage amends one with results on the same tasks, so it is adaptive and "
+            "exploratory: its p does not allow for the earlier looks.",
+        )
+    if len(stages) > 1:
+        others = listed(other.name for other in stages if other.registration != stage.registration)
+        yield Limit(
+            "other-stages",
+            f"The verdict is for one of {len(stages)} stages. Their results are never pooled, and "
+            f"this one should be read with {others}.",
+        )
+    if seen := [task.name for task in plan.tasks if task.seen_before]:
+        yield Limit(
+            "seen-before",
+            f"{count(len(seen), 'task')} had already run under a registration that this one does "
+            f"not name as its parent: {listed(seen)}.",
+        )
+    distinct = {(task.fingerprint, task.unit) for task in plan.tasks}
+    if copies := len(distinct) - len({task.fingerprint for task in plan.tasks}):
+        yield Limit(
+            "duplicate-tasks",
+            f"The prompt and snapshot of {count(copies, 'task')} repeat another's, so the units "
+            "may be less independent than the test assumes.",
+        )
+    if stage.excluded_tasks:
+        yield Limit("excluded", f"Enrolment turned away {count(stage.excluded_tasks, 'task')}.")
+
+
+def _fairness(stage: Stage) -> Limits:
+    arms = stage.plan.arms
+    first = Counter(row.arm for row in stage.due if row.position == 1 and row.ran)
+    counts = [first[arm.name] for arm in arms]
+    gap = max(counts) - min(counts)
+    if gap > 1 or gap > first.total() / 10:
+        parts = listed(f"{arm.name} in {first[arm.name]:,}" for arm in arms)
+        yield Limit(
+            "order-imbalance",
+            f"The order is imbalanced: of {count(first.total(), 'pair')}, first came {parts}.",
+        )
+    exposures = {
+        "an intake session with the archive": [arm.name for arm in arms if arm.intake],
+        "a store filled beforehand": [arm.name for arm in arms if arm.starting_store],
+        "the task's record in its prompt": [arm.name for arm in arms if arm.delivery == "handed"],
+    }
+    for what, exposed in exposures.items():
+        if 0 < len(exposed) < len(arms):
+            yield Limit(
+                "unequal-exposure",
+                f"Unequal exposure: only {listed(exposed)} had {what}, whose effect cannot be "
+                "told from that of having memory.",
+            )
+    if len({(arm.model, arm.agent) for arm in arms}) > 1:
+        yield Limit("unequal-arms", "The arms differ in their model or their agent program.")
+    answering: dict[str, set[str]] = defaultdict(set)
+    for calls in stage.calls:
+        answering[calls.model].update(calls.answered_by)
+    for model, names in answering.items():
+        if len(names) > 1:
+            yield Limit(
+                "model-changed",
+                f"The model changed mid-run: {listed(sorted(names))} answered for {model}.",
+            )
+
+
+def _verifiers(stage: Stage) -> Limits:
+    tasks = stage.plan.tasks
+    total = count(len(tasks), "task")
+    if bare := [task.name for task in tasks if task.verifier == "none"]:
+        yield Limit(
+            "unverified-tasks",
+            f"Unverified: {len(bare):,} of {total} registered no verifier ({listed(bare)}). No "
+            "rating makes such an attempt a pass, and it is left out of the success comparison.",
+        )
+    scored = stage.plan.scored
+    if waiting := sum(row.outcome == "unverified" and row.task in scored for row in stage.due):
+        yield Limit(
+            "awaiting-acceptance",
+            f"Human acceptance is not in for {count(waiting, 'attempt')}, counted as unknown.",
+        )
+    if visible := [task for task in tasks if task.visible_checks]:
+        alone = sum(task.visible_checks == task.checks for task in visible)
+        runs = sum(row.test_runs or 0 for row in stage.due)
+        yield Limit(
+            "visible-checks",
+            f"Visible checks are tool feedback, not held-out evidence: {len(visible):,} of {total} "
+            f"had them ({alone:,} with no held-out check), and agents ran {count(runs, 'check')}.",
+        )
+    if weak := sum(task.exit_status_checks > 0 for task in tasks):
+        yield Limit(
+            "exit-status-checks",
+            f"{weak:,} of {total} had a check that passes on exit status alone, which a "
+            "candidate's code can forge.",
+        )
+    if loose := sum(not task.pinned and task.checks > 0 for task in tasks):
+        yield Limit("unpinned", f"The environment was not pinned for {loose:,} of {total}.")
+
+
+def _ratings(stage: Stage) -> Limits:
+    ratings = [rating for row in stage.due for rating in row.ratings.values()]
+    conflicts = [rating for rating in ratings if len(set(rating.reviewers) - {None}) > 1]
+    if conflicts:
+        unsettled = sum(rating.adjudicator is None for rating in conflicts)
+        yield Limit(
+            "reviewer-conflicts",
+            f"Reviewers conflict on {len(conflicts):,} of {count(len(ratings), 'rated item')}, "
+            f"{unsettled:,} of them without an adjudication.",
+        )
+
+
+def _record(stage: Stage) -> Limits:
+    ran = [row for row in stage.attempts + stage.replaced if row.ran]
+    silent = sum(calls.requests_without_usage for calls in stage.calls)
+    if unpriced := sum(row.cost_usd is None for row in ran):
+        yield Limit(
+            "unknown-costs",
+            f"The cost of {unpriced:,} of {count(len(ran), 'attempt')} is unknown, not zero.",
+        )
+    if silent:
+        requests = count(sum(calls.requests for calls in stage.calls), "request")
+        yield Limit(
+            "unknown-usage",
+            f"{silent:,} of {requests} reported no usage, so token totals are lower bounds.",
+        )
+    if not stage.sealed:
+        yield Limit("unsealed", "The ledger is not sealed: a command is running, or it crashed.")
+    if stage.gaps:
+        yield Limit("gaps", f"The ledger records {count(stage.gaps, 'gap')} left by a crash.")
+    if not stage.timestamped:
+        yield Limit(
+            "no-timestamp",
+            "The registration is not independently timestamped: nothing outside this project "
+            "shows that it came before the results.",
+        )

@@ -1,0 +1,68 @@
+"""The one sentence that a study may claim. Only the registered test decides it."""
+
+from pilot.analysis.evidence import Plan, Stage
+from pilot.analysis.success import Comparison
+from pilot.analysis.wording import level, p_value, percents, span
+from pilot.stats.power import Assumptions, fewest_units
+from pilot.text import count
+
+
+def verdict(stage: Stage, comparisons: list[Comparison]) -> str:
+    claims = any(item.result != "inconclusive" for item in comparisons)
+    labels = {
+        "inconclusive": not claims,
+        "unfinished": not stage.finished,
+        "exploratory": claims and is_exploratory(stage),
+        "rehearsal only": stage.rehearsal,
+    }
+    label = ", ".join(name for name, applies in labels.items() if applies)
+    body = _body(stage, comparisons)
+    return f"{label.capitalize()}: {body}." if label else f"{body[0].upper()}{body[1:]}."
+
+
+def is_exploratory(stage: Stage) -> bool:
+    return stage.adaptive or stage.plan.purpose != "study"
+
+
+def units_required(plan: Plan) -> int:
+    assumed = Assumptions(1, len(plan.treatments), plan.analysis.alpha, plan.anytime)
+    return fewest_units(assumed)
+
+
+def _body(stage: Stage, comparisons: list[Comparison]) -> str:
+    plan = stage.plan
+    if not any(row.ran for row in stage.attempts):
+        return "no attempt has run"
+    if not comparisons:
+        return "no task has a verifier, so success was not measured"
+    tasks = {row.task for row in stage.due if row.task in plan.scored}
+    units = comparisons[0].units
+    size = count(len(tasks), "task")
+    if units < len(tasks):
+        size += f" in {count(units, 'group')}"
+    if stage.awaited_tasks and not plan.anytime:
+        return f"the test waits for {count(stage.awaited_tasks, 'more task')} to be enrolled"
+    if units < units_required(plan):
+        return f"{size} cannot show an effect in either direction, whatever the outcomes"
+    clauses = [_clause(item, plan) for item in comparisons]
+    return f"on {'' if plan.analysis.scope == 'groups' else 'these '}{size}, {'; '.join(clauses)}"
+
+
+def _clause(item: Comparison, plan: Plan) -> str:
+    name = "p" if len(plan.treatments) == 1 else "adjusted p"
+    p = f"{name} = {p_value(item.adjusted_p)}".replace("= <", "< ")
+    if unknown := item.table["unknown"]:
+        p += f"; {count(unknown, 'pair')} with unknown outcomes"
+    confidence = f"{level(plan.analysis.alpha)} interval"
+    if item.result == "inconclusive":
+        claim = f"{item.arm} was not shown to pass more or less often than {item.baseline}"
+    elif plan.anytime:
+        claim = f"{item.arm} {'beat' if item.result == 'higher' else 'lost to'} {item.baseline}"
+        claim += " more often than the reverse"
+    else:
+        often = "more" if item.result == "higher" else "less"
+        claim = f"{item.arm} passed {often} often than {item.baseline}"
+    if item.share_won:
+        score = f"won {item.units_won}, lost {item.units_lost}"
+        return f"{claim} ({score}; {confidence} for the share won {percents(item.share_won)}; {p})"
+    return f"{claim} ({span(item.bounds)} points; {confidence} {span(item.interval)}; {p})"

@@ -1,0 +1,45 @@
+"""`pilot report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Id, Json, emit, note
+from pilot.errors import BadInput
+
+
+def report(
+    id: Id,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page, with transcripts and diffs.")
+    ] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write attempts as CSV.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Give a study's verdict, its limits and the figures behind it."""
+    from pilot.outcomes import open_study
+    from pilot.report.document import build_report
+    from pilot.report.page import full_page
+    from pilot.report.plain import as_csv, as_markdown, as_text
+    from pilot.report.private import amendment_reasons
+
+    study = open_study(id)
+    built, reasons = build_report(study), amendment_reasons(study)
+    if html:
+        _write(html, full_page(built, study))
+    if markdown:
+        _write(markdown, as_markdown(built, reasons))
+    if csv:
+        _write(csv, as_csv(built))
+    emit(built.document() if as_json else None, as_text(built, reasons), as_json)
+
+
+def _write(path: Path, content: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}") from None
+    note(f"Wrote {path}")

@@ -1,0 +1,113 @@
+"""The report as terminal text, Markdown and CSV."""
+
+import csv
+import io
+import textwrap
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from pilot.analysis.evidence import Row
+from pilot.analysis.secondary import merged
+from pilot.report.blocks import Block, Bullets, Table
+from pilot.report.content import parts
+from pilot.report.document import Report
+from pilot.text import csv_cell, markdown, table
+
+WIDTH = 100
+LISTED_TASKS = 40
+"""A terminal gets the outcome of each task up to this many."""
+
+_ROW_FIELDS = [field.name for field in fields(Row) if field.name != "ratings"]
+
+
+def as_text(report: Report, reasons: Mapping[str, str] | None = None) -> str:
+    stage = report.stage
+    title = f"{stage.name} ({stage.registration[:12]})\n{_text(stage.question)}".strip()
+    pieces = [title, report.findings.verdict]
+    for part in parts(report, reasons or {}):
+        blocks = "\n\n".join(map(_text, part.blocks))
+        pieces.append(f"{part.title}\n{textwrap.indent(blocks, '  ')}")
+    if 0 < len(stage.plan.tasks) <= LISTED_TASKS:
+        pieces.append(f"Tasks\n{textwrap.indent(_text(_outcomes(report)), '  ')}")
+    return "\n\n".join(pieces)
+
+
+def _text(block: Block) -> str:
+    def fill(text: str, first: str = "") -> str:
+        return textwrap.fill(
+            text,
+            WIDTH - 2,
+            initial_indent=first,
+            subsequent_indent=" " * len(first),
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    if isinstance(block, Table):
+        return table(block.header, [[" ".join(c.split()) for c in row] for row in block.cells])
+    if isinstance(block, Bullets):
+        return "\n".join(fill(item, "- ") for item in block.items)
+    return fill(block)
+
+
+def as_markdown(report: Report, reasons: Mapping[str, str] | None = None) -> str:
+    stage = report.stage
+    pieces = [f"# {markdown(stage.name)}", f"**{markdown(report.findings.verdict)}**"]
+    if stage.question:
+        pieces.insert(1, f"Question: {markdown(stage.question)}")
+    for part in parts(report, reasons or {}):
+        pieces += [f"## {part.title}", *map(_markdown, part.blocks)]
+    return "\n\n".join([*pieces, "## Tasks", _markdown(_outcomes(report))]) + "\n"
+
+
+def _markdown(block: Block) -> str:
+    if isinstance(block, Table):
+        lines = [block.header, ["---"] * len(block.header), *block.cells]
+        return "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
+    if isinstance(block, Bullets):
+        return "\n".join(f"- {markdown(item)}" for item in block.items)
+    return markdown(block)
+
+
+def _outcomes(report: Report) -> Table:
+    arms = [arm.name for arm in report.stage.plan.arms]
+    grid = task_grid(report)
+    rows = [
+        [task, *(" ".join(row.outcome for row in cells[arm]) for arm in arms)]
+        for task, cells in grid.items()
+    ]
+    return Table(["Task", *arms], rows)
+
+
+def task_grid(report: Report) -> dict[str, dict[str, list[Row]]]:
+    """Attempts by task and arm, in registered order."""
+    grid: dict[str, dict[str, list[Row]]] = {}
+    for row in report.stage.attempts:
+        grid.setdefault(row.task, {}).setdefault(row.arm, []).append(row)
+    return grid
+
+
+def attempt_rows(report: Report) -> tuple[list[str], list[dict[str, Any]]]:
+    """Columns, and one tidy row for each scheduled attempt."""
+    stage = report.stage
+    rule = stage.plan.analysis.ratings
+    dimensions = sorted({name for row in stage.attempts for name in row.ratings})
+    rows = [
+        {"stage": stage.name, "rehearsal": stage.rehearsal, "unit": stage.plan.units[row.task]}
+        | {name: getattr(row, name) for name in _ROW_FIELDS}
+        | {f"rating_{name}": merged(row.ratings.get(name), rule) for name in dimensions}
+        for row in stage.attempts
+    ]
+    ratings = [f"rating_{name}" for name in dimensions]
+    return [*_ROW_FIELDS, *ratings, "unit", "stage", "rehearsal"], rows
+
+
+def as_csv(report: Report) -> str:
+    """An unknown value is an empty cell."""
+    columns, rows = attempt_rows(report)
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([csv_cell(row[name]) for name in columns] for row in rows)
+    return output.getvalue()

@@ -1,0 +1,114 @@
+"""Where the marks of an interval plot go, in percent of its width."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pilot.analysis.success import Comparison
+from pilot.analysis.wording import level, percents, points, span
+from pilot.report.content import MEASURES, RATIOS
+from pilot.report.document import Report
+from pilot.stats.intervals import Interval
+
+Scale = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    figures: str
+    interval: Interval | None
+    estimate: Interval | None
+    """A point, or the stretch that unknown outcomes leave open."""
+    result: str = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    lines: list[Line]
+    ticks: list[tuple[float, str]]
+    """The middle one, at 50%, is no effect."""
+
+
+def plots(report: Report) -> list[Plot]:
+    return [plot for plot in (_success(report), _ratios(report)) if plot.lines]
+
+
+def _success(report: Report) -> Plot:
+    plan, found = report.stage.plan, report.findings.comparisons
+    confidence = f"{level(plan.analysis.alpha)} interval"
+    if plan.anytime:
+        return Plot(
+            f"Share won, of the units that differ from {plan.baseline}",
+            f"The line is the {confidence}, valid at any stopping point.",
+            [_share_line(item) for item in found],
+            [(at, f"{at}%") for at in range(0, 101, 25)],
+        )
+    widest = max((abs(end) for item in found for end in item.interval), default=1)
+    reach = next(size for size in (0.1, 0.2, 0.4, 0.6, 0.8, 1) if size >= widest)
+
+    def scale(value: float) -> float:
+        return 50 + 50 * value / reach
+
+    lines = [
+        Line(
+            item.arm,
+            f"{span(item.bounds)} ({span(item.interval)})",
+            _placed(item.interval, scale),
+            _placed(item.bounds, scale),
+            item.result,
+        )
+        for item in found
+    ]
+    caption = f"The line is the {confidence}."
+    if any(item.difference is None for item in found):
+        caption += " The bar spans the worst and best case of the unknown outcomes."
+    ticks = [(50.0 + 25 * step, points(reach * step / 2)) for step in range(-2, 3)]
+    return Plot(f"Verified success against {plan.baseline}, in points", caption, lines, ticks)
+
+
+def _share_line(item: Comparison) -> Line:
+    interval, decided = item.share_won or (0, 1), item.units_won + item.units_lost
+    share = 100 * item.units_won / decided if decided else None
+    return Line(
+        item.arm,
+        f"{item.units_won} of {decided} ({percents(interval)})",
+        _placed(interval, lambda value: 100 * value),
+        None if share is None else (share, share),
+        item.result,
+    )
+
+
+def _ratios(report: Report) -> Plot:
+    plan = report.stage.plan
+    shown = [item for item in report.findings.ratios if item.registered]
+    ends = [end for item in shown for end in (item.ratio, *(item.interval or ())) if end]
+    widest = max((max(end, 1 / end) for end in ends), default=1)
+    step = next((size for size in (1.1, 1.25, 1.5, 2) if size**2 >= widest), 4)
+
+    def scale(value: float) -> float:
+        return min(100, max(0, 50 + 25 * math.log(max(value, 1e-9), step)))
+
+    lines = [
+        Line(
+            MEASURES[item.measure] + (f", {item.arm}" if len(plan.treatments) > 1 else ""),
+            f"{item.ratio:.2f} "
+            + ("({:.2f} to {:.2f})".format(*item.interval) if item.interval else "(no interval)"),
+            _placed(item.interval, scale) if item.interval else None,
+            _placed((item.ratio, item.ratio), scale),
+        )
+        for item in shown
+        if item.ratio is not None
+    ]
+    return Plot(
+        f"Use, as a multiple of {plan.baseline}'s",
+        f"Secondary: the {RATIOS[plan.analysis.ratio]}, on a logarithmic scale.",
+        lines,
+        [(50.0 + 25 * power, f"{round(step**power, 2):g}") for power in range(-2, 3)],
+    )
+
+
+def _placed(interval: Interval, scale: Scale) -> Interval:
+    return round(scale(interval[0]), 2), round(scale(interval[1]), 2)

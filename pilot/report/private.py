@@ -1,0 +1,67 @@
+"""What only the holder of the results may show: reasons, transcripts, diffs and check output."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from pilot.analysis.gather import family
+from pilot.outcomes import Attempt, Study
+from pilot.outcomes.transcript import Step, read_transcript
+from pilot.text import clip, count
+
+MAX_PAIRS = 500
+PAGE_CHARS = 8_000_000
+"""Transcript text in one page, shared equally among its attempts."""
+STEP_CHARS = 200
+"""The least that is shown of a step."""
+
+
+@dataclass(frozen=True)
+class Side:
+    attempt: Attempt
+    results: list[Step]
+    """The answer, the patch and the frozen checks."""
+    transcript: list[Step]
+
+
+def amendment_reasons(study: Study) -> dict[str, str]:
+    amendments = ((stage.registration.id, stage.design.amends) for stage in family(study))
+    return {registration: amends.reason for registration, amends in amendments if amends}
+
+
+def read_pairs(study: Study) -> tuple[list[list[Side]], int]:
+    """Pairs to show side by side, those whose arms differ first, and how many were left out."""
+    order = list(study.design.arms)
+    pairs: dict[tuple[str, int], list[Attempt]] = defaultdict(list)
+    for attempt in study.attempts:
+        pairs[attempt.task, attempt.repeat].append(attempt)
+    begun = [pair for pair in pairs.values() if any(attempt.stream for attempt in pair)]
+    begun.sort(key=lambda pair: len({attempt.outcome for attempt in pair}) == 1)
+    chosen = [sorted(pair, key=lambda a: order.index(a.arm)) for pair in begun[:MAX_PAIRS]]
+    allowance = PAGE_CHARS // max(1, len(chosen) * len(order))
+    sides = [[_side(study, attempt, allowance) for attempt in pair] for pair in chosen]
+    return sides, len(begun) - len(chosen)
+
+
+def _side(study: Study, attempt: Attempt, allowance: int) -> Side:
+    steps = read_transcript(study.ledger, attempt.stream) if attempt.stream else []
+    end = next((n for n, step in enumerate(steps) if step.kind == "patch"), len(steps))
+    transcript, results = steps[:end], steps[end:]
+    last = next((step for step in reversed(transcript) if step.kind == "model"), None)
+    if last and last.text and results:
+        results.insert(0, Step("model", "last message", last.text))
+    return Side(attempt, _fit(results, allowance // 2), _fit(transcript, allowance // 2))
+
+
+def _fit(steps: list[Step], allowance: int) -> list[Step]:
+    """Drop the middle of a very long list, then clip the longest steps until the rest fits."""
+    half = max(2, allowance // STEP_CHARS // 2)
+    if len(steps) > 2 * half:
+        gap = Step("event", f"{count(len(steps) - 2 * half, 'step')} left out")
+        steps = [*steps[:half], gap, *steps[-half:]]
+    limit = allowance
+    for done, size in enumerate(sorted(len(step.text) for step in steps)):
+        limit = max(STEP_CHARS, allowance // (len(steps) - done))
+        if size > limit:
+            break
+        allowance -= size
+    return [replace(step, text=clip(step.text, limit)) for step in steps]
