@@ -1,7 +1,144 @@
-"""Which of an MCP server's tools write, search and open."""
+"""Which tools of an MCP server write, search and open, and where their results name entries."""
 
-from pilot.design.base import Section
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+
+from pilot.design.base import Section, Text
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    if groups > 1:
+        raise ValueError(f"{pattern!r} has {groups} groups; put one around the id, or none")
+    return pattern
+
+
+Pattern = Annotated[Text, AfterValidator(_compiles)]
+
+
+class Ids(Section):
+    """Where a tool's result names entries. Its arguments prove nothing."""
+
+    field: Text | None = None
+    """A dotted path into a JSON result. Lists on the way are flattened."""
+    needs: Text | None = None
+    """A key beside `field` that must not be empty."""
+    pattern: Pattern | None = None
+    """A regular expression for a text result, with `^` and `$` at each line."""
+    term: Text = "query"
+    """For a search, the argument that holds what was asked for."""
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        if not (self.field or self.pattern):
+            raise ValueError("give `field` or `pattern`, to say where the result names its ids")
+        return self
+
+
+class Call(Section):
+    """A call that the harness makes about one entry."""
+
+    tool: Text
+    arguments: dict[str, JsonValue]
+    """`{id}` stands for the entry's id."""
+
+    @model_validator(mode="after")
+    def _names_the_entry(self) -> Self:
+        if "{id}" not in str(self.arguments):
+            raise ValueError("the arguments must hold '{id}', in quotes")
+        return self
 
 
 class MemoryMap(Section):
-    preset: str | None = None
+    write: Annotated[dict[str, Ids], Field(min_length=1)]
+    search: dict[str, Ids] = {}
+    open: dict[str, Ids] = {}
+    id_pattern: Pattern | None = None
+    """What any id looks like, so that an invented one is noticed in an answer."""
+    control: Call | None = None
+    """How the positive control opens an entry. Without it, `accessible` is unknown."""
+    remove: Call | None = None
+    """How `pilot ablate` deletes an entry."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        tools = [*self.write, *self.search, *self.open]
+        if twice := sorted({tool for tool in tools if tools.count(tool) > 1}):
+            raise ValueError(f"'{twice[0]}' is mapped twice")
+        if self.control and self.control.tool not in self.open:
+            raise ValueError(f"the control's tool '{self.control.tool}' is not listed under open")
+        return self
+
+    def use_of(self, tool: str) -> tuple[str, Ids] | None:
+        """`write`, `search` or `open`, with the tool's rule."""
+        for use, tools in (("write", self.write), ("search", self.search), ("open", self.open)):
+            if tool in tools:
+                return use, tools[tool]
+        return None
+
+
+_ID = "mem_[0-9a-f]+"
+_ENTITIES = {"field": "entities.name"}
+_PERMALINK = r"^permalink: (.+)$"
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "builtin": {
+        "write": {"memory_write": {"pattern": rf"\AStored ({_ID})"}},
+        "search": {"memory_search": {"pattern": rf"^({_ID}) \d{{4}}-"}},
+        "open": {"memory_open": {"pattern": rf"\A({_ID}) "}},
+        "id_pattern": r"\bmem_[0-9a-f]+\b",
+        "control": {"tool": "memory_open", "arguments": {"id": "{id}"}},
+    },
+    "memex": {
+        "write": {"memory_write": {"pattern": rf"\AStored ({_ID})"}},
+        "search": {
+            "memory_search": {"pattern": rf"^\d+\. ({_ID}) "},
+            "memory_grep": {"pattern": rf"^({_ID}):\d+:", "term": "pattern"},
+            "memory_list": {"pattern": rf"^({_ID}) "},
+            "memory_index": {"pattern": rf"\b({_ID})\b"},
+        },
+        "open": {"memory_open": {"pattern": rf"\A# .*\(({_ID})\)$"}},
+        "id_pattern": r"\bmem_[0-9a-f]+\b",
+        "control": {"tool": "memory_open", "arguments": {"id": "{id}"}},
+        "remove": {"tool": "memory_forget", "arguments": {"id": "{id}"}},
+    },
+    "server-memory": {
+        "write": {
+            "create_entities": _ENTITIES,
+            "add_observations": {"field": "results.entityName", "needs": "addedObservations"},
+        },
+        "search": {"search_nodes": _ENTITIES, "read_graph": _ENTITIES},
+        "open": {"open_nodes": _ENTITIES},
+        "control": {"tool": "open_nodes", "arguments": {"names": ["{id}"]}},
+        "remove": {"tool": "delete_entities", "arguments": {"entityNames": ["{id}"]}},
+    },
+    "basic-memory": {
+        "write": {
+            "write_note": {"field": "permalink", "pattern": _PERMALINK},
+            "edit_note": {"field": "permalink", "pattern": _PERMALINK},
+        },
+        "search": {
+            "search_notes": {"field": "results.permalink", "pattern": r"^- permalink: (.+)$"}
+        },
+        "open": {"read_note": {"field": "permalink", "pattern": _PERMALINK}},
+        "control": {"tool": "read_note", "arguments": {"identifier": "{id}"}},
+        "remove": {"tool": "delete_note", "arguments": {"identifier": "{id}"}},
+    },
+}
+
+
+def _preset(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if (name := value.strip().lower()) not in PRESETS:
+        raise ValueError(f"{value!r} is not a preset; the presets are {', '.join(PRESETS)}")
+    return PRESETS[name]
+
+
+MapOrPreset = Annotated[MemoryMap, BeforeValidator(_preset)]
+"""A preset is spelt out on reading, so a registration freezes the rules and not just a name."""
