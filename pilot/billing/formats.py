@@ -7,6 +7,8 @@ from functools import lru_cache
 from sys import intern
 from typing import Literal
 
+from msgspec.structs import replace
+
 from pilot.billing.facts import EXACT, Row
 from pilot.billing.options import ColumnMap, Options
 from pilot.billing.records import Record, need
@@ -185,6 +187,13 @@ def _period(
     key = record.text("api_key_id") or record.text("api_key")
     facts = (start, end, _model(model), fresh, cached, written, output, usd)
     return Row(record.statement, record.line, "period", (), *facts, account=key)
+
+
+def whole_days(rows: list[Row]) -> list[Row]:
+    """Anthropic's CSV names no period's end, and a spreadsheet may add 00:00 to a day."""
+    if any(row.start % DAY for row in rows):
+        return rows
+    return [replace(row, end=row.start + DAY) for row in rows]
 
 
 def mapped(columns: ColumnMap) -> Format:

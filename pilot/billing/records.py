@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from pilot.billing.options import ColumnMap
 from pilot.errors import BadInput
 from pilot.sheets import Dates, Moment, Numbers, column_key, open_text
 from pilot.sheets.numbers import MAX_DIGITS, bounded
@@ -119,10 +120,12 @@ def _respelled(names: tuple[str, ...]) -> tuple[str, ...] | None:
 class JsonFile:
     """Rows in a list, in a gateway's reply, in several such pages, or one to a line."""
 
-    def __init__(self, path: Path, encoding: str, rows_key: str | None = None) -> None:
+    def __init__(self, path: Path, encoding: str, columns: ColumnMap | None = None) -> None:
         self.path = path
         self.encoding = encoding
-        self.envelopes = column_key(rows_key).split(".") if rows_key else ["data", "items"]
+        rows_key = columns and columns.rows
+        self.envelopes = column_key(str(rows_key)).split(".") if rows_key else ["data", "items"]
+        self.mapped = {name.split(".")[0] for name in columns.columns} if columns else None
         self.by_line = True
         """Whether rows are numbered by their line. In a document they are counted from 1."""
         self.pages: list[Fields] = []
@@ -148,9 +151,14 @@ class JsonFile:
                 raise self._malformed(line, text, error) from None
 
     def _is_row(self, value: Any) -> bool:
-        if type(value) is not dict or "results" in value or "success" in value:
+        if type(value) is not dict:
             return False
-        return not any(key in value for key in self.envelopes)
+        if self.mapped and value.keys() >= self.mapped:
+            return True
+        return "results" not in value and "success" not in value and not self._wraps(value)
+
+    def _wraps(self, value: Fields) -> bool:
+        return not value.keys().isdisjoint(self.envelopes)
 
     def _values(self) -> Iterator[tuple[int, str]]:
         """Each line, if the first is whole JSON; otherwise the whole file."""
@@ -191,7 +199,7 @@ class JsonFile:
         elif inner:
             self.pages.append(rest)
             yield from self._unwrap(value[inner], depth + 1)
-        elif not {"data", "items"} & rest.keys() or len(rest) > 5 or "quota" in rest:
+        elif not self._wraps(rest) or any(rest.get(key) for key in self.envelopes):
             yield rest
 
     def _malformed(self, line: int, text: str, error: Exception) -> BadInput:

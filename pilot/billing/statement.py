@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.billing.facts import Row
-from pilot.billing.formats import FORMATS, Format, mapped
+from pilot.billing.formats import FORMATS, Format, mapped, whole_days
 from pilot.billing.options import Options
 from pilot.billing.records import Fields, JsonFile, Record
 from pilot.errors import BadInput
@@ -39,24 +39,41 @@ class Statement:
 def read_statement(path: Path, options: Options) -> Statement:
     sha256 = _hash(path)
     source = _open(path, options)
+    records = _table_rows(source) if isinstance(source, Table) else source.rows()
     rows: list[Row] = []
     form, seen = None, 0
-    for line, fields in source.rows():
-        if isinstance(source, Table) and _is_total(fields):
-            continue
+    unseen = {column_key(name) for name in options.map.columns} if options.map else set()
+    for line, fields in records:
         if form is None:
-            form = _format(fields, options) or _refuse(source, line, fields, options)
+            form = _format(source, line, fields, options)
             record = _record(sha256[:LABEL], path, source, form, options)
         record.line, record.fields = line, fields
         seen += 1
         try:
+            if unseen:
+                unseen = {name for name in unseen - fields.keys() if record.get(name) is None}
             row = form.read(record, options)
         except ValueError as error:
             raise source.error(line, str(error)) from None
         if row is not None:
             rows.append(row)
+    if unseen and seen:
+        raise BadInput(f"{path}: the map names {', '.join(sorted(unseen))}, which no row has")
+    if form and "usage_date_utc" in form.columns:
+        rows = whole_days(rows)
     partial = isinstance(source, JsonFile) and _has_more(source.pages, seen)
     return Statement(sha256, path, options, form.name if form else "empty", rows, partial)
+
+
+def _table_rows(table: Table) -> Iterator[tuple[int, Fields]]:
+    """Without the sums that people add below the rows."""
+    for line, cells in table.rows():
+        first = next(filter(None, cells.values()))
+        if first[0] in "TtSsGg" and len(first) < 13 and column_key(first).rstrip(":") in _TOTALS:
+            continue
+        if table.short and table.unended:
+            raise table.error(line, "the file is cut short: this row lacks cells and a line end")
+        yield line, cells
 
 
 def _hash(path: Path) -> str:
@@ -77,9 +94,9 @@ def _open(path: Path, options: Options) -> Table | JsonFile:
     with open_text(path, options.encoding) as file:
         head = file.read(4096)
     if head.lstrip().startswith(("{", "[")) and "\0" not in head:
-        return JsonFile(path, options.encoding, options.map.rows if options.map else None)
+        return JsonFile(path, options.encoding, options.map)
     try:
-        return Table(path, lambda keys: _format(keys, options) is not None, options.encoding)
+        return Table(path, lambda keys: _known(keys, options) is not None, options.encoding)
     except BadInput as error:
         if "not a known one" not in str(error):
             raise
@@ -88,19 +105,18 @@ def _open(path: Path, options: Options) -> Table | JsonFile:
         raise BadInput(f"{error}. Say what they hold with --map") from None
 
 
-def _format(keys: Collection[str], options: Options) -> Format | None:
+def _known(keys: Collection[str], options: Options) -> Format | None:
     for form in [mapped(options.map)] if options.map else FORMATS:
         if all(name in keys or name.partition(".")[0] in keys for name in form.columns):
             return form
     return None
 
 
-def _refuse(source: Table | JsonFile, line: int, fields: Fields, options: Options) -> Format:
+def _format(source: Table | JsonFile, line: int, fields: Fields, options: Options) -> Format:
+    if form := mapped(options.map) if options.map else _known(fields, options):
+        return form
     has = f"its fields are: {', '.join(fields)[:300]}"
-    if not options.map:
-        raise source.error(line, f"not a known format; {has}. Say what they hold with --map")
-    lacks = [name for name in options.map.columns if column_key(name).split(".")[0] not in fields]
-    raise source.error(line, f"the map names {', '.join(lacks)}, which this row lacks; {has}")
+    raise source.error(line, f"not a known format; {has}. Say what they hold with --map")
 
 
 def _record(
@@ -115,8 +131,7 @@ def _record(
             given = filter(None, [columns.time, columns.end]) if times else columns.numbers
             names = tuple(map(column_key, given))
         by_word = not times and not columns
-        again = source if isinstance(source, Table) else _open(path, options)
-        for _, fields in again.rows():
+        for _, fields in _open(path, options).rows():
             for name, value in fields.items():
                 wanted = any(word in name for word in _AMOUNTS) if by_word else name in names
                 if wanted and isinstance(value, str):
@@ -126,12 +141,6 @@ def _record(
     numbers = Numbers(options.decimal, lambda: values(False), usual)
     dates = Dates(options.dates, options.zone or form.zone, lambda: values(True))
     return Record(label, numbers, dates)
-
-
-def _is_total(cells: dict[str, str]) -> bool:
-    """Whether a row is a sum that someone added below the others."""
-    first = next(filter(None, cells.values()))
-    return len(first) < 13 and first[0] in "TtSsGg" and column_key(first).rstrip(":") in _TOTALS
 
 
 def _has_more(pages: list[Fields], rows: int) -> bool:

@@ -53,6 +53,10 @@ class Table:
     ) -> None:
         self.path = path
         self.encoding = encoding
+        self.unended = False
+        """Whether the line last read has no line end, as when a file is cut short."""
+        self.short = False
+        """Whether the row last read has fewer cells than the header."""
         with open_text(path, encoding) as file:
             head = list(islice(self._lines(file), MAX_TITLE_LINES + 1))
         self.separator, self.header_line, self.columns = self._find_header(head, required)
@@ -78,6 +82,7 @@ class Table:
             if any(cells[width:]):
                 cause = f"{len(cells)} cells under a header of {width}"
                 raise self.error(line, f"{cause}; put quotes around a cell with {self.separator!r}")
+            self.short = len(cells) < width
             cells = cells[:width] + [""] * (width - len(cells))
             if len(cells[first]) != len(columns[first]) or [*map(column_key, cells)] != columns:
                 yield line, dict(zip(columns, cells, strict=True))
@@ -93,6 +98,7 @@ class Table:
                 raise self.error(number, f"longer than the limit of {MAX_LINE:,} characters")
             if "\0" in line:
                 raise self.error(number, "not text; save it as CSV UTF-8, or pass --encoding")
+            self.unended = line[-1] not in "\r\n"
             yield line
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
