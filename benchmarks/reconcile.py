@@ -1,0 +1,126 @@
+"""Time `pilot reconcile` from files to printed JSON, at a tenth of the size and at full size.
+
+Each ledger is real, with 20 requests an attempt. Each statement is new-api's log as JSON Lines,
+with nine rows of other traffic for each request, once with request ids and once without.
+"""
+
+import argparse
+import json
+import math
+import multiprocessing
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor
+from decimal import Decimal
+from pathlib import Path
+
+from pilot import registrar
+from pilot.registry.project import Project
+from pilot.text import table
+
+PER_ATTEMPT = 20
+ROWS_PER_REQUEST = 10
+LIMIT_S, LIMIT_MIB = 30, 2048
+OTHER = {"billing_source": "wallet", "cache_ratio": 0.1, "completion_ratio": 8, "frt": -1000}
+OTHER |= {"group_ratio": 1, "model_price": -1, "model_ratio": 0.625, "user_group_ratio": -1}
+ROW = {"user_id": 7, "type": 2, "content": "", "username": "demo", "token_name": "pilot-run"}
+ROW |= {"model_name": "m", "use_time": 3, "is_stream": False, "channel": 2, "channel_name": ""}
+ROW |= {"token_id": 11, "group": "default", "ip": ""}
+
+
+def build(root: Path, requests: int, with_ids: bool) -> Decimal:
+    """Write a project and its bill. Returns what the requests cost."""
+    (root / "task/repo").mkdir(parents=True)
+    (root / "task/repo/a.txt").write_text("a")
+    (root / "task/task.yaml").write_text("{prompt: Say a., snapshot: repo, expects: answer}")
+    (root / "design.yaml").write_text(
+        "{name: big, tasks: task, model: m, arms: {control: {}, memory: {}}, rehearsal: {},"
+        " repeats: 1000, prices: {m: {input: 2, output: 8}}}"
+    )
+    project = Project(root)
+    registration = registrar.register(project, registrar.read_draft(root / "design.yaml", project))
+    draw, quota = random.Random(1), 0
+    with project.write(registration, "run") as writer, (root / "bill.jsonl").open("w") as bill:
+        for attempt in range(requests // PER_ATTEMPT):
+            arm, repeat = ("control", "memory")[attempt % 2], attempt // 2 + 1
+            labels = {"task": "task", "arm": arm, "repeat": repeat, "position": 1, "rerun": 0}
+            with writer.stream(f"attempts/task/{arm}.{repeat}", labels) as stream:
+                for _ in range(PER_ATTEMPT):
+                    rows = [draw_row(draw, ours=n == 0) for n in range(ROWS_PER_REQUEST)]
+                    record(stream, rows[0])
+                    quota += rows[0]["quota"]
+                    hidden = {} if with_ids else {"request_id": ""}
+                    bill.writelines(json.dumps(row | hidden) + "\n" for row in rows)
+                stream.append("finished", {"outcome": "passed", "stop": "answered"})
+    return Decimal(quota) / 500_000
+
+
+def draw_row(draw: random.Random, ours: bool) -> dict:
+    """Other traffic has odd input counts, so that the right answer is known without ids too."""
+    tokens_in, tokens_out = 2 * draw.randrange(500, 20_000) + (not ours), draw.randrange(1, 2000)
+    return ROW | {
+        "created_at": int(time.time()),
+        "request_id": f"{draw.getrandbits(156):039x}",
+        "quota": tokens_in + 4 * tokens_out,
+        "prompt_tokens": tokens_in,
+        "completion_tokens": tokens_out,
+        "other": json.dumps(OTHER | {"cache_tokens": tokens_in // 2}, separators=(",", ":")),
+    }
+
+
+def record(stream, row: dict) -> None:
+    asked = {"role": "solve", "model": "m", "try": 1, "call_id": str(uuid.uuid4())}
+    usage = {"input_tokens": row["prompt_tokens"], "output_tokens": row["completion_tokens"]}
+    usage["cached_input_tokens"] = row["prompt_tokens"] // 2
+    reply = {"request": stream.append("request", asked), "status": 200, "error": None}
+    reply |= {"ids": [row["request_id"]], "model": "m", "usage": usage, "cost_usd": None}
+    stream.append("reply", reply | {"rehearsal": True, "unsent": False})
+
+
+def measure(requests: int, with_ids: bool) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak MiB of one command whose answer is checked."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            usd = pool.submit(build, Path(folder), requests, with_ids).result()
+        command = [sys.executable, "-m", "pilot", "reconcile", "big", "bill.jsonl", "--json"]
+        start = time.monotonic()
+        child = subprocess.Popen(command, cwd=folder, stdout=out)
+        _, _, used = os.wait4(child.pid, 0)
+        wall = time.monotonic() - start
+        out.seek(0)
+        summary = json.load(out)
+    gateway = summary["gateway"]
+    assert Decimal(gateway["usd"]) == usd and not gateway["unknown_requests"], gateway
+    assert gateway["level"] == ("reconciled" if with_ids else "candidate matched subtotal")
+    assert summary["discrepancy_counts"] == {"no_request": requests * (ROWS_PER_REQUEST - 1)}
+    return wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=100_000)
+    full = parser.parse_args().requests
+    rows = full * ROWS_PER_REQUEST
+    allowed = 10 * math.log(rows) / math.log(rows / 10)
+    lines, verdicts = [], []
+    for with_ids, name in ((True, "with ids"), (False, "without ids")):
+        small, large = (measure(size, with_ids) for size in (full // 10, full))
+        for size, figures in ((full // 10, small), (full, large)):
+            lines.append([name, size, size * ROWS_PER_REQUEST, *(f"{x:.1f}" for x in figures)])
+        growth = large[1] / small[1]
+        met = large[0] < LIMIT_S and large[2] < LIMIT_MIB and growth <= allowed
+        verdicts.append(
+            f"{name}: CPU grew {growth:.1f} times (n log n: {allowed:.1f}); "
+            f"the target of {LIMIT_S} s and {LIMIT_MIB} MiB is {'met' if met else 'missed'}"
+        )
+    print(table(["Statement", "Requests", "Rows", "Wall s", "CPU s", "Peak MiB"], lines))
+    print(*verdicts, f"Load average: {os.getloadavg()[0]:.1f}", sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Real registrations and ledgers, holding requests that a test makes up."""
+
+import json
+import subprocess
+import sys
+import uuid
+from dataclasses import asdict
+
+import yaml
+
+from pilot import registrar
+from pilot.outcomes import Study
+from pilot.registry.project import Project
+from pilot.usage import Usage
+
+
+def register(root, name="study", **fields):
+    (root / "task/repo").mkdir(parents=True, exist_ok=True)
+    (root / "task/repo/a.txt").write_text("a")
+    (root / "task/task.yaml").write_text("{prompt: Say a., snapshot: repo, expects: answer}")
+    design = {"name": name, "tasks": ["task"], "model": "m", "arms": {"control": {}, "memory": {}}}
+    design["gateway"] = {"base_url": "http://127.0.0.1:9/v1"}
+    (root / "design.yaml").write_text(yaml.safe_dump(design | fields))
+    project = Project(root)
+    draft = registrar.read_draft(root / "design.yaml", project)
+    return Study(project, registrar.register(project, draft))
+
+
+def record(study, usages, arm="control", role="solve", outcome="passed"):
+    """An attempt, or with no arm a review. A usage of None is a 503. Returns the new requests."""
+    labels = {"task": "task", "arm": arm, "repeat": 1, "position": 1, "rerun": 0}
+    prefix = f"attempts/task/{arm}.1" if arm else "opinion"
+    with study.project.write(study.registration, "run") as w, w.stream(prefix, labels) as stream:
+        for usage in usages:
+            asked = {"role": role, "model": "m", "try": 1, "call_id": str(uuid.uuid4())}
+            reply = {"request": stream.append("request", asked), "ids": [uuid.uuid4().hex]}
+            reply |= {"status": 200 if usage else 503, "error": None if usage else "overloaded"}
+            reply |= {"model": "m", "usage": asdict(usage or Usage()), "cost_usd": None}
+            stream.append("reply", reply | {"rehearsal": False, "unsent": False})
+        if arm:
+            stream.append("finished", {"outcome": outcome, "stop": "answered"})
+    return [r for r in again(study).requests if r.stream == stream.name]
+
+
+def again(study):
+    return Study(study.project, study.registration)
+
+
+def new_api_row(request, quota, with_id=True):
+    usage = request.usage
+    other = {"cache_tokens": usage.cached_input_tokens or 0}
+    row = {"created_at": int(request.ended.timestamp()), "type": 2, "model_name": request.model}
+    row |= {"quota": quota, "prompt_tokens": usage.input_tokens}
+    row |= {"completion_tokens": usage.output_tokens}
+    row["other"] = json.dumps(other | {"cache_write_tokens": usage.cache_write_tokens or 0})
+    return row | ({"request_id": request.ids[0]} if with_id else {})
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def pilot(root, *words, code=0):
+    """Run the real command. Returns its JSON with --json, or else what it printed."""
+    command = [sys.executable, "-m", "pilot", *map(str, words)]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+    assert done.returncode == code and "Traceback" not in done.stderr, done.stdout + done.stderr
+    return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr * (code == 2)
