@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,10 @@ from pilot.text import printable
 Id = Annotated[str, typer.Argument(metavar="ID", help="A registration's name or hash prefix.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many at once.")]
+DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design's YAML file.")]
+Rehearse = Annotated[
+    bool, typer.Option("--rehearsal", help="Use the free stand-in gateway, under another name.")
+]
 
 
 def emit(document: Any, text: str, as_json: bool) -> None:

@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import json
+import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -47,17 +49,34 @@ for name in COMMANDS.split():
             app.command(name)(getattr(module, name))
 
 
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("pilot"):  # Libraries' logs would bring tracebacks.
+            note(f"pilot: {record.getMessage()}")
+
+
 def main() -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: list[str]) -> int:
+    """Run one command, and return its exit status."""
+    warnings = _Warnings()
+    logging.getLogger().addHandler(warnings)
     try:
-        app(prog_name="pilot")
-    except PilotError as error:
-        _fail(str(error), error.exit_code)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
-
-
-def _fail(message: str, exit_code: int) -> None:
-    note(f"pilot: {message}")
-    if "--json" in sys.argv:
-        print(json.dumps({"error": message}))
-    sys.exit(exit_code)
+        app(arguments, prog_name="pilot")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except (PilotError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        note(f"pilot: {message}")
+        if "--json" in arguments:
+            print(json.dumps({"error": message}))
+        return error.exit_code if isinstance(error, PilotError) else 1
+    finally:
+        logging.getLogger().removeHandler(warnings)
+    return 0

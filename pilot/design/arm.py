@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from pilot.design.agent import ExternalAgent
 from pilot.design.base import AnyCase, Command, Seconds, Section, Text
-from pilot.design.memory_map import MemoryMap
+from pilot.design.memory_map import MapOrPreset
 
 STORE = "{store}"
 
@@ -20,7 +20,7 @@ class McpServer(Section):
     """Variables handed on from pilot's environment, for secrets. Their values are not stored."""
     tools: list[str] | None = None
     """The tools to offer. By default, all."""
-    map: MemoryMap | None = None
+    map: MapOrPreset | None = None
     """Without a map, the memory rungs are unknown."""
     timeout_s: Seconds = 60
     """The limit on starting, and on each call."""

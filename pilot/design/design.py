@@ -71,7 +71,7 @@ class Design(Section):
     max_faults: Count = 3
     """Infrastructure faults in a row that stop the run."""
     tools: list[ToolName] | None = None
-    """By default all; `repo_test` needs a visible check, and the archive tools an archive."""
+    """The repository and archive tools to offer. By default, all."""
     tool_output_chars: Annotated[int, Field(ge=200, lt=2**53)] = 20_000
     """How much of one tool result the model sees."""
     prompts: Prompts = Prompts()

@@ -73,6 +73,8 @@ class TaskSpec(Section):
     """Source files that reviewers see beside the patch."""
     acceptance: Annotated[Literal["human"], AnyCase] | None = None
     """For a task with no checks: blind human acceptance decides the outcome."""
+    instance_id: str | None = None
+    """The SWE-bench instance that this task came from; `pilot export` uses it."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

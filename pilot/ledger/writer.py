@@ -87,7 +87,10 @@ class Writer:
             self._interrupt(name)
 
     def close(self) -> None:
+        """End what is still open as interrupted, and seal the head. Closing twice is harmless."""
         with self._lock:
+            if self._closed:
+                return
             try:
                 for name, stream in list(self._open.items()):
                     if stream:

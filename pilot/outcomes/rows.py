@@ -103,6 +103,11 @@ class Attempt:
         return deciding[-1].outcome if deciding else self.recorded_outcome
 
     @property
+    def awaits_checks(self) -> bool:
+        """Whether it has a candidate whose checks were cut short. `pilot run` reruns those."""
+        return self.outcome == "unknown" and self.edited is not None and not self.overrides
+
+    @property
     def label(self) -> str:
         """How a user names it: `task/arm`, with `/repeat` after the first."""
         return f"{self.task}/{self.arm}" + (f"/{self.repeat}" if self.repeat > 1 else "")

@@ -1,7 +1,7 @@
 """Trees and tasks as hashes, with their contents in a blob store."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,12 +24,23 @@ def canonical(value: Any) -> bytes:
         raise BadInput(f"a value cannot be frozen as JSON: {error}") from None
 
 
-def freeze_tree(blobs: BlobStore, files: Files) -> str:
+def _listing(files: Files, digest: Callable[[bytes], str]) -> bytes:
     entries = {
-        path: ["link" if file.link else "exec" if file.executable else "file", blobs.put(file.data)]
+        path: ["link" if file.link else "exec" if file.executable else "file", digest(file.data)]
         for path, file in files.items()
     }
-    return blobs.put(canonical({"format": FORMAT, "files": entries}))
+    return canonical({"format": FORMAT, "files": entries})
+
+
+def freeze_tree(blobs: BlobStore, files: Files) -> str:
+    return blobs.put(_listing(files, blobs.put))
+
+
+def task_fingerprint(task: Task, snapshot: str | None = None) -> str:
+    """What makes two tasks the same problem, whatever they are called."""
+    return sha256(
+        canonical([task.spec.prompt, snapshot or sha256(_listing(task.snapshot, sha256))])
+    )
 
 
 class FrozenTree(Files):
@@ -61,17 +72,14 @@ def tree_blobs(blobs: BlobStore, digest: str) -> set[str]:
     return {digest, *(entry[1] for entry in FrozenTree(blobs, digest).entries.values())}
 
 
-def fingerprint(task: Task, snapshot: str) -> str:
-    """What makes two tasks the same problem, whatever they are called."""
-    return sha256(canonical([task.spec.prompt, snapshot]))
-
-
-def freeze_task(blobs: BlobStore, task: Task, image: dict[str, str] | None) -> str:
+def freeze_task(
+    blobs: BlobStore, task: Task, image: dict[str, str] | None, fingerprint: str | None = None
+) -> str:
     """Store a task, and return the hash of its manifest."""
     snapshot = freeze_tree(blobs, task.snapshot)
     manifest = {
         "format": FORMAT,
-        "fingerprint": fingerprint(task, snapshot),
+        "fingerprint": fingerprint or task_fingerprint(task, snapshot),
         "spec": blobs.put(canonical(task.spec.model_dump(mode="json"))),
         "snapshot": snapshot,
         "archive": freeze_tree(blobs, task.archive),

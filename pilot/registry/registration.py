@@ -12,7 +12,7 @@ from pilot.errors import BadInput, Damaged
 from pilot.files import Files
 from pilot.registry.frozen import FrozenTask, FrozenTree, tree_blobs
 from pilot.registry.schedule import Pair
-from pilot.toolset import ToolSpec
+from pilot.toolset import Toolset, ToolSpec
 from pilot.version import FORMAT
 
 PROTOCOL_FILE = "registration.json"
@@ -82,10 +82,15 @@ class Registration:
     def schedule(self) -> list[Pair]:
         return [Pair(p["task"], p["repeat"], tuple(p["arms"])) for p in self.protocol["schedule"]]
 
-    @cached_property
-    def tools(self) -> dict[str, ToolSpec]:
-        """The repository and archive tools, as frozen."""
-        return {spec["name"]: ToolSpec(**spec) for spec in self.private["tools"]}
+    def offered(self, toolset: Toolset) -> list[ToolSpec]:
+        """Those of the repository's or the archive's tools that were registered, as frozen."""
+        names = {spec.name for spec in toolset.specs}
+        return [ToolSpec(**spec) for spec in self.private["tools"] if spec["name"] in names]
+
+    @property
+    def timestamp_path(self) -> Path:
+        """Where an outside authority's token is kept, if one was fetched."""
+        return self.folder / "timestamp.tsr"
 
     def memory_offer(self, arm: str) -> MemoryOffer:
         offer = self.private["memory"][arm]

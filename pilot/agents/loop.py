@@ -1,0 +1,56 @@
+"""The constrained loop: a model, a round budget and the registered tools."""
+
+from pilot.agents.session import BudgetSpent, Ending, Session
+from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.ledger.recorder import Payload
+from pilot.text import count
+from pilot.tools.repo import Repository
+from pilot.tools.toolbox import Offered
+
+
+class ConstrainedLoop:
+    def work(self, session: Session) -> Ending:
+        if session.tree is None:
+            return Ending(*_converse(session, []))
+        limit = session.design.tool_output_chars
+        repository = Repository(session.task.spec, session.tree, limit, session.test)
+        specs = session.workshop.registration.offered(repository)
+        stop, answer = _converse(session, [Offered("repo", repository, specs)])
+        return Ending(stop, answer, repository.changes)
+
+
+def _converse(session: Session, own_tools: list[Offered]) -> tuple[str, str]:
+    """Why the conversation ended, and the model's last words."""
+    design, record = session.design, session.recorder.append
+    system = "\n\n".join(filter(None, [session.system, session.memory_instructions]))
+    toolbox = session.begin(system, own_tools)
+    conversation = session.workshop.gateway.conversation(
+        session.recorder,
+        model=session.model,
+        system=system,
+        tools=toolbox.specs,
+        role=session.role,
+        session=session.name,
+        params=design.params,
+        prompt_version=session.prompt_version,
+    )
+    conversation.say(session.prompt)
+    answer = ""
+    for number in range(1, design.rounds + 1):
+        try:
+            reply = conversation.ask()
+        except BudgetSpent:
+            return "budget", answer
+        if reply.error == CONTEXT_OVERFLOW:
+            return "context", answer
+        answer = reply.text or ""
+        turn = {"session": session.name, "round": number, "calls": len(reply.calls)}
+        record("turn", turn, {"text": Payload("transcript", answer)})
+        if not reply.calls:
+            return "output-limit" if reply.error == TRUNCATED else "answered", answer
+        conversation.answer([(c, toolbox.call(c.name, c.arguments, c.raw)) for c in reply.calls])
+        if design.reminder and number < design.rounds:
+            reminder = f"{count(design.rounds - number, 'round')} left."
+            record("said", {"session": session.name}, {"text": Payload("transcript", reminder)})
+            conversation.say(reminder)
+    return "rounds", answer

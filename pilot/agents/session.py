@@ -1,0 +1,108 @@
+"""The Agent seam: a session goes in, and an ending comes out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from pilot.blobs import sha256
+from pilot.design.arm import Arm
+from pilot.design.design import Design
+from pilot.files import Changes, Files
+from pilot.gateway import Gateway
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.memory import guard
+from pilot.registry.registration import Registration
+from pilot.sandbox import Sandbox
+from pilot.task import Task
+from pilot.tools.host import Host
+from pilot.tools.toolbox import Offered, Toolbox
+
+
+class BudgetSpent(Exception):
+    """Raised by a session's recorder in place of a request that the budget does not allow."""
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all the attempts on one machine share."""
+
+    registration: Registration
+    gateway: Gateway
+    sandbox: Sandbox
+    host: Host
+
+
+@dataclass(frozen=True)
+class Ending:
+    stop: str
+    """answered, rounds, budget, context or output-limit."""
+    answer: str
+    changes: Changes = field(default_factory=dict)
+    """All that differs from the session's tree, whether it was editable or not."""
+
+
+@dataclass
+class Session:
+    workshop: Workshop
+    recorder: Recorder
+    name: str
+    role: str
+    arm_name: str
+    task: Task
+    image: str | None
+    tree: Files | None
+    """None in an intake, which has no repository."""
+    system: str
+    """With the arm's instructions, but not yet the memory's."""
+    memory_instructions: str
+    question: str
+    """The task's own words."""
+    prompt: str
+    """The question, with whatever the arm's delivery adds."""
+    offered: Sequence[Offered]
+    """The archive and memory tools."""
+    test: Callable[[Files], str]
+    """Runs the visible checks on a tree."""
+    toolbox: Toolbox | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.workshop.registration.design
+
+    @property
+    def arm(self) -> Arm:
+        return self.design.arms[self.arm_name]
+
+    @property
+    def model(self) -> str:
+        return self.design.model_of(self.arm_name)
+
+    @cached_property
+    def prompt_version(self) -> str:
+        return sha256(f"{self.system}\0{self.memory_instructions}".encode())[:12]
+
+    def begin(self, system: str, own_tools: Sequence[Offered] = ()) -> Toolbox:
+        """Record what the agent is told and offered, and return the tools."""
+        turn = guard.Turn(self.question) if self.arm.guard and self.tree is not None else None
+        offered = [*own_tools, *self.offered]
+        limit = self.design.tool_output_chars
+        self.toolbox = Toolbox(self.recorder, self.name, offered, limit, turn)
+        data = {
+            "session": self.name,
+            "role": self.role,
+            "delivery": None if self.tree is None else self.arm.delivery,
+            "tools": [spec.name for spec in self.toolbox.specs],
+            "prompt_version": self.prompt_version,
+        }
+        texts = {"system": system, "prompt": self.prompt}
+        self.recorder.append(
+            "session", data, {k: Payload("transcript", v) for k, v in texts.items()}
+        )
+        return self.toolbox
+
+
+class Agent(Protocol):
+    def work(self, session: Session) -> Ending:
+        """Call `session.begin`, then work until done. Raises only a Fault."""
+        ...

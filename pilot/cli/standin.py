@@ -1,0 +1,37 @@
+"""The gateway that a registration's model calls go to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pilot.design.gateway import GatewaySettings
+    from pilot.outcomes import Study
+
+MAX_REHEARSAL_WAIT_S = 0.05
+
+
+def bill_of(study: "Study") -> Path:
+    """Where the stand-in keeps its bill."""
+    return study.project.root / "statements" / f"rehearsal-{study.registration.id[:12]}.jsonl"
+
+
+@contextmanager
+def gateway_for(study: "Study") -> Iterator["GatewaySettings"]:
+    """The design's own or, for a rehearsal, a stand-in that runs until the block ends."""
+    design = study.design
+    if design.rehearsal is None:
+        assert design.gateway is not None
+        yield design.gateway
+        return
+    from pilot.design.gateway import GatewaySettings
+    from pilot.rehearsal import RehearsalGateway
+
+    tasks = [task.load() for task in study.tasks.values()]
+    bill_of(study).parent.mkdir(exist_ok=True)
+    with RehearsalGateway(tasks, design.rehearsal, design.seed, bill=bill_of(study)) as standin:
+        settings = design.gateway or GatewaySettings(base_url=standin.base_url)
+        retry = settings.retry.model_copy(update={"max_wait_s": MAX_REHEARSAL_WAIT_S})
+        local = {"base_url": standin.base_url, "api_key_env": None, "retry": retry}
+        yield settings.model_copy(update=local)

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Json, emit
+
+AnyId = Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, all of them.")]
+
+
+def status(wanted: AnyId = None, as_json: Json = False) -> None:
+    """Say how far a registration has run."""
+    from pilot.errors import Damaged
+    from pilot.outcomes import Study, open_study, standing
+    from pilot.registry.project import Project
+    from pilot.text import table
+
+    if wanted is not None:
+        document = standing.summarise(open_study(wanted))
+        emit(document, standing.as_text(document), as_json)
+        return
+    project, documents, rows = Project(), [], []
+    for registration in project.all():
+        try:
+            document = standing.summarise(Study(project, registration))
+            name = document["name"] + (" (rehearsal)" if document["rehearsal"] else "")
+            rows.append([registration.id[:12], name, standing.state(document)])
+        except Damaged as error:
+            document = {"registration": registration.id, "error": str(error)}
+            rows.append([registration.id[:12], None, f"damaged: {error}"])
+        documents.append(document)
+    empty = "Nothing is registered here. Start with 'pilot init'."
+    text = table(["id", "name", "state"], rows) if rows else empty
+    emit({"registrations": documents}, text, as_json)

@@ -1,0 +1,87 @@
+"""A design with its inputs read and checked, but not yet frozen."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pilot.design.design import Design
+from pilot.design.reader import read_yaml
+from pilot.design.rehearsal import Rehearsal
+from pilot.errors import BadInput
+from pilot.files import Files
+from pilot.outcomes import Study
+from pilot.registrar.continuation import continued_stores, continued_task
+from pilot.registry.project import Project
+from pilot.registry.registration import ANY_TASK
+from pilot.snapshots import find_tasks, load_task, read_folder
+from pilot.task import Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Draft:
+    design: Design
+    tasks: Sequence[Task]
+    folder: Path = Path()
+    """Where the design's commands run."""
+    stores: Mapping[str, Mapping[str, Files]] = field(default_factory=dict)
+    """What each arm's store starts with, by task or for `ANY_TASK`."""
+    parent: str | None = None
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    """For tasks that continue earlier ones, and so are no new problems."""
+    purpose: Literal["study", "trial", "ablation"] = "study"
+
+
+def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:
+    design = read_yaml(path, Design)
+    if rehearse and not design.rehearsal:
+        changes = {"name": f"{design.name}-rehearsal", "rehearsal": Rehearsal()}
+        design = design.model_copy(update=changes)
+    try:
+        folders = find_tasks(path.parent, design.tasks)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    tasks = [load_task(folder) for folder in folders]
+    try:
+        return _complete(design, tasks, path.parent, project)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def _complete(design: Design, tasks: list[Task], folder: Path, project: Project) -> Draft:
+    stores: dict[str, Mapping[str, Files]] = {
+        name: {ANY_TASK: read_folder(folder / arm.start_from)}
+        for name, arm in design.arms.items()
+        if arm.start_from
+    }
+    parent, fingerprints = None, {}
+    if design.amends:
+        parent = Study(project, project.find(design.amends.parent))
+        tasks = tasks or [task.load() for task in parent.tasks.values()]
+        if plan := design.amends.continuation:
+            tasks = [continued_task(parent, task.name, plan) for task in tasks]
+            stores |= continued_stores(parent, design, plan, [task.name for task in tasks])
+            fingerprints = {t.name: parent.tasks[t.name].manifest["fingerprint"] for t in tasks}
+    if not tasks and not design.enrolment:
+        raise BadInput("tasks: name at least one task folder, or register an 'enrolment' target")
+    if design.enrolment and len(tasks) > design.enrolment.target:
+        raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
+    check_fit(design, tasks)
+    return Draft(design, tasks, folder, stores, parent and parent.registration.id, fingerprints)
+
+
+def check_fit(design: Design, tasks: Sequence[Task]) -> None:
+    """Refuse tasks that lack what an arm needs."""
+    for name, arm in design.arms.items():
+        for task in tasks:
+            if arm.delivery == "handed" and not task.spec.record:
+                raise BadInput(f"arms.{name}.delivery: the task '{task.name}' has no 'record'")
+            if arm.carry and (task.spec.group is None or task.spec.order is None):
+                raise BadInput(
+                    f"arms.{name}.carry: the task '{task.name}' needs a 'group' and an 'order'"
+                )
+        if arm.intake and (bare := [task.name for task in tasks if not task.archive]):
+            log.warning("%s has no intake on tasks with no archive: %s", name, ", ".join(bare))

@@ -1,0 +1,128 @@
+"""Copy a draft into the project under its hash."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pilot.blobs import BlobStore, replace_file, sha256
+from pilot.design.arm import McpServer
+from pilot.design.design import Design
+from pilot.errors import BadInput, Fault
+from pilot.registrar.draft import Draft
+from pilot.registry.frozen import canonical, freeze_task, freeze_tree
+from pilot.registry.project import Project
+from pilot.registry.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
+from pilot.registry.schedule import draw_schedule
+from pilot.sandbox import pin
+from pilot.task import Task
+from pilot.tools import archive, repo
+from pilot.tools.host import Host
+from pilot.tools.memory import current_offer
+from pilot.version import FORMAT, __version__
+
+OWN_TOOLS = (*repo.SPECS, *archive.SPECS)
+
+
+def register(project: Project, draft: Draft) -> Registration:
+    """Registering the same inputs again gives the same registration, and changes nothing."""
+    project.registrations.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=project.registrations, prefix=".partial-") as scratch:
+        building = Path(scratch, "registration")
+        protocol = canonical(_freeze(draft, BlobStore(building / "blobs", durable=False), project))
+        replace_file(building / PROTOCOL_FILE, protocol)
+        registration = Registration(project.registrations / sha256(protocol))
+        if registration.folder.exists():
+            registration.check()
+        else:
+            building.rename(registration.folder)
+    return registration
+
+
+def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
+    """Pins each image once. A task that runs nothing in the sandbox needs none."""
+    external = any(arm.agent for arm in design.arms.values())
+
+    @cache
+    def pinned(image: str | None) -> dict[str, str] | None:
+        try:
+            found = pin(design.sandbox, image)
+        except Fault as fault:
+            raise BadInput(f"sandbox: {fault}") from None
+        return asdict(found) if found else None
+
+    return lambda task: pinned(task.spec.image) if task.spec.checks or external else None
+
+
+def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> dict[str, Any]:
+    design, image_of = draft.design, image_pinner(draft.design)
+    fields = design.model_dump(mode="json") | {"tasks": []}
+    commands = _commands(design)
+    private = {
+        "format": FORMAT,
+        "design": {key: value for key, value in fields.items() if key not in PUBLIC_FIELDS},
+        "tools": [asdict(s) for s in OWN_TOOLS if design.tools is None or s.name in design.tools],
+        "memory": _memory_offers(draft),
+        "stores": {
+            arm: {task: freeze_tree(blobs, files) for task, files in stores.items()}
+            for arm, stores in draft.stores.items()
+        },
+        "folder": os.path.relpath(draft.folder, project.root) if commands else ".",
+        "programs": _programs(commands, draft.folder),
+    }
+    schedule = draw_schedule(design, {task.name: task.spec for task in draft.tasks})
+    return {
+        "format": FORMAT,
+        "harness": __version__,
+        "purpose": draft.purpose,
+        "parent": draft.parent,
+        "design": {key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
+        "arms": list(design.arms),
+        "private": blobs.put(canonical(private)),
+        "tasks": {
+            task.name: freeze_task(blobs, task, image_of(task), draft.fingerprints.get(task.name))
+            for task in draft.tasks
+        },
+        "schedule": [asdict(pair) for pair in schedule],
+    }
+
+
+def _commands(design: Design) -> list[list[str]]:
+    arms = design.arms.values()
+    servers = [arm.memory.command for arm in arms if isinstance(arm.memory, McpServer)]
+    return servers + [arm.pager for arm in arms if arm.pager]
+
+
+def _programs(commands: list[list[str]], folder: Path) -> dict[str, str]:
+    """Hashes of the files in the design's folder that its commands name.
+
+    They run in place, beside their dependencies, so a run can only check that they are the same.
+    """
+    words = {word for command in commands for word in command if not Path(word).is_absolute()}
+    files = {word: folder / word for word in words if os.path.isfile(folder / word)}  # noqa: PTH113
+    return {word: sha256(path.read_bytes()) for word, path in files.items()}
+
+
+def _memory_offers(draft: Draft) -> dict[str, Any]:
+    offers = {}
+    for name, arm in draft.design.arms.items():
+        if arm.memory is None:
+            continue
+        key = f"arms.{name}.memory"
+        try:
+            offer = current_offer(arm.memory, Host(draft.folder.resolve()))
+        except Fault as fault:
+            raise BadInput(f"{key}: {fault}") from None
+        names = {spec.name for spec in offer.specs}
+        wanted = arm.memory.tools if isinstance(arm.memory, McpServer) else None
+        if absent := set(wanted or ()) - names:
+            raise BadInput(f"{key}.tools: the server has no tool '{min(absent)}'")
+        if not names:
+            raise BadInput(f"{key}: the server offers no tools")
+        if taken := names & {spec.name for spec in OWN_TOOLS}:
+            raise BadInput(f"{key}: pilot has its own '{min(taken)}'; leave it out with 'tools'")
+        offers[name] = asdict(offer)
+    return offers

@@ -1,0 +1,101 @@
+"""What a researcher should know before spending: differences, order, power and worst case."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from pilot.outcomes import Study
+from pilot.registrar.worst_case import worst_case
+from pilot.stats.power import describe
+from pilot.text import count
+
+VALUE_CHARS = 70
+
+
+def summarise(study: Study) -> dict[str, Any]:
+    registration, design = study.registration, study.design
+    arms = {name: arm.model_dump(mode="json") for name, arm in design.arms.items()}
+    parent = study.stages[-2] if registration.parent else None
+    return {
+        "registration": registration.id,
+        "name": design.name,
+        "rehearsal": design.rehearsal is not None,
+        "tasks": dict(registration.protocol["tasks"]),
+        "arms": list(design.arms),
+        "baseline": design.baseline,
+        "repeats": design.repeats,
+        "schedule": registration.protocol["schedule"],
+        "arm_differences": {
+            name: list(_differences(arms[design.baseline], arm))
+            for name, arm in arms.items()
+            if name != design.baseline
+        },
+        "parent": registration.parent,
+        "parent_differences": list(_amendments(parent, study)) if parent else [],
+        "power": _power(study),
+        "worst_case": worst_case(study),
+    }
+
+
+def _power(study: Study) -> dict[str, Any]:
+    design = study.design
+    specs = {name: task.spec for name, task in study.tasks.items()}
+    scored = [name for name, spec in specs.items() if spec.checks or spec.acceptance]
+    awaited = design.enrolment.target - len(specs) if design.enrolment else 0
+    units = len({study.units[name] for name in scored}) + awaited
+    pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
+    anytime = design.analysis.stopping == "anytime"
+    return asdict(
+        describe(units, pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
+    )
+
+
+def _amendments(parent: Study, study: Study) -> Iterator[str]:
+    before, after = (s.design.model_dump(mode="json", exclude={"amends"}) for s in (parent, study))
+    yield from _differences(before, after)
+    for name in sorted(parent.tasks.keys() | study.tasks.keys()):
+        if name not in parent.tasks or name not in study.tasks:
+            yield f"task {name}: {'added' if name in study.tasks else 'dropped'}"
+            continue
+        old, new = parent.tasks[name], study.tasks[name]
+        specs = old.spec.model_dump(), new.spec.model_dump()
+        parts = {key for key in new.manifest if new.manifest[key] != old.manifest.get(key)}
+        parts |= {key for key in specs[1] if specs[1][key] != specs[0][key]}
+        if parts := parts - {"spec", "fingerprint"}:
+            yield f"task {name}: changed {', '.join(sorted(parts))}"
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in {**old, **new}:
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            yield f"{prefix}{key}: {_short(before)} -> {_short(after)}"
+
+
+def _short(value: object) -> str:
+    text = "none" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
+
+
+def as_text(summary: Mapping[str, Any]) -> str:
+    schedule = summary["schedule"]
+    first = Counter(pair["arms"][0] for pair in schedule)
+    lines = [
+        f"Registered {summary['name']}{' (a rehearsal)' if summary['rehearsal'] else ''}",
+        f"SHA-256 {summary['registration']}",
+        f"{count(len(summary['tasks']), 'task')}, {count(len(summary['arms']), 'arm')}, "
+        f"{count(len(schedule), 'pair')}. Goes first: "
+        + ", ".join(f"{arm} in {first[arm]}" for arm in summary["arms"])
+        + ".",
+    ]
+    for arm, differences in summary["arm_differences"].items():
+        lines.append(f"{arm} differs from {summary['baseline']} in:")
+        lines += [f"  {line}" for line in differences or ["nothing, so it measures the noise"]]
+    if summary["parent"]:
+        lines.append(f"It amends {summary['parent'][:12]}, and differs in:")
+        lines += [f"  {line}" for line in summary["parent_differences"] or ["nothing"]]
+    return "\n".join([*lines, summary["power"]["sentence"], summary["worst_case"]["sentence"]])

@@ -1,0 +1,1 @@
+"""Run a registration's pairs, in order, and record all that happens."""

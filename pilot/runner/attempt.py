@@ -1,0 +1,158 @@
+"""One arm on one task: its sessions, then its checks."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+from pilot.agents.choose import agent_for
+from pilot.agents.loop import ConstrainedLoop
+from pilot.agents.session import Ending, Session, Workshop
+from pilot.design.arm import McpServer
+from pilot.errors import Fault
+from pilot.files import Changes, Files
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.trees import tree_payloads
+from pilot.memory.toolset import BuiltinMemory
+from pilot.outcomes import Outcome
+from pilot.outcomes.study import VOID
+from pilot.registry.frozen import FrozenTask
+from pilot.runner.delivery import Delivery
+from pilot.runner.judging import Judge
+from pilot.runner.spending import Metered, Spending
+from pilot.runner.store import Store
+from pilot.snapshots import make_patch
+from pilot.tools.archive import Archive
+from pilot.tools.memory import open_memory, require_unchanged
+from pilot.tools.repo import may_change
+from pilot.tools.toolbox import Offered
+
+_load = lru_cache(maxsize=4)(FrozenTask.load)
+
+
+@dataclass(frozen=True)
+class Slot:
+    task: FrozenTask
+    arm: str
+    store: Files
+    """What the arm's store starts with."""
+
+
+def run_attempt(workshop: Workshop, slot: Slot, recorder: Recorder) -> Fault | None:
+    """Record the attempt up to its `finished` record. Returns the fault that ended it, if any."""
+    design = workshop.registration.design
+    spending = Spending(design.prices, design.budget.attempt)
+    try:
+        with workshop.host.scratch() as folder:
+            metered = Metered(recorder, spending, enforce=True)
+            outcome, stop = _Attempt(workshop, slot, metered, folder).run()
+    except Fault as fault:
+        unseen = fault.fatal and not spending.answers
+        data = {"outcome": "unknown", "stop": VOID if unseen else f"{fault.source}-fault"}
+        recorder.append("finished", data, {"detail": Payload("transcript", str(fault))})
+        return fault
+    recorder.append("finished", {"outcome": outcome, "stop": stop})
+    return None
+
+
+class _Attempt:
+    def __init__(self, workshop: Workshop, slot: Slot, recorder: Recorder, folder: Path) -> None:
+        self.workshop = workshop
+        self.slot = slot
+        self.recorder = recorder
+        self.design = workshop.registration.design
+        self.arm = self.design.arms[slot.arm]
+        self.task = _load(slot.task)
+        self.judge = Judge(workshop.sandbox, self.task, slot.task.image, recorder)
+        self.store = Store(folder, slot.store, recorder, builtin=self.arm.memory == "builtin")
+        self.delivery = Delivery(self.design, self.arm, recorder, workshop.host, folder)
+
+    def run(self) -> tuple[Outcome, str]:
+        task = self.task
+        if self.arm.intake and task.archive:
+            self.session("intake", "intake", self.design.prompts.intake, None)
+        earlier = zip(task.spec.sessions, task.session_snapshots, strict=True)
+        for number, (session, tree) in enumerate(earlier, 1):
+            self.session(f"earlier-{number}", "earlier", session.prompt, tree)
+        ending = self.session("solve", "solve", task.spec.prompt, task.snapshot)
+        return self.judge.decide(self.record_candidate(ending)), ending.stop
+
+    def session(self, name: str, role: str, question: str, tree: Files | None) -> Ending:
+        """Nothing but the store outlives a session: even the memory server starts anew."""
+        intake, prompts = tree is None, self.design.prompts
+        system = [prompts.intake_system] if intake else [prompts.system, self.arm.instructions]
+        record = self.task.spec.record if role == "solve" else None
+        with ExitStack() as stack:
+            offered, instructions = self.open_tools(name, intake, stack)
+            session = Session(
+                workshop=self.workshop,
+                recorder=self.recorder,
+                name=name,
+                role=role,
+                arm_name=self.slot.arm,
+                task=self.task,
+                image=self.slot.task.image,
+                tree=tree,
+                system="\n\n".join(filter(None, system)),
+                memory_instructions=instructions,
+                question=question,
+                prompt=question if intake else self.delivery.prompt(name, question, record),
+                offered=offered,
+                test=self.judge.feedback,
+            )
+            ending = (ConstrainedLoop() if intake else agent_for(self.arm)).work(session)
+        answer = {"answer": Payload("transcript", ending.answer)}
+        self.recorder.append("session_end", {"session": name, "stop": ending.stop}, answer)
+        self.close_store(session, ending)
+        return ending
+
+    def open_tools(self, session: str, intake: bool, stack: ExitStack) -> tuple[list[Offered], str]:
+        """The archive and memory tools, and the memory's own instructions."""
+        registration, memory = self.workshop.registration, self.arm.memory
+        archive = Archive(self.task.archive)
+        specs = archive.specs if intake and not registration.offered(archive) else None
+        offered = [Offered("archive", archive, specs or registration.offered(archive))]
+        if memory is None:
+            return offered, ""
+        self.store.record(session, "start")
+        frozen = registration.memory_offer(self.slot.arm)
+        opened = open_memory(memory, self.store.folder, session, self.workshop.host)
+        toolset, offer = stack.enter_context(opened)
+        require_unchanged(memory, offer, frozen)
+        snapshot = partial(self.store.record, session, "agent")
+        offered.append(Offered("memory", toolset, frozen.specs, snapshot, _writes(memory)))
+        return offered, frozen.instructions
+
+    def close_store(self, session: Session, ending: Ending) -> None:
+        if self.arm.memory:
+            self.store.record(session.name, "agent")
+        if self.arm.memory == "builtin" and session.tree is not None and session.toolbox:
+            repository = self.task.spec.group or self.task.name
+            BuiltinMemory(self.store.folder, session.name).log_session(
+                repository,
+                session.question,
+                ending.answer,
+                session.toolbox.used,
+                session.toolbox.errors,
+            )
+            self.store.record(session.name, "harness")
+
+    def record_candidate(self, ending: Ending) -> Changes:
+        snapshot = self.task.snapshot
+        changed = {p: file for p, file in ending.changes.items() if snapshot.get(p) != file}
+        kept = {p: file for p, file in changed.items() if may_change(self.task.spec, p)}
+        outside = sorted(changed.keys() - kept.keys())
+        data = {"edited": bool(kept), "out_of_scope": len(outside), "stop": ending.stop}
+        payloads = tree_payloads("candidate", kept) | {
+            "answer": Payload("candidate", ending.answer),
+            "patch": Payload("candidate", make_patch(snapshot, kept)),
+            "out_of_scope": Payload("candidate", "\n".join(outside)),
+        }
+        self.recorder.append("candidate", data, payloads)
+        return kept
+
+
+def _writes(memory: str | McpServer) -> frozenset[str]:
+    if not isinstance(memory, McpServer):
+        return frozenset({"memory_write"})
+    return frozenset(memory.map.write if memory.map else ())

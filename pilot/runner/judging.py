@@ -1,0 +1,64 @@
+"""Run checks on a candidate, record them, and decide the outcome."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pilot.design.check import Check
+from pilot.files import Changes, Files, Overlay
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.outcomes import Outcome
+from pilot.sandbox import CheckResult, Sandbox, run_check
+from pilot.task import Task
+
+
+def record_check(
+    recorder: Recorder, check: Check, result: CheckResult, labels: Mapping[str, Any]
+) -> None:
+    data = {
+        "name": check.name,
+        "visible": check.visible,
+        "passed": result.passed,
+        "reason": result.reason,
+        "kind": result.kind,
+        "exit_code": result.exit_code,
+        "seconds": round(result.seconds, 3),
+    }
+    texts = {"output": result.output, "tests": json.dumps(result.tests)}
+    recorder.append(
+        "check", data | dict(labels), {k: Payload("check", v) for k, v in texts.items()}
+    )
+
+
+class Judge:
+    """One task's frozen checks."""
+
+    def __init__(self, sandbox: Sandbox, task: Task, image: str | None, recorder: Recorder) -> None:
+        self._sandbox = sandbox
+        self._task = task
+        self._image = image
+        self._recorder = recorder
+
+    def decide(self, changes: Changes) -> Outcome:
+        spec = self._task.spec
+        if not spec.checks:
+            return "unverified"
+        tree = Overlay(self._task.snapshot, changes)
+        results = [self._run(check, tree, "harness") for check in spec.checks]
+        complete = bool(changes) or spec.expects == "answer"
+        return "passed" if complete and all(result.passed for result in results) else "failed"
+
+    def feedback(self, tree: Files) -> str:
+        """What `repo_test` shows the agent: the visible checks, and no word of the others."""
+        reports = []
+        for check in (check for check in self._task.spec.checks if check.visible):
+            result = self._run(check, tree, "agent")
+            verdict = "passed" if result.passed else f"failed ({result.reason})"
+            reports.append(f"{check.name}: {verdict}\n{result.output}")
+        return "\n".join(reports) or "This task has no checks that you can run."
+
+    def _run(self, check: Check, tree: Files, by: str) -> CheckResult:
+        overlay = self._task.check_files[check.name]
+        result = run_check(self._sandbox, check, tree, overlay, self._image)
+        record_check(self._recorder, check, result, {"by": by})
+        return result

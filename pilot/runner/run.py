@@ -1,0 +1,213 @@
+"""`pilot run`: work through the schedule, from wherever the ledger says it stands."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from pilot.blobs import sha256
+from pilot.errors import Fault, PilotError
+from pilot.files import Files
+from pilot.ledger.ledger import Ledger
+from pilot.ledger.recorder import Recorder
+from pilot.ledger.writer import Writer
+from pilot.outcomes import Attempt, Study
+from pilot.outcomes.evidence import last_store, read_candidate
+from pilot.outcomes.reading import read_attempt
+from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
+from pilot.progress import Update, progress
+from pilot.registry.project import Project
+from pilot.registry.registration import Registration
+from pilot.registry.schedule import Pair, carries
+from pilot.runner.attempt import Slot
+from pilot.runner.pool import GRACE_S, run_all
+from pilot.runner.seen import seen_elsewhere
+from pilot.runner.spending import Metered, Spending
+from pilot.runner.stopping import StoppingRule
+from pilot.runner.workshop import Workplace
+
+log = logging.getLogger(__name__)
+
+OpenWorkplace = Callable[[Study], AbstractContextManager[Workplace]]
+
+
+def run(
+    project: Project,
+    registration: Registration,
+    open_workplace: OpenWorkplace,
+    jobs: int = 1,
+    grace_s: float = GRACE_S,
+) -> None:
+    """Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes."""
+    registration.check()
+    with project.write(registration, "run") as writer:
+        study = Study(project, registration)
+        for task in study.tasks.values():
+            if task.name not in registration.tasks:
+                for digest in task.named_blobs():
+                    task.blobs.get(digest)
+        if not _work_is_due(study) and not _follows_a_crash(study.ledger):
+            return
+        with open_workplace(study) as workplace:
+            try:
+                _run(project, study, writer, workplace, jobs, grace_s)
+            finally:
+                writer.close()  # First, so that an abandoned attempt cannot record a false fault.
+
+
+def _run(
+    project: Project, study: Study, writer: Writer, workplace: Workplace, jobs: int, grace_s: float
+) -> None:
+    token = study.registration.timestamp_path
+    labels = {
+        "seen": seen_elsewhere(study),
+        "timestamp": sha256(token.read_bytes()) if token.exists() else None,
+    }
+    with writer.stream("run", labels) as stream:
+        if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
+            run_all(unchecked, lambda item: _recheck(study, writer, workplace, item), jobs)
+            study = Study(project, study.registration)
+        with progress("pairs", len(study.pairs)) as update:
+            runner = _Runner(study, writer, workplace, update)
+            run_all(runner.chains(), runner.run_chain, jobs, runner.halt, grace_s)
+        if runner.declined:
+            stream.append("stopped", {"why": runner.declined})
+    if runner.fault:
+        raise PilotError(f"{runner.fault}\nThe run has stopped. The same command resumes it.")
+
+
+def _follows_a_crash(ledger: Ledger) -> bool:
+    """Whether a killed command may have left containers or servers to clear."""
+    openings = [record.seq for record in ledger.journal.records if record.type == "opened"]
+    return bool(ledger.gaps) and ledger.gaps[-1].seq > openings[-1]
+
+
+def _work_is_due(study: Study) -> bool:
+    if any(attempt.awaits_checks for attempt in study.attempts):
+        return True
+    due = (not _settled(study, study.attempts_of(pair)) for pair in study.pairs)
+    return study.stopped is None and any(due)
+
+
+def _settled(study: Study, attempts: list[Attempt]) -> bool:
+    """Whether a pair needs nothing more. Only a fault earns a rerun, never a loss."""
+    if any(attempt.stop in PENDING for attempt in attempts):
+        return False
+    lost = any(a.recorded_outcome == "unknown" and a.edited is None for a in attempts)
+    return not lost or attempts[0].rerun >= study.design.reruns
+
+
+def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attempt) -> None:
+    candidate = read_candidate(study.ledger, attempt.stream)
+    assert candidate is not None
+    with writer.stream("recheck", {"task": attempt.task, "arm": attempt.arm}) as stream:
+        try:
+            outcome = workplace.recheck(study.tasks[attempt.task], candidate.changes, stream)
+        except Fault as fault:
+            log.warning("%s: the checks still cannot run: %s", attempt.label, fault)
+        else:
+            data = {"attempt": attempt.stream, "outcome": outcome, "basis": "recheck", "who": None}
+            stream.append("outcome", data)
+
+
+class _Runner:
+    def __init__(self, study: Study, writer: Writer, workplace: Workplace, update: Update) -> None:
+        self.halt = threading.Event()
+        self.fault: str | None = None
+        self.declined: str | None = None
+        """Why pairs were left unstarted, if the design itself says so."""
+        self._study = study
+        self._writer = writer
+        self._workplace = workplace
+        self._update = update
+        self._lock = threading.Lock()
+        self._rule = StoppingRule(study)
+        self._done = self._faults_in_a_row = 0
+        self._spending = Spending(study.design.prices, study.design.budget.run)
+        for request in (request for attempt in study.history for request in attempt.requests):
+            self._spending.sent(request.retry)
+            self._spending.received(request.model, request.usage, not request.failed)
+
+    def chains(self) -> list[list[Pair]]:
+        """Pairs that share a carried store run one after another; all others stand alone."""
+        study, chains = self._study, defaultdict(list)
+        for pair in study.pairs:
+            chain = study.units[pair.task] if carries(study.design) else pair.task
+            chains[chain, pair.repeat].append(pair)
+        return list(chains.values())
+
+    def run_chain(self, chain: list[Pair]) -> None:
+        earlier: list[Attempt] = []
+        for pair in chain:
+            attempts = self._run_pair(pair, earlier)
+            if attempts is None:
+                return
+            earlier += attempts
+            with self._lock:
+                self._done += 1
+                self._rule.add(pair, {attempt.arm: attempt.outcome for attempt in attempts})
+            self._show()
+
+    def _run_pair(self, pair: Pair, earlier: list[Attempt]) -> list[Attempt] | None:
+        """The pair's final attempts, or None if the run stopped first."""
+        attempts = self._study.attempts_of(pair)
+        while not _settled(self._study, attempts):
+            if not any(attempt.stop in PENDING for attempt in attempts):
+                attempts = self._study.attempts_of(pair, attempts[0].rerun + 1)
+            if all(attempt.stop in PENDING for attempt in attempts) and self._declines():
+                return None
+            for index, due in enumerate(attempts):
+                if due.stop in PENDING and not self.halt.is_set():
+                    attempts[index] = self._run_attempt(due, earlier)
+                if attempts[index].stop in (*PENDING, VOID):
+                    return None
+        return attempts
+
+    def _declines(self) -> bool:
+        """Asked only between pairs, so that neither arm is favoured."""
+        with self._lock:
+            if self._rule.met:
+                self.declined = "stopping-rule"
+            elif self._spending.spent():
+                self.declined = self.declined or "budget"
+            return self.declined is not None
+
+    def _run_attempt(self, due: Attempt, earlier: list[Attempt]) -> Attempt:
+        slot = Slot(self._study.tasks[due.task], due.arm, self._store(due, earlier))
+        labels = {key: getattr(due, key) for key in ("task", "arm", "repeat", "position", "rerun")}
+        with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", labels) as stream:
+            recorder: Recorder = Metered(stream, self._spending, on_reply=self._show)
+            fault = self._workplace.attempt(slot, recorder)
+        self._note(due, fault)
+        return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True)
+
+    def _store(self, due: Attempt, earlier: list[Attempt]) -> Files:
+        if self._study.design.arms[due.arm].carry:
+            for attempt in reversed(earlier):
+                if attempt.arm == due.arm:
+                    store = last_store(self._study.ledger, attempt.stream)
+                    if store is not None:
+                        return store
+        return self._study.registration.first_store(due.arm, due.task)
+
+    def _note(self, due: Attempt, fault: Fault | None) -> None:
+        with self._lock:
+            self._faults_in_a_row = self._faults_in_a_row + 1 if fault else 0
+            if fault is None:
+                return
+            if fault.fatal:
+                self.fault = self.fault or str(fault)
+            elif self._faults_in_a_row >= self._study.design.max_faults:
+                row = self._faults_in_a_row
+                self.fault = (
+                    self.fault or f"{row} infrastructure faults in a row; the last: {fault}"
+                )
+            else:
+                log.warning("%s is unknown: %s", due.label, fault)
+            if self.fault:
+                self.halt.set()
+
+    def _show(self) -> None:
+        spending = self._spending
+        self._update(self._done, f"{spending.tokens:,} tokens  {spending.retries:,} retries")

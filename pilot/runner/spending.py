@@ -1,0 +1,92 @@
+"""Count what requests use as they are recorded, and hold them to a cap."""
+
+import threading
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from pilot.agents.session import BudgetSpent
+from pilot.design.money import Cap, Price
+from pilot.errors import GatewayFault
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.usage import Usage
+
+
+class Spending:
+    def __init__(self, prices: Mapping[str, Price], cap: Cap) -> None:
+        self.requests = self.retries = self.answers = self.tokens = 0
+        self.usd = Decimal(0)
+        self._prices = prices
+        self._cap = cap
+        self._uncounted = False
+        self._lock = threading.Lock()
+
+    def sent(self, retry: bool) -> None:
+        with self._lock:
+            self.requests += 1
+            self.retries += retry
+
+    def received(self, model: str, usage: Usage, answered: bool) -> None:
+        cost = self._prices[model].estimate(usage) if model in self._prices else None
+        with self._lock:
+            self.answers += answered
+            self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
+            self.usd += cost or 0
+            if answered and (self._cap.tokens or self._cap.usd):
+                self._uncounted |= usage.total is None or bool(self._cap.usd and cost is None)
+
+    def spent(self) -> bool:
+        """Whether the cap is reached. An answer of unknown size is never taken as free."""
+        cap = self._cap
+        pairs = ((self.requests, cap.requests), (self.tokens, cap.tokens), (self.usd, cap.usd))
+        if any(limit is not None and used >= limit for used, limit in pairs):
+            return True
+        if self._uncounted:
+            raise GatewayFault(
+                "the gateway answered without usable token counts, so the budget cannot be kept; "
+                "register an amendment that caps requests instead",
+                fatal=True,
+            )
+        return False
+
+
+class Metered:
+    """A Recorder that adds each request to a Spending on its way to the ledger."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        spending: Spending,
+        enforce: bool = False,
+        on_reply: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._recorder = recorder
+        self._spending = spending
+        self._enforce = enforce
+        self._on_reply = on_reply
+        self._models: dict[int, str] = {}
+        self._lock = threading.Lock()
+
+    def append(
+        self,
+        type: str,
+        data: Mapping[str, Any],
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        with self._lock:
+            if type == "request" and self._enforce and self._spending.spent():
+                raise BudgetSpent
+            number = self._recorder.append(type, data, payloads, durable=durable)
+            if type == "request":
+                self._models[number] = data["model"]
+                self._spending.sent(data["try"] > 1)
+            elif type == "reply":
+                model, answered = (
+                    self._models[data["request"]],
+                    data["error"] in (None, "truncated"),
+                )
+                self._spending.received(model, Usage(**data["usage"]), answered)
+                self._on_reply()
+            return number

@@ -1,0 +1,31 @@
+"""An attempt's memory store: a fresh folder, recorded whenever it has changed."""
+
+from pathlib import Path
+
+from pilot.errors import BadInput, MemoryFault
+from pilot.files import File, Files
+from pilot.ledger.recorder import Recorder
+from pilot.ledger.trees import tree_payloads
+from pilot.memory.store import LOOKUPS
+from pilot.snapshots import read_folder, write_folder
+
+
+class Store:
+    def __init__(self, folder: Path, first: Files, recorder: Recorder, builtin: bool) -> None:
+        self.folder = folder
+        self._recorder = recorder
+        self._logs = [folder / LOOKUPS] if builtin else []
+        self._recorded: dict[str, File] | None = None
+        write_folder(first, folder)
+
+    def record(self, session: str, by: str) -> None:
+        try:
+            files = dict(read_folder(self.folder, hidden=self._logs))
+        except FileNotFoundError:
+            return  # The server is replacing a file. The session's end records the result.
+        except BadInput as error:
+            raise MemoryFault(f"the memory store cannot be recorded: {error}") from None
+        if files != self._recorded:
+            self._recorded = files
+            data = {"session": session, "by": by}
+            self._recorder.append("store", data, tree_payloads("store", files))

@@ -1,0 +1,94 @@
+"""Get one machine ready for attempts, and leave nothing behind on it."""
+
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pilot.agents.session import Workshop
+from pilot.blobs import sha256
+from pilot.design.arm import McpServer
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import Damaged, Fault, SandboxFault
+from pilot.files import Changes
+from pilot.gateway import Gateway
+from pilot.ledger.recorder import Recorder
+from pilot.outcomes import Outcome, Study
+from pilot.registry.frozen import FrozenTask
+from pilot.registry.registration import Registration
+from pilot.runner.attempt import Slot, run_attempt
+from pilot.runner.judging import Judge
+from pilot.sandbox import Sandbox, open_sandbox
+from pilot.tools.host import Host
+from pilot.tools.memory import current_offer, require_unchanged
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where attempts run: on this machine, or on a cluster."""
+
+    attempt: Callable[[Slot, Recorder], Fault | None]
+    recheck: Callable[[FrozenTask, Changes, Recorder], Outcome]
+
+
+def owner_of(study: Study) -> str:
+    """The same for every run of this ledger from this machine, and for no other."""
+    return sha256(f"{socket.gethostname()}:{study.ledger.folder.resolve()}".encode())[:16]
+
+
+def host_of(registration: Registration, root: Path, owner: str) -> Host:
+    """Raises Damaged if a program in the design's folder has changed since registration."""
+    folder = (root / registration.private["folder"]).resolve()
+    for name, digest in registration.private["programs"].items():
+        path = folder / name
+        if not path.is_file() or sha256(path.read_bytes()) != digest:
+            raise Damaged(f"{path}, which the design runs, has changed since registration")
+    return Host(folder, owner)
+
+
+@contextmanager
+def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
+    """The registered sandbox, cleared of this owner's leftovers before and after."""
+    sandbox = open_sandbox(registration.design.sandbox, owner)
+    sandbox.sweep()
+    try:
+        yield sandbox
+    finally:
+        with suppress(SandboxFault):  # A dead engine has already been reported.
+            sandbox.close()
+        with suppress(SandboxFault):
+            sandbox.sweep()
+
+
+@contextmanager
+def open_workshop(
+    registration: Registration, tasks: Iterable[FrozenTask], host: Host, settings: GatewaySettings
+) -> Iterator[Workshop]:
+    """Tries the key, the sandbox and each memory server before any model is called."""
+    arms = registration.design.arms
+    external = any(arm.agent for arm in arms.values())
+    with ExitStack() as stack:
+        gateway = stack.enter_context(Gateway(settings))
+        sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
+        for image in {task.image for task in tasks if task.spec.checks or external}:
+            sandbox.probe(image)
+        host.sweep()
+        stack.callback(host.sweep)
+        for name, arm in arms.items():
+            if isinstance(arm.memory, McpServer):
+                offer = current_offer(arm.memory, host)
+                require_unchanged(arm.memory, offer, registration.memory_offer(name))
+        yield Workshop(registration, gateway, sandbox, host)
+
+
+def recheck(workshop: Workshop, task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
+    return Judge(workshop.sandbox, task.load(), task.image, recorder).decide(changes)
+
+
+@contextmanager
+def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Workplace]:
+    host = host_of(study.registration, study.project.root, owner_of(study))
+    with open_workshop(study.registration, study.tasks.values(), host, settings) as workshop:
+        yield Workplace(partial(run_attempt, workshop), partial(recheck, workshop))

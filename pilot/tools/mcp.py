@@ -1,0 +1,124 @@
+"""An MCP server over stdio as a Toolset, through the official SDK."""
+
+import json
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import anyio
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from mcp import ClientSession, StdioServerParameters, stdio_client, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+
+from pilot.design.arm import STORE, McpServer
+from pilot.errors import MemoryFault
+from pilot.tools.host import Host
+from pilot.toolset import ToolResult, ToolSpec
+
+MAX_TOOL_PAGES = 100
+STDERR_CHARS = 600
+
+
+@contextmanager
+def start_server(server: McpServer, store: Path, host: Host) -> Iterator["McpMemory"]:
+    """One process for one session, with a home of its own so that no default store is shared."""
+    if missing := [name for name in server.pass_env if name not in os.environ]:
+        raise MemoryFault(f"the memory server needs {missing[0]}, which is not set", fatal=True)
+    with host.scratch() as home, tempfile.TemporaryFile("w+", errors="replace") as log:
+        command = host.command(server.command, store)
+        env = {name: value.replace(STORE, str(store)) for name, value in server.env.items()}
+        env |= {name: os.environ[name] for name in server.pass_env}
+        launch = StdioServerParameters(
+            command=command[0], args=command[1:], env=host.env(home) | env, cwd=host.folder
+        )
+        stack = ExitStack()
+        try:
+            with _as_fault(server, log, "did not start"):
+                portal = stack.enter_context(start_blocking_portal())
+                connection = portal.wrap_async_context_manager(_connect(launch, log))
+                memory = McpMemory(server, portal, stack.enter_context(connection), log)
+                portal.call(memory.greet, store)
+            yield memory
+        finally:
+            # Closed apart from the caller's exception, which the SDK would wrap in groups.
+            with suppress(Exception):
+                stack.close()
+
+
+@asynccontextmanager
+async def _connect(launch: StdioServerParameters, log: TextIO) -> AsyncIterator[ClientSession]:
+    async with stdio_client(launch, log) as pipes, ClientSession(*pipes) as session:
+        yield session
+
+
+@contextmanager
+def _as_fault(server: McpServer, log: TextIO, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The SDK's errors have no common base.
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        silent = isinstance(cause, TimeoutError)
+        reason = f"no answer in {server.timeout_s:g} s" if silent else str(cause) or repr(cause)
+        log.seek(max(0, os.fstat(log.fileno()).st_size - STDERR_CHARS))
+        said = log.read().strip()
+        message = f"the memory server ({server.command[0]}) {what}: {reason}"
+        raise MemoryFault(_masked(server, message + (said and f"; it said: {said}"))) from None
+
+
+def _masked(server: McpServer, text: str) -> str:
+    for name in server.pass_env:
+        text = text.replace(os.environ[name], f"${name}") if len(os.environ[name]) > 7 else text
+    return text
+
+
+class McpMemory:
+    def __init__(
+        self, server: McpServer, portal: BlockingPortal, session: ClientSession, log: TextIO
+    ) -> None:
+        self.specs: list[ToolSpec] = []
+        self.instructions = ""
+        self._server = server
+        self._portal = portal
+        self._session = session
+        self._log = log
+
+    async def greet(self, store: Path) -> None:
+        with anyio.fail_after(self._server.timeout_s):
+            greeting = await self._session.initialize()
+            self.instructions = (greeting.instructions or "").replace(str(store), STORE)
+            page = None
+            for _ in range(MAX_TOOL_PAGES):
+                listed = await self._session.list_tools(params=page)
+                self.specs += [
+                    ToolSpec(tool.name, tool.description or "", tool.input_schema)
+                    for tool in listed.tools
+                    if self._server.tools is None or tool.name in self._server.tools
+                ]
+                if not listed.next_cursor:
+                    break
+                page = types.PaginatedRequestParams(cursor=listed.next_cursor)
+
+    def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        with _as_fault(self._server, self._log, f"failed in {name}"):
+            return self._portal.call(self._call, name, dict(arguments))
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        try:
+            with anyio.fail_after(self._server.timeout_s):
+                result = await self._session.call_tool(name, arguments)
+        except (ConnectionClosedError, RequestTimeoutError):
+            raise
+        except MCPError as error:  # The server is alive, and refuses this call.
+            return ToolResult(_masked(self._server, f"Error: {error}"), ok=False)
+        parts = [
+            part.text if isinstance(part, types.TextContent) else f"[{part.type} left out]"
+            for part in result.content
+        ]
+        structured = result.structured_content
+        text = "\n".join(parts) if parts or structured is None else json.dumps(structured)
+        return ToolResult(_masked(self._server, text), not result.is_error, structured)

@@ -1,0 +1,131 @@
+"""One session's tools: every call is checked, run alone, clipped and recorded here."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.memory import guard
+from pilot.text import clip
+from pilot.toolset import ToolResult, Toolset, ToolSpec
+
+SEARCHES = ("repo_search", "archive_search")
+
+
+@dataclass(frozen=True)
+class Offered:
+    label: str
+    """`repo`, `archive` or `memory`."""
+    toolset: Toolset
+    specs: Sequence[ToolSpec]
+    """As frozen at registration."""
+    after_call: Callable[[], None] | None = None
+    writes: frozenset[str] = frozenset()
+    """Tools that only store, and so do not satisfy the guard."""
+
+
+class Toolbox:
+    def __init__(
+        self,
+        recorder: Recorder,
+        session: str,
+        offered: Sequence[Offered],
+        limit: int,
+        turn: guard.Turn | None = None,
+    ) -> None:
+        self.specs = [spec for group in offered for spec in group.specs]
+        self.used: list[str] = []
+        self.errors = 0
+        self._tools = {spec.name: (spec, group) for group in offered for spec in group.specs}
+        self._recorder = recorder
+        self._session = session
+        self._limit = limit
+        self._turn = turn
+        self._lock = threading.Lock()  # Some memory servers lose concurrent writes.
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None, raw: str) -> ToolResult:
+        """`raw` is the arguments as the model wrote them. A bad call is an error for the model."""
+        with self._lock:
+            spec, group = self._tools.get(name, (None, None))
+            if spec is None or group is None:
+                problem: str | None = f"there is no such tool; use {', '.join(self._tools)}"
+            else:
+                arguments = _without_nulls(spec, arguments)
+                problem = _problem(spec, arguments)
+            if problem or group is None or arguments is None:
+                refusal = ToolResult(f"Error: {problem}", ok=False)
+                return self._record(name, raw, refusal, invalid=True)
+            if self._blocks(name, group):
+                return self._record(name, raw, ToolResult(guard.MESSAGE, ok=False), blocked=True)
+            result = self._record(name, raw, group.toolset.call(name, arguments))
+            self.used.append(name)
+            if group.after_call:
+                group.after_call()
+            return result
+
+    def _blocks(self, name: str, group: Offered) -> bool:
+        consults = group.label == "memory" and name not in group.writes
+        kind = "memory" if consults else "search" if name in SEARCHES else "other"
+        decision = self._turn.decide(kind) if self._turn else None
+        if decision:
+            self._recorder.append("guard", {"session": self._session, "decision": decision})
+        return decision == "blocked"
+
+    def _record(
+        self, name: str, raw: str, result: ToolResult, invalid: bool = False, blocked: bool = False
+    ) -> ToolResult:
+        text = clip(result.text, self._limit)
+        known = name in self._tools
+        data = {
+            "session": self._session,
+            "name": name if known else None,
+            "toolset": self._tools[name][1].label if known else None,
+            "ok": result.ok,
+            "invalid": invalid,
+            "blocked": blocked,
+            "clipped": len(result.text) > self._limit,
+        }
+        texts = {"arguments": raw, "result": text} | ({} if known else {"name": name})
+        if result.structured is not None:
+            texts["structured"] = json.dumps(result.structured)
+        payloads = {key: Payload("transcript", value) for key, value in texts.items()}
+        self._recorder.append("tool", data, payloads)
+        self.errors += not result.ok
+        return ToolResult(text, result.ok, result.structured)
+
+
+def _without_nulls(spec: ToolSpec, arguments: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Models often write null for an optional argument that they mean to leave out."""
+    if arguments is None:
+        return None
+    required = spec.parameters.get("required", ())
+    return {key: value for key, value in arguments.items() if value is not None or key in required}
+
+
+def _problem(spec: ToolSpec, arguments: Mapping[str, Any] | None) -> str | None:
+    if arguments is None:
+        return "the arguments are not a JSON object"
+    try:
+        json.dumps(arguments, ensure_ascii=False).encode()
+        error = best_match(_validator(json.dumps(spec.parameters)).iter_errors(dict(arguments)))
+    except UnicodeEncodeError:
+        return "the arguments hold half of a surrogate pair"
+    except Unresolvable:  # A schema that points elsewhere is left to its own server.
+        return None
+    return f"{error.json_path.replace('$', 'arguments')}: {error.message}" if error else None
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema_json: str) -> Validator:
+    schema = json.loads(schema_json)
+    return validator_for(schema, Draft202012Validator)(schema, registry=Registry())

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support.gateway import ScriptedGateway
+from tests.support.lab import Lab
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """An empty project in the current folder."""
+    root = tmp_path / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    return Lab(root)
+
+
+@pytest.fixture
+def scripted():
+    with ScriptedGateway() as gateway:
+        yield gateway
