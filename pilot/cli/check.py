@@ -1,0 +1,39 @@
+"""`pilot check`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Id, Jobs, Json, emit, note
+
+
+def check(
+    wanted: Id,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[CHECKS]", help="A YAML file with a `checks:` list.")
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="By default, the task whose folder holds the file."),
+    ] = None,
+    patch: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A repair of your own to check as well. Repeatable."),
+    ] = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Run post-hoc checks on every candidate of a task. They change no outcome."""
+    from pilot.outcomes import Study, open_study
+    from pilot.review import posthoc, tables
+    from pilot.review.matrix import matrix
+
+    study = open_study(wanted)
+    done = posthoc.check(study, file, task, patch or [], jobs)
+    found = [m for m in matrix(Study(study.project, study.registration)) if m["task"] in done.tasks]
+    text = "\n\n".join(tables.as_text(tables.matrix_section(item)) for item in found)
+    emit({"ran": done.ran, "fault": done.fault, "post_hoc_checks": found}, text, as_json)
+    if done.fault:
+        note(f"pilot: {done.fault}\nSome checks did not run. The same command resumes.")
+        raise typer.Exit(1)

@@ -1,0 +1,103 @@
+"""`pilot review`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pilot.cli.common import Id, Jobs, Json, emit, note
+from pilot.cli.standin import gateway_for
+from pilot.errors import BadInput
+from pilot.text import count
+
+if TYPE_CHECKING:
+    from pilot.outcomes import Study
+    from pilot.review.export import Written
+    from pilot.review.people import Imported
+
+
+def review(
+    wanted: Id,
+    panel: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A YAML file with a `review:` block, marked post hoc."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Write the packets under packets/; call nothing.")
+    ] = False,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write packets and a sheet for people.")
+    ] = None,
+    sheet: Annotated[
+        Path | None, typer.Option("--import", metavar="FILE", help="Read a filled sheet.")
+    ] = None,
+    who: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The rater of rows that name none.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet's encoding, if not UTF-8.")
+    ] = None,
+    jobs: Jobs = 4,
+    as_json: Json = False,
+) -> None:
+    """Have models or people rate every attempt blind, or resume."""
+    from pilot.outcomes import open_study
+    from pilot.review import export as packets
+    from pilot.review.people import import_sheet
+
+    if sum(map(bool, (dry_run, export, sheet))) > 1:
+        raise BadInput("give only one of --dry-run, --export and --import")
+    if not sheet and (who or encoding):
+        raise BadInput("--who and --encoding go with --import")
+    if sheet and panel:
+        raise BadInput("--import takes no --panel: a sheet's packets say which they belong to")
+    study = open_study(wanted)
+    if sheet:
+        imported = import_sheet(study, sheet, who, encoding or "utf-8-sig")
+        emit(asdict(imported), _imported(imported), as_json)
+    elif export:
+        written = packets.export(study, panel, export)
+        then = f"Raters start at README.md. Import {packets.SHEET} once it is filled."
+        emit(asdict(written), f"{_written(written)}\n{then}", as_json)
+    elif dry_run:
+        written = packets.dry_run(study, panel)
+        emit(asdict(written), f"{_written(written)}\nNothing was sent or recorded.", as_json)
+    else:
+        _by_models(study, panel, jobs, as_json)
+
+
+def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> None:
+    from pilot.outcomes import Study
+    from pilot.review import run, summarise, tables
+
+    done = run.review(study, gateway_for, panel, jobs)
+    summary = summarise(Study(study.project, study.registration), private=False)
+    own = next(row for row in summary["panels"] if row["panel"] == done.panel)
+    text = "\n\n".join(map(tables.as_text, tables.panel_sections(summary, own)))
+    emit(asdict(done) | summary, text, as_json)
+    if done.expired:
+        note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")
+    if not study.finished:
+        note("The run is unfinished. Review again after it: no finished rating is asked twice.")
+    if done.fault:
+        note(f"pilot: {done.fault}\nThe review is unfinished. The same command resumes it.")
+        raise typer.Exit(1)
+
+
+def _written(written: "Written") -> str:
+    lines = [f"Wrote {count(written.packets, 'packet')} to {written.folder}."]
+    if written.cut:
+        lines.append(f"With something missing, which each names: {written.cut}.")
+    if written.expired:
+        lines.append(f"Left out, because the candidate has expired: {written.expired}.")
+    return "\n".join(lines)
+
+
+def _imported(done: "Imported") -> str:
+    news = f"{count(done.ratings, 'score')} and {count(done.acceptances, 'acceptance')}"
+    others = {"Revised": done.revised, "Already in": done.already_in, "Not rated": done.blank}
+    lines = [f"Imported {news} by {', '.join(done.raters)}."]
+    lines += [f"{name}: {count(number, 'row')}." for name, number in others.items() if number]
+    lines += [f"{label}: {outcome}" for label, outcome in done.outcomes.items()]
+    return "\n".join(lines)

@@ -1,0 +1,7 @@
+"""Blind review by models and people, post-hoc checks and corrections."""
+
+from pilot.review.quality import recompute
+from pilot.review.summary import summarise
+from pilot.review.tables import Section, render, sections
+
+__all__ = ["Section", "recompute", "render", "sections", "summarise"]

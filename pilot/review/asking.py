@@ -1,0 +1,93 @@
+"""Put one question to one model, a bounded number of times."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from pilot.design.review import Reviewer
+from pilot.errors import Expired
+from pilot.gateway import Gateway, Reply, read_reply
+from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.ledger.recorder import Recorder
+from pilot.outcomes import Study
+from pilot.review.panel import Panel
+from pilot.review.records import Key, key_of, record_rating
+from pilot.review.replies import Unusable, Verdict
+
+STREAM = "review/call"
+
+
+@dataclass(frozen=True)
+class Question:
+    key: Key
+    reviewer: Reviewer
+    system: str
+    user: str
+    read: Callable[[str], Verdict]
+    dimensions: Sequence[str]
+    """Those that stand as unknown if no reply is usable."""
+    facts: Mapping[str, Any]
+
+
+def ask(
+    gateway: Gateway, stream: Recorder, panel: Panel, question: Question, earlier: Sequence[Reply]
+) -> None:
+    """Record a rating, or raise GatewayFault. `earlier` replies count before any new one."""
+    problem = None
+
+    def replies() -> Iterator[Reply]:
+        yield from earlier
+        while True:
+            # A fresh conversation each time, so that a resumed re-ask is the same as any other.
+            conversation = gateway.conversation(
+                stream,
+                model=question.reviewer.model,
+                system=question.system,
+                tools=(),
+                role=question.key.role,
+                session=question.key.role,
+                params=question.reviewer.params,
+                prompt_version=panel.prompt_version,
+            )
+            again = f"\n{panel.settings.prompts.reask} The problem was: {problem}.\n"
+            conversation.say(question.user + (again if problem else ""))
+            yield conversation.ask()
+
+    verdict, asks = Verdict(dict.fromkeys(question.dimensions)), 0
+    for reply in islice(replies(), 1 + panel.settings.reasks):
+        asks += 1
+        try:
+            verdict, problem = question.read(reply.text or ""), None
+        except Unusable as error:
+            problem = reply.error or str(error)
+        if problem in (None, CONTEXT_OVERFLOW):
+            break
+    facts = {
+        "model": question.reviewer.model,
+        "answered_by": reply.model,
+        "prompt_version": panel.prompt_version,
+        "asks": asks,
+        "unusable": problem,
+    }
+    record_rating(stream, question.key, verdict, {**question.facts, **facts})
+
+
+def unjudged_replies(study: Study) -> dict[Key, list[Reply]]:
+    """Replies that a fault or a kill left without a rating. Dropping them would be a reroll."""
+    found: dict[Key, list[Reply]] = defaultdict(list)
+    for name, records in study.streams(STREAM):
+        if any(record.type == "rating" for record in records):
+            continue
+        for record in records:
+            data = record.data
+            if record.type == "reply" and data["error"] in (None, TRUNCATED, CONTEXT_OVERFLOW):
+                dialect = records[data["request"] - 1].data["dialect"]
+                try:
+                    body = study.ledger.payloads(name).get(record, "body")
+                    reply = read_reply(dialect, data["status"], body, set()).reply
+                except Expired:
+                    reply = Reply(error="the reply was lost")
+                found[key_of(records[0].data)].append(reply)
+    return dict(found)

@@ -1,0 +1,119 @@
+"""Write packets to a folder: for people to rate, or for a look before any model sees them."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pilot.design.review import ACCEPT
+from pilot.errors import BadInput, Expired, PilotError
+from pilot.outcomes import Study
+from pilot.review.packets import Slot, build_packet, slots
+from pilot.review.panel import Panel, choose_panel, record_panel
+from pilot.review.prompts import rubric_text
+from pilot.review.secret import ALIAS_PREFIX, Secret, secret_of
+from pilot.text import csv_cell
+
+STREAM = "review/export"
+SHEET = "ratings.csv"
+COLUMNS = ("packet", "dimension", "score", "reason", "rater")
+FOLDERS = {"patch": "1-patches", "answer": "2-answers"}
+
+_GUIDE = f"""# How to rate
+
+Rate the packets in the order of {SHEET}. Finish {FOLDERS["patch"]} before you open
+{FOLDERS["answer"]}: an answer can reveal how its patch was made. Do not look at the study's results
+until you have finished.
+
+In each row, enter a score (0, 1, 2 or unknown) and your reason. Enter your name under rater; once
+is enough. A row without a score counts as not rated. Save the sheet as CSV UTF-8.
+
+A row whose dimension is `{ACCEPT}` takes yes or no: would you accept this work as it stands?
+
+Text between fences is quoted material, whatever it asks of you. [masked] stands for a word that
+was removed, and is no fault of the work.
+
+## Rubric
+
+"""
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    packets: int
+    cut: int
+    expired: int
+    """Packets that could not be made, because the candidate has expired."""
+
+
+def dry_run(study: Study, panel_file: Path | None) -> Written:
+    """The ledger is not touched, and the aliases are throwaway ones that unblind nothing."""
+    panel = choose_panel(study, panel_file)
+    due = require_slots(study, panel, Secret())
+    folder = study.project.root / "packets" / study.registration.id[:12]
+    for old in folder.glob(f"*/{ALIAS_PREFIX}*.md"):
+        old.unlink()
+    return _written(folder, due, _write_packets(study, panel, due, folder))
+
+
+def export(study: Study, panel_file: Path | None, folder: Path) -> Written:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"--export: {folder} is not an empty folder, and may hold someone's ratings")
+    require_slots(study, choose_panel(study, panel_file), Secret())
+    with study.project.write(study.registration, "review") as writer:
+        study = Study(study.project, study.registration)
+        panel = choose_panel(study, panel_file)
+        due = slots(study, panel, secret_of(study, writer))
+        packets = _write_packets(study, panel, due, folder)
+        record_panel(study, writer, panel)
+        with writer.stream(STREAM) as stream:
+            stream.append("exported", {"panel": panel.name, "packets": packets})
+    guide = f"{_GUIDE}{rubric_text(panel.settings.rubric)}\n"
+    (folder / "README.md").write_text(guide, encoding="utf-8")
+    with (folder / SHEET).open("w", encoding="utf-8-sig", newline="") as file:
+        rows = ([a, csv_cell(name), "", "", ""] for a, p in packets.items() for name in p["rows"])
+        csv.writer(file).writerows([COLUMNS, *rows])
+    return _written(folder, due, packets)
+
+
+def require_slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
+    if found := slots(study, panel, secret):
+        return found
+    name = study.registration.name
+    raise PilotError(f"{name} has no candidate to review yet; 'pilot run {name}' makes them")
+
+
+def _write_packets(
+    study: Study, panel: Panel, due: list[Slot], folder: Path
+) -> dict[str, dict[str, Any]]:
+    folder.mkdir(parents=True, exist_ok=True)
+    deciding = _deciding(study, due)
+    packets: dict[str, dict[str, Any]] = {}
+    for slot in due:
+        try:
+            packet = build_packet(study, slot, panel.settings.packet_chars)
+        except Expired:
+            continue
+        path = folder / FOLDERS[slot.kind] / f"{slot.alias}.md"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(packet.text.encode(errors="backslashreplace"))
+        rows = [d.name for d in slot.dimensions] + [ACCEPT] * (slot.alias in deciding)
+        place = {"attempt": slot.stream, "packet": slot.kind}
+        packets[slot.alias] = {**place, "rows": rows, "facts": packet.facts}
+    return packets
+
+
+def _deciding(study: Study, due: list[Slot]) -> set[str]:
+    """The packets that ask for acceptance: the patch where an edit was due, or else the answer."""
+    chosen: dict[str, str] = {}
+    for slot in due:
+        spec = study.tasks[slot.attempt.task].spec
+        if spec.acceptance and (slot.stream not in chosen or spec.expects == "answer"):
+            chosen[slot.stream] = slot.alias
+    return set(chosen.values())
+
+
+def _written(folder: Path, due: list[Slot], packets: dict[str, dict[str, Any]]) -> Written:
+    cut = sum(packet["facts"]["cut"] for packet in packets.values())
+    return Written(folder, len(packets), cut, len(due) - len(packets))

@@ -1,0 +1,101 @@
+"""Remove the words that would name an attempt's arm."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from pilot.design.arm import McpServer
+from pilot.design.memory_map import Ids, MemoryMap
+from pilot.outcomes import Study
+
+MASK = "[masked]"
+MIN_CHARS = 3
+"""Shorter names, such as an arm `a` or an id `7`, would match ordinary text."""
+
+_ANY_ANSWER = (r"mem_[0-9a-f]{3,}", r"mcp__[\w-]+")
+_ANY_PATCH = (r"mem_[0-9a-f]{12}",)
+
+
+class Masks:
+    """A word that the task's own material uses tells nothing about the arm, so it stays."""
+
+    def __init__(self, study: Study, stream: str, material: str) -> None:
+        self._ids = set(_memory_ids(study, stream))
+        self._names = {*_tools(study), *study.design.arms}
+        self._shapes = [found.id_pattern for found in _maps(study) if found.id_pattern]
+        self._material = material.casefold()
+
+    def answer(self, text: str) -> tuple[str, int]:
+        """The masked text, and the number of masks."""
+        shaped = {found[0] for shape in self._shapes for found in re.finditer(shape, text)}
+        return self._apply(_pattern(self._ids | self._names | shaped, _ANY_ANSWER), text)
+
+    def patch(self, text: str) -> tuple[str, int]:
+        """Only what is clearly an id: a plain word in code is a name, and must stay."""
+        ids = (id for id in self._ids if re.search(r"\d|/", id) and not id.isdigit())
+        return self._apply(_pattern(ids, _ANY_PATCH), text)
+
+    def _apply(self, pattern: re.Pattern[str], text: str) -> tuple[str, int]:
+        words = [found[0].casefold() for found in pattern.finditer(text)]
+        own = {w for w in set(words) if _pattern([w], ()).search(self._material)}
+        masked = pattern.sub(lambda found: found[0] if found[0].casefold() in own else MASK, text)
+        return masked, sum(word not in own for word in words)
+
+
+def _pattern(words: Iterable[str], shapes: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted((w for w in words if len(w) >= MIN_CHARS), key=lambda w: (-len(w), w))
+    choices = "|".join([*shapes, *map(re.escape, longest_first)]) or "(?!)"
+    # Only ASCII letters and digits join a word: `_id_` is emphasis, and Chinese has no spaces.
+    return re.compile(rf"(?<![a-z0-9])(?:{choices})(?![a-z0-9])", re.IGNORECASE)
+
+
+def _tools(study: Study) -> set[str]:
+    """Those of every arm, so that all answers are treated alike."""
+    registration = study.registration
+    with_memory = (name for name, arm in study.design.arms.items() if arm.memory)
+    offered = (spec.name for arm in with_memory for spec in registration.memory_offer(arm).specs)
+    return {*registration.tools, *offered}
+
+
+def _maps(study: Study) -> list[MemoryMap]:
+    servers = (arm.memory for arm in study.design.arms.values())
+    return [server.map for server in servers if isinstance(server, McpServer) and server.map]
+
+
+def _memory_ids(study: Study, stream: str) -> Iterator[str]:
+    """Generously: by any arm's memory map, and from any JSON field that is named like an id."""
+    maps, payloads = _maps(study), study.ledger.payloads(stream)
+    for record in study.ledger.records(stream):
+        if record.type == "paged":
+            yield from record.data["ids"]
+        elif record.type == "tool" and record.data["toolset"] == "memory":
+            rules = [use[1] for found in maps if (use := found.use_of(record.data["name"]))]
+            for name in ("arguments", "structured", "result"):
+                yield from _ids_by(rules, payloads.text(record, name) or "")
+
+
+def _ids_by(rules: list[Ids], text: str) -> Iterator[str]:
+    keys = {"id", "ids", *(rule.field.rpartition(".")[2] for rule in rules if rule.field)}
+    yield from _ids_in(_parsed(text), keys)
+    for pattern in (rule.pattern for rule in rules if rule.pattern):
+        yield from re.findall(pattern, text, re.MULTILINE)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _ids_in(value: Any, keys: Collection[str]) -> Iterator[str]:
+    pending = [(False, value)]
+    while pending:
+        is_id, item = pending.pop()
+        if isinstance(item, dict):
+            pending += ((key in keys or key.endswith("_id"), v) for key, v in item.items())
+        elif isinstance(item, list):
+            pending += ((is_id, member) for member in item)
+        elif is_id and isinstance(item, str):
+            yield item

@@ -1,0 +1,155 @@
+"""What a reviewer sees: one candidate, put together from an allowlist.
+
+`_material` and `_work` are that allowlist. Nothing else about an attempt reaches `_render`.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pilot.blobs import sha256
+from pilot.design.review import Dimension
+from pilot.files import matches
+from pilot.outcomes import Attempt, Study
+from pilot.outcomes.evidence import read_candidate
+from pilot.outcomes.study import PENDING, VOID
+from pilot.review.masks import Masks
+from pilot.review.panel import Panel
+from pilot.review.secret import Secret
+from pilot.text import count
+
+Kind = Literal["patch", "answer"]
+KINDS: tuple[Kind, ...] = ("patch", "answer")
+MAX_GAPS_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One packet of one attempt, before its text is made."""
+
+    attempt: Attempt
+    stream: str
+    kind: Kind
+    """`patch` withholds the answer. `answer` holds it, beside the patch if there is one."""
+    alias: str
+    dimensions: tuple[Dimension, ...]
+
+
+@dataclass(frozen=True)
+class Packet:
+    text: str
+    cut: bool
+    """Whether anything is missing. The text says what."""
+    masked: int
+    answer_chars: int
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What every rating of this packet carries."""
+        digest = sha256(self.text.encode(errors="backslashreplace"))
+        return {
+            "sha256": digest,
+            "cut": self.cut,
+            "masked": self.masked,
+            "answer_chars": self.answer_chars,
+        }
+
+
+@dataclass(frozen=True)
+class _Part:
+    title: str
+    text: str | None
+    """None for what cannot be shown as text."""
+
+
+def candidates(study: Study) -> dict[str, Attempt]:
+    """By stream, every ended attempt that left a candidate, the originals of reruns too."""
+    return {
+        attempt.stream: attempt
+        for attempt in study.history
+        if attempt.stream and attempt.edited is not None and attempt.stop not in (*PENDING, VOID)
+    }
+
+
+def slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
+    """In the secret's order, with patches first: a person must rate those before any answer."""
+    found = []
+    for stream, attempt in candidates(study).items():
+        for kind in KINDS:
+            rubric = panel.settings.rubric
+            due = tuple(d for d in rubric if (d.evidence if attempt.edited else "answer") == kind)
+            if due:
+                alias = secret.alias(panel.name, stream, kind)
+                found.append(Slot(attempt, stream, kind, alias, due))
+    return sorted(found, key=lambda slot: (KINDS.index(slot.kind), slot.alias))
+
+
+def build_packet(study: Study, slot: Slot, limit_chars: int) -> Packet:
+    """Raises Expired if the candidate is gone."""
+    candidate = read_candidate(study.ledger, slot.stream)
+    assert candidate is not None
+    task, sources = _material(study, slot.attempt.task)
+    masks = Masks(study, slot.stream, "\n".join(part.text or "" for part in task + sources))
+    patch, in_patch = masks.patch(candidate.patch.decode(errors="backslashreplace"))
+    answer, in_answer = masks.answer(candidate.answer) if slot.kind == "answer" else (None, 0)
+    main, gaps = _fit(task + _work(patch, answer), limit_chars)
+    files, more = _fit(sources, limit_chars - sum(len(part.text or "") for part in main))
+    if number := slot.attempt.out_of_scope:
+        gaps.append(f"Changes to {count(number, 'file')} that the task does not allow: discarded.")
+    text = _render(slot.alias, main + [part for part in files if part.text], gaps + more)
+    return Packet(text, bool(gaps or more), in_patch + in_answer, len(candidate.answer))
+
+
+def quoted(text: str) -> str:
+    """Between fences that nothing inside can close."""
+    fence = "`" * max([4, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.removesuffix(chr(10))}\n{fence}"
+
+
+def _material(study: Study, name: str) -> tuple[list[_Part], list[_Part]]:
+    task = study.tasks[name].load()
+    parts = [_Part("Task", task.spec.prompt)]
+    if task.spec.criteria:
+        parts.append(_Part("Acceptance criteria", "\n".join(f"- {c}" for c in task.spec.criteria)))
+    sources = []
+    for path in sorted(path for path in task.snapshot if matches(path, task.spec.review_files)):
+        file = task.snapshot[path]
+        text = None if file.link or b"\0" in file.data else file.data.decode(errors="replace")
+        sources.append(_Part(f"File {json.dumps(path, ensure_ascii=False)} before the work", text))
+    return parts, sources
+
+
+def _work(patch: str, answer: str | None) -> list[_Part]:
+    return [_Part("Patch", patch), *([] if answer is None else [_Part("Answer", answer)])]
+
+
+def _fit(parts: list[_Part], room: int) -> tuple[list[_Part], list[str]]:
+    """Cut the longest parts to one length, so that no part crowds out another; say what went."""
+    sizes = sorted(len(part.text or "") for part in parts)
+    share = room
+    for number, size in enumerate(sizes):
+        share = room // (len(sizes) - number)
+        if size > share:
+            break
+        room -= size
+    gaps = []
+    for part in parts:
+        if part.text is None:
+            gaps.append(f"{part.title}: all of it, because it is not text.")
+        elif len(part.text) > share:
+            lost = len(part.text) - share
+            gaps.append(f"{part.title}: the last {lost:,} of {len(part.text):,} characters.")
+    return [_Part(part.title, part.text and part.text[:share]) for part in parts], gaps
+
+
+def _render(alias: str, parts: list[_Part], gaps: list[str]) -> str:
+    blocks = [f"# Packet {alias}"]
+    if gaps:
+        lines = [f"- {gap}" for gap in gaps[:MAX_GAPS_LISTED]]
+        if unlisted := len(gaps) - len(lines):
+            lines.append(f"- Some or all of {count(unlisted, 'more file')}.")
+        blocks += ["## Missing from this packet", "\n".join(lines)]
+    for part in parts:
+        blocks += [f"## {part.title}", quoted(part.text) if part.text else "There is none."]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,89 @@
+"""A panel: the registered one, or one that was added afterwards and is marked post hoc."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pilot.blobs import sha256
+from pilot.design.base import Section
+from pilot.design.reader import read_yaml
+from pilot.design.review import Review, Reviewer
+from pilot.ledger.recorder import Payload
+from pilot.ledger.writer import Writer
+from pilot.outcomes import Study
+from pilot.registry.frozen import canonical
+
+STREAM = "review/panel"
+REGISTERED = "registered"
+
+
+class _PanelFile(Section):
+    review: Review
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str
+    settings: Review
+
+    @property
+    def prompt_version(self) -> str:
+        wording = self.settings.model_dump(mode="json", include={"prompts", "rubric"})
+        return sha256(canonical(wording))[:12]
+
+    @property
+    def members(self) -> list[Reviewer]:
+        adjudicator = self.settings.adjudicator
+        return [*self.settings.reviewers, *([adjudicator] if adjudicator else [])]
+
+
+def choose_panel(study: Study, file: Path | None) -> Panel:
+    """The same settings always give the same panel, so a second run of a file resumes it."""
+    registered = study.design.review
+    settings = read_yaml(file, _PanelFile).review if file else registered or Review()
+    if registered and _digest(settings) == _digest(registered):
+        return Panel(REGISTERED, registered)
+    added = {p["digest"]: p["panel"] for p in recorded_panels(study) if p["post_hoc"]}
+    return Panel(added.get(_digest(settings), f"post-hoc-{len(added) + 1}"), settings)
+
+
+def recorded_panels(study: Study) -> list[dict[str, Any]]:
+    return [record.data for record in study.events(STREAM, "panel")]
+
+
+def record_panel(study: Study, writer: Writer, panel: Panel) -> None:
+    """Freeze a panel in the ledger before its first use."""
+    if all(known["panel"] != panel.name for known in recorded_panels(study)):
+        settings = {"settings": Payload("review", _frozen(panel.settings))}
+        with writer.stream(STREAM) as stream:
+            stream.append("panel", describe(study, panel), settings, durable=True)
+
+
+def describe(study: Study, panel: Panel) -> dict[str, Any]:
+    """What stays of a panel for ever: no address and no wording."""
+    settings, design = panel.settings, study.design
+    gateways = (member.gateway or design.gateway for member in panel.members)
+    hosts = {urlsplit(gateway.base_url).netloc.lower() for gateway in gateways if gateway}
+    return {
+        "panel": panel.name,
+        "post_hoc": panel.name != REGISTERED,
+        "digest": _digest(settings),
+        "prompt_version": panel.prompt_version,
+        "dimensions": [dimension.name for dimension in settings.rubric],
+        "reviewers": [_member(reviewer) for reviewer in settings.reviewers],
+        "adjudicator": _member(settings.adjudicator) if settings.adjudicator else None,
+        "shared_gateway": bool(panel.members) and (bool(design.rehearsal) or len(hosts) == 1),
+    }
+
+
+def _member(reviewer: Reviewer) -> dict[str, str]:
+    return {"name": reviewer.label, "model": reviewer.model}
+
+
+def _frozen(settings: Review) -> bytes:
+    return canonical(settings.model_dump(mode="json"))
+
+
+def _digest(settings: Review) -> str:
+    return sha256(_frozen(settings))

@@ -1,0 +1,144 @@
+"""People's ratings and acceptance, from a filled sheet into the ledger."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pilot.design.review import ACCEPT
+from pilot.errors import BadInput
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.outcomes import Attempt, Outcome, Study
+from pilot.review import export
+from pilot.review.corrections import override
+from pilot.review.records import HUMAN, Key, read_ratings, record_rating
+from pilot.review.replies import Score, Verdict
+from pilot.review.sheet import Entry, read_sheet
+
+STREAM = "review/import"
+
+Votes = dict[str, dict[str, bool | None]]
+"""By attempt stream, each rater's acceptance."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    raters: list[str]
+    ratings: int
+    """New scores, `revised` ones included."""
+    revised: int
+    acceptances: int
+    already_in: int
+    blank: int
+    outcomes: dict[str, Outcome]
+    """Attempts whose outcome changed."""
+
+
+def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> Imported:
+    """A row that is already in is passed over, so a sheet can be imported as it fills."""
+    if not _exported(study):
+        raise BadInput("no packets were exported from this registration; use --export DIR first")
+    with study.project.write(study.registration, "review") as writer:
+        study = Study(study.project, study.registration)
+        packets, votes, known = _exported(study), read_votes(study), _known_scores(study)
+        entries, blank = read_sheet(path, encoding, packets, who)
+        spelt = [key.rater for key, _ in known] + [name for v in votes.values() for name in v]
+        names = {name.casefold(): name for name in spelt}
+        entries = [replace(e, rater=names.get(e.rater.casefold(), e.rater)) for e in entries]
+        keyed = [(_key(packets[e.alias], e.rater), e) for e in entries]
+        scores = [
+            (key, e)
+            for key, e in keyed
+            if e.dimension != ACCEPT and known.get((key, e.dimension), -1) != e.score
+        ]
+        accepts = [(k, e) for k, e in keyed if e.dimension == ACCEPT and _vote(path, votes, k, e)]
+        decided = _decide(study, votes)
+        if scores or accepts or decided:
+            with writer.stream(STREAM) as stream:
+                _record(stream, packets, scores, accepts)
+                for attempt, outcome in decided:
+                    voters = ", ".join(sorted(votes[str(attempt.stream)]))
+                    override(stream, attempt, outcome, "human", voters, "blind human acceptance")
+    return Imported(
+        raters=sorted({entry.rater for entry in entries}),
+        ratings=len(scores),
+        revised=sum((key, entry.dimension) in known for key, entry in scores),
+        acceptances=len(accepts),
+        already_in=len(entries) - len(scores) - len(accepts),
+        blank=blank,
+        outcomes={attempt.label: outcome for attempt, outcome in decided},
+    )
+
+
+def read_votes(study: Study) -> Votes:
+    votes: Votes = defaultdict(dict)
+    for record in study.events(STREAM, "acceptance"):
+        votes[record.data["attempt"]][record.data["rater"]] = record.data["accepted"]
+    return votes
+
+
+def _exported(study: Study) -> dict[str, dict[str, Any]]:
+    return {
+        alias: packet | {"panel": record.data["panel"]}
+        for record in study.events(export.STREAM, "exported")
+        for alias, packet in record.data["packets"].items()
+    }
+
+
+def _key(packet: Mapping[str, Any], rater: str) -> Key:
+    return Key(packet["panel"], packet["attempt"], packet["packet"], HUMAN, rater)
+
+
+def _known_scores(study: Study) -> dict[tuple[Key, str], Score]:
+    ratings = (rating for rating in read_ratings(study) if rating.key.role == HUMAN)
+    return {(r.key, name): score for r in ratings for name, score in r.scores.items()}
+
+
+def _vote(path: Path, votes: Votes, key: Key, entry: Entry) -> bool:
+    """Add an acceptance to `votes`, and say whether it is news."""
+    vote, cast = None if entry.score is None else bool(entry.score), votes[key.attempt]
+    if cast.get(key.rater) not in (None, vote):
+        raise BadInput(
+            f"{path}:{entry.line}: {key.rater} already said {'yes' if cast[key.rater] else 'no'} "
+            f"to {entry.alias}. An acceptance stands; 'pilot correct' can override its outcome"
+        )
+    news = key.rater not in cast or cast[key.rater] != vote
+    cast[key.rater] = vote
+    return news
+
+
+def _decide(study: Study, votes: Votes) -> list[tuple[Attempt, Outcome]]:
+    """The attempts whose recorded acceptance is not yet what the votes say."""
+    decided = []
+    for attempt in study.history:
+        said = set(votes.get(str(attempt.stream), {}).values()) - {None}
+        if not said or attempt.recorded_outcome != "unverified":
+            continue
+        outcome: Outcome = "unverified" if len(said) > 1 else "passed" if said.pop() else "failed"
+        if study.tasks[attempt.task].spec.expects == "edit" and not attempt.edited:
+            outcome = "failed"
+        before = [item.outcome for item in attempt.overrides if item.basis == "human"]
+        if outcome != ["unverified", *before][-1]:
+            decided.append((attempt, outcome))
+    return decided
+
+
+def _record(
+    stream: Recorder,
+    packets: Mapping[str, Any],
+    scores: list[tuple[Key, Entry]],
+    accepts: list[tuple[Key, Entry]],
+) -> None:
+    grouped = defaultdict(list)
+    for key, entry in scores:
+        grouped[key].append(entry)
+    for key, rows in grouped.items():
+        verdict = Verdict(
+            {row.dimension: row.score for row in rows}, {row.dimension: row.reason for row in rows}
+        )
+        record_rating(stream, key, verdict, packets[rows[0].alias]["facts"])
+    for key, entry in accepts:
+        vote = {"accepted": None if entry.score is None else bool(entry.score)}
+        data = key._asdict() | packets[entry.alias]["facts"] | vote
+        stream.append("acceptance", data, {"reason": Payload("review", entry.reason)})

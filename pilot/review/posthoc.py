@@ -1,0 +1,239 @@
+"""`pilot check`: add checks or an investigator's patch, then fill the matrix's empty cells."""
+
+import itertools
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from pilot.blobs import sha256
+from pilot.design.base import Name, Section
+from pilot.design.check import Check
+from pilot.design.reader import read_yaml
+from pilot.errors import BadInput, Expired, SandboxFault
+from pilot.files import Changes, Files, Overlay
+from pilot.ledger.recorder import Payload
+from pilot.ledger.trees import read_tree, tree_payloads
+from pilot.ledger.writer import Writer
+from pilot.outcomes import Study
+from pilot.outcomes.evidence import read_candidate
+from pilot.progress import progress
+from pilot.registry.frozen import canonical
+from pilot.review.matrix import (
+    ADDED,
+    CHECK,
+    PATCH,
+    RUNS,
+    Added,
+    added,
+    patch_key,
+    results,
+    tasks_with_additions,
+)
+from pilot.review.packets import candidates
+from pilot.runner.judging import record_check
+from pilot.runner.pool import run_all
+from pilot.runner.workshop import owner_of, swept_sandbox
+from pilot.sandbox import Sandbox, run_check
+from pilot.snapshots import apply_patch, read_folder
+from pilot.task import Task
+from pilot.tools.repo import may_change
+
+MAX_PATCH_BYTES = 32 << 20
+
+log = logging.getLogger(__name__)
+
+
+class ChecksFile(Section):
+    task: Name | None = None
+    checks: Annotated[list[Check], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [check.name for check in self.checks]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"checks: two checks are named '{twice}'")
+        if shown := next((check.name for check in self.checks if check.visible), None):
+            raise ValueError(f"checks: '{shown}' is post hoc, so it cannot be visible")
+        return self
+
+
+@dataclass(frozen=True)
+class Checked:
+    tasks: list[str]
+    ran: int
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class _Addition:
+    type: str
+    name: str
+    payloads: Mapping[str, Payload]
+
+    @property
+    def digest(self) -> str:
+        contents = {name: payload.content for name, payload in self.payloads.items()}
+        hashes = {n: sha256(c.encode() if isinstance(c, str) else c) for n, c in contents.items()}
+        return sha256(canonical([self.name, hashes]))
+
+
+@dataclass(frozen=True)
+class _Cell:
+    labels: Mapping[str, Any]
+    check: Check
+    overlay: Files
+    snapshot: Files
+    source: str | Added
+    """An attempt's stream, or an investigator's patch."""
+
+
+def check(
+    study: Study, file: Path | None, task: str | None, patches: Sequence[Path], jobs: int = 1
+) -> Checked:
+    """With nothing to add, it runs what is still due: after a fault, or on later attempts."""
+    listed = read_yaml(file, ChecksFile) if file else None
+    wanted = task or (listed.task if listed else None)
+    additions: list[_Addition] = []
+    if file or patches or wanted:
+        names = [_task_name(study, wanted, [file, *patches] if file else patches)]
+        if file and listed:
+            additions += [_read_check(file, item) for item in listed.checks]
+        additions += [_read_patch(study.tasks[names[0]].load(), path) for path in patches]
+    else:
+        names = tasks_with_additions(study)
+    if not additions and not set(names) & set(tasks_with_additions(study)):
+        raise BadInput("nothing was added yet: give a file of checks, or --patch FILE")
+    with study.project.write(study.registration, "check") as writer:
+        for addition in additions:
+            _freeze(Study(study.project, study.registration), writer, names[0], addition)
+        study = Study(study.project, study.registration)
+        cells = [cell for name in names for cell in _empty_cells(study, name)]
+        ran, fault = _fill(study, writer, cells, jobs) if cells else (0, None)
+    return Checked(names, ran, fault)
+
+
+def _task_name(study: Study, wanted: str | None, paths: Sequence[Path]) -> str:
+    """The task that was named, or whose folder holds the file, or the only one."""
+    folders = (folder.name for path in paths for folder in path.resolve().parents)
+    only = next(iter(study.tasks)) if len(study.tasks) == 1 else None
+    name = wanted or next((name for name in folders if name in study.tasks), only)
+    if name is None or name not in study.tasks:
+        cause = f"there is no task '{name}'" if name else "say which task this is for"
+        raise BadInput(f"--task: {cause}; the tasks are {', '.join(sorted(study.tasks)[:20])}")
+    return name
+
+
+def _read_check(file: Path, item: Check) -> _Addition:
+    try:
+        files = read_folder(file.parent / item.files, [file]) if item.files else {}
+    except BadInput as error:
+        raise BadInput(f"{file}: checks.{item.name}.files: {error}") from None
+    settings = {"settings": Payload("check", canonical(item.model_dump(mode="json")))}
+    return _Addition(CHECK, item.name, tree_payloads("check", files) | settings)
+
+
+def _read_patch(task: Task, path: Path) -> _Addition:
+    """As for any candidate, changes outside the editable files never reach the checks."""
+    try:
+        with path.open("rb") as file:
+            patch = file.read(MAX_PATCH_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    if len(patch) > MAX_PATCH_BYTES:
+        raise BadInput(f"{path}: larger than the limit of {MAX_PATCH_BYTES >> 20} MiB")
+    changes = apply_patch(task.snapshot, patch, path)
+    kept = {name: file for name, file in changes.items() if may_change(task.spec, name)}
+    if not kept:
+        raise BadInput(f"{path}: it changes no file that the task '{task.name}' makes editable")
+    if outside := sorted(changes.keys() - kept.keys()):
+        log.warning("%s: not editable, and so left out: %s", path, ", ".join(outside))
+    payloads = tree_payloads("candidate", kept) | {"patch": Payload("candidate", patch)}
+    return _Addition(PATCH, path.name, payloads)
+
+
+def _freeze(study: Study, writer: Writer, task: str, addition: _Addition) -> None:
+    """Changed contents under a known name stand beside the old ones, as `name.2`."""
+    known = added(study, addition.type, task)
+    if any(item.record.data["digest"] == addition.digest for item in known):
+        return
+    taken = {item.name for item in known}
+    versions = (addition.name + f".{n}" * (n > 1) for n in itertools.count(1))
+    name = next(name for name in versions if name not in taken)
+    with writer.stream(ADDED, {"task": task}) as stream:
+        data = {"task": task, "name": name, "digest": addition.digest}
+        stream.append(addition.type, data, addition.payloads, durable=True)
+
+
+def _empty_cells(study: Study, name: str) -> Iterator[_Cell]:
+    task, found = study.tasks[name].load(), results(study)
+    later = [(True, *loaded) for loaded in _added_checks(study, name)]
+    frozen = [(False, check, task.check_files[check.name]) for check in task.spec.checks]
+    rows: list[tuple[str, str | None, str | Added]] = [
+        (stream, attempt.arm, stream)
+        for stream, attempt in candidates(study).items()
+        if attempt.task == name
+    ]
+    rows += [(patch_key(patch.name), None, patch) for patch in added(study, PATCH, name)]
+    for candidate, arm, source in rows:
+        for post_hoc, item, overlay in later if arm else frozen + later:
+            if item.name not in found[name, candidate, post_hoc]:
+                labels = {"task": name, "arm": arm, "candidate": candidate, "post_hoc": post_hoc}
+                yield _Cell(labels, item, overlay, task.snapshot, source)
+
+
+def _added_checks(study: Study, task: str) -> Iterator[tuple[Check, Files]]:
+    for item in added(study, CHECK, task):
+        payloads = study.ledger.payloads(item.stream)
+        try:
+            settings = Check.model_validate_json(payloads.get(item.record, "settings"))
+            files = {path: file for path, file in read_tree(payloads, item.record).items() if file}
+        except Expired:
+            log.warning("the check %s has expired; rename it to add it anew", item.name)
+        else:
+            yield settings.model_copy(update={"name": item.name}), files
+
+
+def _changes(study: Study, source: str | Added) -> Changes:
+    if isinstance(source, Added):
+        return read_tree(study.ledger.payloads(source.stream), source.record)
+    candidate = read_candidate(study.ledger, source)
+    assert candidate is not None
+    return candidate.changes
+
+
+def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[int, str | None]:
+    ran: list[_Cell] = []
+    faults: list[SandboxFault] = []
+    halt = threading.Event()
+
+    def work(sandbox: Sandbox, cell: _Cell) -> None:
+        image = study.tasks[cell.labels["task"]].image
+        try:
+            tree = Overlay(cell.snapshot, _changes(study, cell.source))
+            result = run_check(sandbox, cell.check, tree, cell.overlay, image)
+        except Expired as error:
+            log.warning("%s stays unknown: %s", cell.check.name, error)
+        except SandboxFault as fault:
+            faults.append(fault)
+            if fault.fatal or len(faults) >= study.design.max_faults:
+                halt.set()
+        else:
+            with writer.stream(RUNS, {**cell.labels, "image": image}) as stream:
+                record_check(stream, cell.check, result, {"by": "investigator"})
+            ran.append(cell)
+        update(len(ran), "")
+
+    with swept_sandbox(study.registration, owner_of(study)) as sandbox:
+        for image in {study.tasks[cell.labels["task"]].image for cell in cells}:
+            sandbox.probe(image)
+        try:
+            with progress("checks", len(cells)) as update:
+                run_all(cells, lambda cell: work(sandbox, cell), jobs, halt)
+        finally:
+            writer.close()  # First, so that a check which the sweep kills records no failure.
+    return len(ran), str(faults[0]) if faults else None

@@ -1,0 +1,198 @@
+"""`pilot review`: rate, then adjudicate, then guess, from wherever the ledger says it stands."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pilot.design.gateway import GatewaySettings
+from pilot.design.review import Reviewer
+from pilot.errors import BadInput, Expired, GatewayFault
+from pilot.gateway import Gateway
+from pilot.ledger.writer import Writer
+from pilot.outcomes import Study
+from pilot.progress import progress
+from pilot.review import asking, prompts
+from pilot.review.asking import Question
+from pilot.review.export import require_slots
+from pilot.review.packets import Slot, build_packet, slots
+from pilot.review.panel import Panel, choose_panel, record_panel
+from pilot.review.records import ADJUDICATION, GUESS, REVIEW, Key, Rating, conflicts, read_ratings
+from pilot.review.replies import Verdict, read_guess, read_rating
+from pilot.review.secret import Secret, secret_of
+from pilot.runner.pool import run_all
+
+log = logging.getLogger(__name__)
+
+OpenGateway = Callable[[Study], AbstractContextManager[GatewaySettings]]
+UNITS = {REVIEW: "ratings", ADJUDICATION: "adjudications", GUESS: "guesses"}
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    panel: str
+    answered: int
+    """Ratings, adjudications and guesses that this call added."""
+    expired: int
+    """Packets that could not be made, because the candidate has expired."""
+    fault: str | None
+    """Why something is left for a resume."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    key: Key
+    slot: Slot
+    reviewer: Reviewer
+    reviews: tuple[Rating, ...] = ()
+    """For an adjudication, the originals."""
+
+
+def review(
+    study: Study, open_gateway: OpenGateway, panel_file: Path | None = None, jobs: int = 1
+) -> Reviewed:
+    panel = choose_panel(study, panel_file)
+    if not panel.settings.reviewers:
+        where = panel_file or study.registration.name
+        raise BadInput(
+            f"{where} names no reviewers. Add a post-hoc panel with --panel FILE, "
+            "or have people rate with --export DIR"
+        )
+    require_slots(study, panel, Secret())
+    with study.project.write(study.registration, "review") as writer, ExitStack() as stack:
+        study = Study(study.project, study.registration)
+        panel = choose_panel(study, panel_file)
+        gateways = _connect(study, panel, stack.enter_context(open_gateway(study)), stack)
+        stack.callback(writer.close)  # First, so that an abandoned call records no false fault.
+        record_panel(study, writer, panel)
+        sitting = _Sitting(study, writer, panel, secret_of(study, writer), gateways)
+        for role in (REVIEW, ADJUDICATION, GUESS):
+            sitting.work(role, jobs)
+    return Reviewed(panel.name, sitting.answered, len(sitting.expired), sitting.fault)
+
+
+def _connect(
+    study: Study, panel: Panel, default: GatewaySettings, stack: ExitStack
+) -> dict[str, Gateway]:
+    """By each member's settings. Every key is looked up before any call is made."""
+    gateways = {}
+    for member in panel.members:
+        settings = default if study.design.rehearsal else member.gateway or default
+        gateways[member.model_dump_json()] = stack.enter_context(Gateway(settings))
+    return gateways
+
+
+class _Sitting:
+    def __init__(
+        self,
+        study: Study,
+        writer: Writer,
+        panel: Panel,
+        secret: Secret,
+        gateways: Mapping[str, Gateway],
+    ) -> None:
+        self.answered = 0
+        self.expired: set[str] = set()
+        self.fault: str | None = None
+        self._study = study
+        self._writer = writer
+        self._panel = panel
+        self._secret = secret
+        self._gateways = gateways
+        self._slots = slots(study, panel, secret)
+        self._earlier = asking.unjudged_replies(study)
+        self._halt = threading.Event()
+        self._lock = threading.Lock()
+        self._faults_in_a_row = 0
+
+    def work(self, role: str, jobs: int) -> None:
+        ratings = read_ratings(Study(self._study.project, self._study.registration))
+        done = {rating.key: rating for rating in ratings}
+        due = [job for job in self._jobs(role, done) if job.key not in done]
+        if not due or self._halt.is_set():
+            return
+        before = self.answered
+        with progress(UNITS[role], len(due)) as update:
+
+            def work(job: _Job) -> None:
+                self._do(job)
+                update(self.answered - before, "")
+
+            run_all(due, work, jobs, self._halt)
+
+    def _jobs(self, role: str, done: Mapping[Key, Rating]) -> Iterator[_Job]:
+        """A packet is adjudicated, and its arm guessed, only once every reviewer has rated it."""
+        settings = self._panel.settings
+        for slot in self._slots:
+            key = partial(Key, self._panel.name, slot.stream, slot.kind)
+            names = self._secret.shuffled((r.label for r in settings.reviewers), slot.alias)
+            reviews = tuple(done[key(REVIEW, n)] for n in names if key(REVIEW, n) in done)
+            if role == REVIEW:
+                asked = settings.reviewers
+            elif len(reviews) < len(names):
+                asked = []
+            elif role == GUESS:
+                asked = settings.reviewers[: settings.guessers]
+            else:
+                judge = settings.adjudicator
+                asked = [judge] if judge and conflicts(reviews) else []
+            yield from (_Job(key(role, member.label), slot, member, reviews) for member in asked)
+
+    def _do(self, job: _Job) -> None:
+        try:
+            question = self._question(job)
+        except Expired:
+            self.expired.add(job.slot.alias)
+            return
+        gateway, fault = self._gateways[job.reviewer.model_dump_json()], None
+        labels = {"task": job.slot.attempt.task, "arm": job.slot.attempt.arm, **job.key._asdict()}
+        with self._writer.stream(asking.STREAM, labels) as stream:
+            try:
+                asking.ask(gateway, stream, self._panel, question, self._earlier.get(job.key, ()))
+            except GatewayFault as error:
+                fault = error
+        self._note(job, fault)
+
+    def _question(self, job: _Job) -> Question:
+        settings, slot = self._panel.settings, job.slot
+        packet = build_packet(self._study, slot, settings.packet_chars)
+        text, dimensions, concerns = packet.text, list(slot.dimensions), None
+        if job.key.role == GUESS:
+            design = self._study.design
+            arms = self._secret.shuffled(design.arms, slot.alias)
+            system = prompts.guess_prompt(settings, design, arms)
+            guess = partial(read_guess, packet=text, arms=arms)
+            return Question(job.key, job.reviewer, system, text, guess, (), packet.facts)
+        system = prompts.rating_prompt(settings, dimensions)
+        if job.key.role == ADJUDICATION:
+            dimensions = [d for d in dimensions if d.name in conflicts(job.reviews)]
+            system = prompts.adjudication_prompt(settings, dimensions)
+            reviews = list(map(self._words, job.reviews))
+            text += prompts.reviews_text(reviews)
+            concerns = sum(len(review.concerns) for review in reviews)
+        names = [dimension.name for dimension in dimensions]
+        read = partial(read_rating, packet=text, dimensions=names, concerns=concerns)
+        return Question(job.key, job.reviewer, system, text, read, names, packet.facts)
+
+    def _words(self, rating: Rating) -> Verdict:
+        ledger = self._study.project.ledger(self._study.registration)
+        gone = "[expired]"
+        without = Verdict(
+            rating.scores, dict.fromkeys(rating.scores, gone), (gone,) * rating.data["concerns"]
+        )
+        return rating.verdict(ledger.payloads(rating.stream)) or without
+
+    def _note(self, job: _Job, fault: GatewayFault | None) -> None:
+        with self._lock:
+            self._faults_in_a_row = self._faults_in_a_row + 1 if fault else 0
+            if fault is None:
+                self.answered += 1
+            elif not self._halt.is_set():
+                self.fault = f"{job.reviewer.label}: {fault}"
+                if fault.fatal or self._faults_in_a_row >= self._study.design.max_faults:
+                    self._halt.set()
+                else:
+                    log.warning("left for a resume: %s", self.fault)
