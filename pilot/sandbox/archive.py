@@ -67,7 +67,7 @@ def _entry(name: str, file: File | None, mtime: int) -> bytes:
 
 
 def unpack(chunks: Iterable[bytes], limit: int) -> dict[str, File]:
-    """Files and links by their path below the archive's one top entry, which is itself ""."""
+    """Files and links by their path below the archive's one top entry."""
     files: dict[str, File] = {}
     with tarfile.open(fileobj=_Reader(chunks), mode="r|", encoding="utf-8") as tar:
         for member in tar:

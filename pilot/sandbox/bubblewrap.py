@@ -24,9 +24,11 @@ from pilot.sandbox.archive import TOP, pack
 from pilot.sandbox.footprint import exceeds
 from pilot.sandbox.hostview import PATH, prepare_view
 from pilot.sandbox.job import HOME, MIB, TREE, USER, Job
-from pilot.sandbox.running import CHUNK, ENVIRONMENT, KILLED, STDERR, STDOUT, Backend
+from pilot.sandbox.launcher import KILLED
+from pilot.sandbox.running import CHUNK, ENVIRONMENT, STDERR, STDOUT, Backend
 
 POLL_S = 0.02
+SCRATCH = (HOME, "/tmp", "/dev/shm")
 ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", str(USER), "--gid", str(USER)),
     *("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1"),
@@ -73,7 +75,7 @@ class BubblewrapSandbox(Backend):
     def start(self, job: Job, argv: list[str], stdin: bool) -> "Namespaces":
         with faults("start"):
             common = self._common()
-            box = Namespaces(self._folder(), self.settings.memory_mb * MIB, _scratch(job))
+            box = Namespaces(self._folder(), self.settings.memory_mb * MIB)
             try:
                 box.fill(job.files)
                 box.start([*common, *self._arguments(job, box.folder), *argv], stdin)
@@ -136,9 +138,7 @@ class BubblewrapSandbox(Backend):
         disk = self.settings.disk_mb * MIB
         size = ["--size", str(disk)] if "--size" in self.options else []
         arguments = ["--bind", str(folder / TOP), TREE, "--chdir", TREE]
-        if job.collects_tmp:
-            arguments += ["--bind", str(folder / "tmp"), "/tmp"]
-        for path in _scratch(job):
+        for path in SCRATCH:
             arguments += [*size, "--tmpfs", path]
         for name, value in {**ENVIRONMENT, **job.env}.items():
             arguments += ["--setenv", name, value]
@@ -148,15 +148,10 @@ class BubblewrapSandbox(Backend):
         return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/", prlimit, *limits, "--"]
 
 
-def _scratch(job: Job) -> list[str]:
-    return [HOME, "/dev/shm", *([] if job.collects_tmp else ["/tmp"])]
-
-
 class Namespaces:
-    def __init__(self, folder: Path, memory: int, scratch: list[str]) -> None:
+    def __init__(self, folder: Path, memory: int) -> None:
         self.folder = folder
         self.memory = memory
-        self.scratch = scratch
         self.started = 0.0
         self.first: psutil.Process | None = None
         self.out_of_memory = False
@@ -168,8 +163,6 @@ class Namespaces:
         return self.spawned.result()
 
     def fill(self, files: Files) -> None:
-        (self.folder / "tmp").mkdir()
-        (self.folder / "tmp").chmod(0o1777)
         argv = ["tar", "-xpf", "-", "-C", str(self.folder)]
         options = {**_unprivileged(), "bufsize": -1, "stdin": subprocess.PIPE}
         with (
@@ -200,7 +193,7 @@ class Namespaces:
             return
         self.spawned.set_result(process)
         while process.poll() is None:
-            if self.first and exceeds(self.first.pid, self.scratch, self.memory):
+            if self.first and exceeds(self.first.pid, SCRATCH, self.memory):
                 self.out_of_memory = True
                 self.kill()
             time.sleep(POLL_S)
@@ -254,16 +247,16 @@ class Namespaces:
             raise SandboxFault("the bubblewrap sandbox did not end")
         return KILLED if status < 0 else status, self.out_of_memory
 
-    def archive(self, path: str) -> Generator[bytes, None, None] | None:
-        top, rest = (TOP, path.removeprefix(TREE)) if path.startswith(TREE) else ("tmp", path[4:])
-        with faults("copy results out"):
-            (self.folder / top).lstat()
-            if os.geteuid() != 0:
-                _tool("chmod", "-R", "u+rX", self.folder / top)
-            target = Path(f"{self.folder / top}{rest}")
-            # A link that the job made must not be followed into the host.
-            inside = Path(os.path.realpath(target.parent)).is_relative_to(self.folder)
-            return _tar(target) if inside and os.path.lexists(target) else None
+    def tree(self) -> Generator[bytes, None, None]:
+        argv = ["tar", "-cf", "-", "-C", str(self.folder), TOP]
+        with faults("copy the tree out"):
+            _tool("chmod", "-R", "u+rX", self.folder / TOP)
+            with subprocess.Popen(argv, stdout=subprocess.PIPE, **_unprivileged()) as tar:
+                assert tar.stdout
+                while data := tar.stdout.read(CHUNK):
+                    yield data
+            if tar.returncode:
+                raise OSError(f"tar exited with {tar.returncode}")
 
     def remove(self) -> None:
         if self.watcher and self.spawned.exception() is None:
@@ -273,14 +266,3 @@ class Namespaces:
                 self.process.stdin.close()
         with faults("remove its folder"):
             _delete(self.folder)
-
-
-def _tar(path: Path) -> Generator[bytes, None, None]:
-    argv = ["tar", "-cf", "-", "-C", str(path.parent), f"--add-file={path.name}"]
-    options: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with faults("copy results out"), subprocess.Popen(argv, env={"PATH": PATH}, **options) as tar:
-        assert tar.stdout
-        while data := tar.stdout.read(CHUNK):
-            if len(data) < CHUNK and tar.wait() != 0:  # the reader may stop at the last chunk
-                raise OSError(f"tar exited with {tar.returncode}")
-            yield data

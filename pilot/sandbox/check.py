@@ -76,7 +76,7 @@ def _lay_over(candidate: Files, overlay: Files, results: str | None) -> Files:
 def _by_tests(done: Finished, path: str, required: list[str]) -> tuple[str, dict[str, str]]:
     missing = dict.fromkeys(required, "missing")
     file = done.files.get(path)
-    if file is None or file.link:
+    if file is None:
         return "unreadable results" if done.too_large else "no results", missing
     try:
         tests = required_results(file.data, required)

@@ -77,9 +77,6 @@ class DockerSandbox(Backend):
 
     def _limits(self, job: Job) -> HostConfig:
         memory, disk = self.settings.memory_mb * MIB, self.settings.disk_mb * MIB
-        # A tmpfs is bounded, but only a volume can be read once its container has stopped.
-        volumes = [ROOT, "/tmp"] if job.collects_tmp else [ROOT]
-        scratch = [path for path in (HOME, "/tmp") if path not in volumes]
         return self.api.create_host_config(
             network_mode="none",
             cap_drop=["ALL"],
@@ -93,8 +90,9 @@ class DockerSandbox(Backend):
                 Ulimit(name="core", soft=0, hard=0),
             ],
             log_config=LogConfig(type="none"),
-            mounts=[Mount(path, None, labels={LABEL: self.owner}) for path in volumes],
-            tmpfs=dict.fromkeys(scratch, f"exec,size={disk},uid={USER},gid={USER}"),
+            # Unlike a tmpfs, a volume can be filled before the start and read after the end.
+            mounts=[Mount(ROOT, None, labels={LABEL: self.owner})],
+            tmpfs=dict.fromkeys([HOME, "/tmp"], f"exec,size={disk},uid={USER},gid={USER}"),
         )
 
 
@@ -116,7 +114,7 @@ class Container:
 
     def output(self) -> Iterator[tuple[int, bytes]]:
         with faults("pass on a container's output"), suppress(SocketError, ValueError):
-            yield from frames_iter(self.stream, tty=False)
+            yield from frames_iter(self.stream, tty=False)  # type: ignore[no-untyped-call]
 
     def write(self, data: bytes) -> None:
         if data:
@@ -136,18 +134,9 @@ class Container:
             raise SandboxFault(f"Docker lost the command: {state['Error'] or 'it still runs'}")
         return state["ExitCode"], state["OOMKilled"]
 
-    def archive(self, path: str) -> Generator[bytes, None, None] | None:
-        with faults("copy results out"):
-            try:
-                chunks, _ = self.api.get_archive(self.name, path, chunk_size=CHUNK)
-            except APIError as error:
-                # A job can put a file or a loop of links where a folder should be.
-                unreachable = ("not a directory", "too many links", "too many levels", "too long")
-                if isinstance(error, NotFound) or any(text in str(error) for text in unreachable):
-                    self.api.inspect_container(self.name)  # the path is gone, not the container
-                    return None
-                raise
-        return self._guarded(chunks)
+    def tree(self) -> Generator[bytes, None, None]:
+        with faults("copy the tree out"):
+            yield from self.api.get_archive(self.name, TREE, chunk_size=CHUNK)[0]
 
     def remove(self) -> None:
         if self.socket is not None:
@@ -162,8 +151,3 @@ class Container:
                 if error.status_code != CONFLICT:  # somebody else is removing it
                     raise
                 self.api.wait(self.name, timeout=60, condition="removed")
-
-    @staticmethod
-    def _guarded(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
-        with faults("copy results out"):
-            yield from chunks

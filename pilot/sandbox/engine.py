@@ -52,7 +52,7 @@ def inspect(image: str) -> tuple[str, str]:
     """An image's id and architecture."""
     with closing(connect()) as client:
         try:
-            found = client.api.inspect_image(image)
+            found = client.images.get(image).attrs
         except ImageNotFound as error:
             raise no_image(image) from error
         except ERRORS as error:

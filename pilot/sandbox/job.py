@@ -27,14 +27,12 @@ class Job:
     timeout_s: float | None = None
     """None is the limit in the settings."""
     collect: Sequence[str] = ()
-    """Result files to bring back: relative to the tree, or absolute under /tmp."""
+    """Result files to bring back: relative to the tree, or absolute under /tmp.
+
+    Only regular files count, and none comes back after `Attached.kill`."""
     collect_tree: bool = False
     """Bring back the whole tree."""
     collect_bytes: int = 512 * MIB
-
-    @property
-    def collects_tmp(self) -> bool:
-        return any(path.startswith("/tmp/") for path in self.collect)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import socket
 import tarfile
 import threading
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -13,7 +14,16 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import File, is_inside
 from pilot.sandbox.archive import TooLarge, unpack
-from pilot.sandbox.job import HOME, TREE, Finished, Job, Stopped
+from pilot.sandbox.job import HOME, Finished, Job, Stopped
+from pilot.sandbox.launcher import (
+    KILLED,
+    KILLED_INSIDE,
+    NO_COMMAND,
+    STARTED,
+    Output,
+    Results,
+    launch_command,
+)
 
 STDOUT, STDERR = 1, 2
 CHUNK = 65536
@@ -21,26 +31,6 @@ START_S = 120
 GRACE_S = 1
 DRAIN_S = 10
 ENVIRONMENT = {"HOME": HOME, "TMPDIR": "/tmp", "LANG": "C.UTF-8", "USER": "nobody"}
-
-KILLED, KILLED_INSIDE = 137, 247
-STARTED, NO_COMMAND = b"+", b"-"
-# The launcher is process 1: nothing inside can kill it, and its exit kills all else.
-# It writes the first byte of stdout before the job's code runs, so a job cannot pose as a missing
-# command. It never exits with KILLED, so a job cannot pose as a failed engine either.
-LAUNCHER = f"""
-limit=$1 errors=$2; shift 2
-timeout=$(PATH=/usr/bin:/bin:$PATH; command -v timeout) || {{ echo no timeout program >&2; exit; }}
-case $1 in
-  {TREE}/*|[!/]*/*) ;;
-  *) command -v "$1" >/dev/null || {{ printf %s {NO_COMMAND.decode()}; exit; }} ;;
-esac
-printf {STARTED.decode()}
-exec 3>&$errors 2>/dev/null
-(exec "$timeout" -s KILL "$limit" "$@" 2>&3 3>&-)
-status=$?
-[ $status = {KILLED} ] && status={KILLED_INSIDE}
-exit $status
-"""
 
 
 class Box(Protocol):
@@ -60,30 +50,10 @@ class Box(Protocol):
     def wait(self, timeout_s: float) -> tuple[int, bool]:
         """Once no process is left: the exit status, and whether memory ran out."""
 
-    def archive(self, path: str) -> Generator[bytes, None, None] | None:
-        """A tar stream of an absolute path inside, if there is anything there."""
+    def tree(self) -> Generator[bytes, None, None]:
+        """A tar stream of the tree."""
 
     def remove(self) -> None: ...
-
-
-class Output:
-    """The head and the tail of a stream of any length."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.kept = bytearray()
-        self.dropped = 0
-
-    def add(self, data: bytes) -> None:
-        self.kept += data
-        if (excess := len(self.kept) - self.limit) > 0:
-            del self.kept[self.limit // 2 : self.limit // 2 + excess]
-            self.dropped += excess
-
-    def text(self) -> str:
-        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
-        half = self.limit // 2
-        return (self.kept[:half] + gap + self.kept[half:]).decode(errors="replace")
 
 
 class Backend(ABC):
@@ -127,9 +97,9 @@ class Backend(ABC):
                 raise BadInput(f"cannot collect {path!r}: it is not in the tree or under /tmp")
         self._check_open()
         limit = job.timeout_s or self.settings.timeout_s
-        errors = STDERR if attached else STDOUT
-        argv = ["/bin/sh", "-c", LAUNCHER, "sandbox", f"{limit:.3f}", str(errors), *job.command]
-        running = Running(self, self.start(job, argv, attached), job, limit)
+        mark = uuid.uuid4().hex
+        box = self.start(job, launch_command(job, limit, attached, mark), attached)
+        running = Running(self, box, job, limit, mark)
         try:
             self.live.add(running)
             self._check_open()
@@ -146,13 +116,14 @@ class Backend(ABC):
 
 
 class Running:
-    def __init__(self, backend: Backend, box: Box, job: Job, limit_s: float) -> None:
+    def __init__(self, backend: Backend, box: Box, job: Job, limit_s: float, mark: str) -> None:
         self.backend = backend
         self.box = box
         self.job = job
         self.limit_s = limit_s
         self.stream, self._inner = socket.socketpair()
         self._output = Output(backend.settings.output_bytes)
+        self._results = Results(job, mark, self._output)
         self._first = b""
         self._heard = threading.Event()
         self._stopped: Stopped | None = None
@@ -184,6 +155,10 @@ class Running:
         seconds = (self._ended or time.monotonic()) - self.box.started
         stopped = self._why(status, out_of_memory, seconds)
         self._reader.join(DRAIN_S)
+        self._hang_up()  # frees the reader if nobody takes an attached job's output
+        self._reader.join(DRAIN_S)
+        if not (stopped or self._results.complete):
+            raise SandboxFault("the sandbox's output was cut short")
         try:
             files, too_large = self._collect(), False
         except TooLarge:
@@ -202,8 +177,7 @@ class Running:
                 return
             self._removed = True
             self._deadline.cancel()
-            with suppress(OSError):
-                self._inner.shutdown(socket.SHUT_RDWR)
+            self._hang_up()
             try:
                 self.box.remove()
             finally:
@@ -239,13 +213,19 @@ class Running:
                 if source == STDOUT and not self._first:
                     self._first, data = data[:1], data[1:]
                     self._heard.set()
-                if source == STDOUT and attached:
+                if source == STDERR:
+                    self._results.add(data)
+                elif attached:
                     with suppress(OSError):
                         self._inner.sendall(data)
                 else:
                     self._output.add(data)
         self._ended = time.monotonic()
+        self._results.end()
         self._heard.set()
+        self._hang_up()
+
+    def _hang_up(self) -> None:
         with suppress(OSError):
             self._inner.shutdown(socket.SHUT_RDWR)
 
@@ -256,18 +236,12 @@ class Running:
             self.box.write(b"")
 
     def _collect(self) -> dict[str, File]:
-        room = self.job.collect_bytes
-        files = self._copy_out(TREE, room) if self.job.collect_tree else {}
-        for path in self.job.collect:
-            left = room - sum(len(file.data) for file in files.values())
-            inside = path if path.startswith("/") else f"{TREE}/{path}"
-            if file := self._copy_out(inside, left).get(""):
-                files[path] = file
-        files.pop("", None)
+        files = self._results.files()
+        if not self.job.collect_tree:
+            return files
+        room = self.job.collect_bytes - sum(len(file.data) for file in files.values())
+        with closing(self.box.tree()) as chunks:
+            files |= unpack(chunks, room)
+            for _ in chunks:  # a copy that failed says so at its end
+                pass
         return files
-
-    def _copy_out(self, path: str, limit: int) -> dict[str, File]:
-        if (chunks := self.box.archive(path)) is None:
-            return {}
-        with closing(chunks):
-            return unpack(chunks, limit)

@@ -1,0 +1,112 @@
+"""The shell script that is process 1 in every sandbox, and how to read what it writes.
+
+Nothing inside can kill process 1, and its exit kills all else, so the time limit holds even if
+pilot has died. It writes the first byte of stdout before the job's code runs, so a job cannot pose
+as a missing command. It never exits with KILLED, so a job cannot pose as a failed engine either.
+Result files follow the job's own stderr, which is cheaper than asking the engine for them.
+"""
+
+import shlex
+
+from pilot.files import File
+from pilot.sandbox.archive import TooLarge
+from pilot.sandbox.job import TREE, Job
+
+KILLED, KILLED_INSIDE = 137, 247
+STARTED, NO_COMMAND = b"+", b"-"
+SCRIPT = """
+_timeout=$(PATH=/usr/bin:/bin:$PATH; command -v timeout) ||
+  {{ echo it has no timeout program >&2; exit 1; }}
+case $1 in
+  {tree}/*|[!/]*/*) ;;
+  *) command -v "$1" >/dev/null || {{ printf %s -; exit 1; }} ;;
+esac
+printf +
+exec 3>&2 2>/dev/null
+(exec "$_timeout" -s KILL {limit:.3f} "$@" 2>&{errors} 3>&-)
+status=$?
+[ $status = {killed} ] && status={killed_inside}
+kill -9 -1
+PATH=/usr/bin:/bin:$PATH
+trap 'printf {mark}. >&3; exit $status' EXIT
+for path in {paths}; do
+  printf {mark}
+  [ -f "$path" ] && [ ! -L "$path" ] && printf + && head -c {room} <"$path"
+done >&3
+"""
+
+
+def launch_command(job: Job, limit_s: float, attached: bool, mark: str) -> list[str]:
+    script = SCRIPT.format(
+        tree=TREE,
+        limit=max(limit_s, 0.001),
+        errors=3 if attached else 1,
+        killed=KILLED,
+        killed_inside=KILLED_INSIDE,
+        mark=mark,
+        paths=shlex.join(job.collect),
+        room=job.collect_bytes + 1,
+    )
+    return ["/bin/sh", "-c", script, "sandbox", *job.command]
+
+
+class Output:
+    """The head and the tail of a stream of any length."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.kept = bytearray()
+        self.dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self.kept += data
+        if (excess := len(self.kept) - self.limit) > 0:
+            del self.kept[self.limit // 2 : self.limit // 2 + excess]
+            self.dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
+        half = self.limit // 2
+        return (self.kept[:half] + gap + self.kept[half:]).decode(errors="replace")
+
+
+class Results:
+    """Splits stderr at the first mark: what is before it is output, and the rest is files."""
+
+    def __init__(self, job: Job, mark: str, output: Output) -> None:
+        self.job = job
+        self.mark = mark.encode()
+        self.output = output
+        self.held = b""
+        self.data: Output | None = None
+
+    def add(self, data: bytes) -> None:
+        if self.data is not None:
+            self.data.add(data)
+            return
+        before, mark, after = (self.held + data).partition(self.mark)
+        cut = len(before) if mark else max(0, len(before) - len(self.mark))
+        self.output.add(before[:cut])
+        self.held = before[cut:]
+        if mark:
+            framing = (len(self.job.collect) + 2) * (len(mark) + 1) * 2
+            self.data = Output(self.job.collect_bytes + framing)
+            self.data.add(mark + after)
+
+    def end(self) -> None:
+        self.output.add(self.held)
+
+    @property
+    def complete(self) -> bool:
+        return self.data is not None and self.data.kept.endswith(self.mark + b".")
+
+    def files(self) -> dict[str, File]:
+        if self.data is None or not self.complete:
+            return {}
+        parts = self.data.kept.split(self.mark)[1:-1]
+        found = zip(self.job.collect, parts, strict=False)
+        files = {path: File(bytes(part[1:])) for path, part in found if part}
+        size = sum(len(file.data) for file in files.values())
+        if self.data.dropped or size > self.job.collect_bytes:
+            raise TooLarge
+        return files
