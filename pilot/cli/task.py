@@ -1,18 +1,24 @@
 """`pilot task`: bring tasks in, and make them ready."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pilot.cli.common import Jobs, Json, emit
+from pilot.errors import BadInput
 from pilot.text import count, table
 
 if TYPE_CHECKING:
     from pilot.design.sandbox import SandboxSettings
+    from pilot.prepare.history import Archive
+    from pilot.prepare.importing import Imported
     from pilot.prepare.validate import Validation
 
 app = typer.Typer(no_args_is_help=True, help="Import, build, archive and validate tasks.")
@@ -41,6 +47,175 @@ def _settings(backend: Backend | None, image: str | None) -> "SandboxSettings":
 
     chosen = backend.value if backend else detect_backend()
     return SandboxSettings.model_validate({"backend": chosen, "image": image})
+
+
+def _many(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{help} May be repeated.")
+
+
+@app.command("import")
+def import_(
+    origin: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A git repository, SWE-bench instances or Harbor tasks."
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="Gets a folder for each task. One commit fills a new DIR itself."
+        ),
+    ],
+    commit: Annotated[list[str] | None, _many("SHA", "A commit, or a range A..B.")] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CMD", help="The test command. {tests} stands for the held-out modules."
+        ),
+    ] = None,
+    editable: Annotated[list[str] | None, _many("GLOB", "What agents may change.")] = None,
+    tests: Annotated[
+        list[str] | None, _many("GLOB", "Which of a commit's files are tests.")
+    ] = None,
+    clone: Annotated[
+        str | None, typer.Option(metavar="REPO", help="Use this copy of the instances' repository.")
+    ] = None,
+    build: Annotated[
+        bool, typer.Option("--build", help="Install locked dependencies first.")
+    ] = False,
+    external: Annotated[
+        bool,
+        typer.Option("--external", help="Keep solutions that only an external agent can make."),
+    ] = False,
+    sandbox: Sandbox = None,
+    image: Annotated[str | None, typer.Option(help="The image that the tasks run in.")] = None,
+    jobs: Jobs = 2,
+    as_json: Json = False,
+) -> None:
+    """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
+    from pilot.prepare.bench import open_bench
+    from pilot.prepare.importing import Options, import_all
+    from pilot.prepare.sources import find_sources
+
+    options = Options(check, editable or (), tests or (), image, build, external, clone)
+    with TemporaryDirectory(prefix="pilot-import-") as scratch:
+        sources = find_sources(origin, commit or [], out, options, Path(scratch))
+        with open_bench(_settings(sandbox, image)) as bench:
+            results = import_all(sources, bench, jobs)
+    text = f"{_import_text(results)} They were tried in {bench.settings.backend}."
+    emit({"sandbox": bench.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
+    statuses = {result.status for result in results}
+    sifted = any(".." in revision for revision in commit or [])
+    unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
+    raise typer.Exit(2 if statuses == {"refused"} else int(unfinished))
+
+
+def _import_text(results: "list[Imported]") -> str:
+    lines = []
+    for result in results:
+        lines.append(f"{result.status:<9}{result.source}")
+        details = [result.folder, result.reason, *result.notes]
+        lines += [indent(str(detail), " " * 11) for detail in details if detail]
+    return "\n".join([*lines, "", _tally("source", [result.status for result in results])])
+
+
+def _tally(noun: str, statuses: Sequence[str]) -> str:
+    parts = ", ".join(f"{number} {status}" for status, number in Counter(statuses).items())
+    return f"{count(len(statuses), noun)}: {parts}."
+
+
+@app.command()
+def build(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Tasks, or folders of them.")
+    ] = None,
+    lock: Annotated[list[Path] | None, _many("FILE", "Replaces the snapshot's lock files.")] = None,
+    image: Annotated[
+        str | None, typer.Option(help="The base. By default the task's image, or pilot-python.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Install locked Python and Node dependencies into an image, and name it in each task."""
+    from pilot.prepare.bench import each, open_bench
+    from pilot.prepare.dependencies import build_task, install
+    from pilot.prepare.drafts import task_folders
+    from pilot.prepare.locks import locked_by
+
+    tasks, locked = task_folders(folders or []), locked_by(lock) if lock else None
+    if not tasks and not locked:
+        raise BadInput("name the tasks to build, or a lock file with --lock")
+    with open_bench(_settings(Backend.docker, image)) as bench:
+        if locked and not tasks:
+            name = install(locked, bench.settings.image, bench)
+            emit({"image": name}, name, as_json)
+            return
+        built = each(lambda folder: build_task(folder, bench, image, locked), tasks, 1, "tasks")
+    lines = [
+        f"{task.task}: {task.image}, from {', '.join(task.locks)}"
+        if task.image
+        else f"{task.task}: {f'refused: {task.refused}' if task.refused else 'no lock file'}"
+        for task in built
+    ]
+    emit({"tasks": [*map(asdict, built)]}, "\n".join(lines), as_json)
+    raise typer.Exit(2 if any(task.refused for task in built) else 0)
+
+
+@app.command()
+def archive(
+    folders: Folders,
+    git: Annotated[
+        str | None, typer.Option(metavar="REPO", help="Its log. With no source, the snapshot's.")
+    ] = None,
+    transcripts: Annotated[list[Path] | None, _many("PATH", "Of Claude Code or Codex.")] = None,
+    issues: Annotated[list[Path] | None, _many("FILE", "Exported from GitHub as JSON.")] = None,
+    before: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="The cutoff. By default, the snapshot commit's time."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The newest this many of each kind.")] = 200,
+    full: Annotated[bool, typer.Option("--full", help="Show each entry whole.")] = False,
+    write: Annotated[
+        bool, typer.Option("--write", help="Write it. Otherwise only show it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Preview, then write, a task's history from git log, transcripts and issue threads."""
+    from pilot.memory.lines import moment
+    from pilot.prepare.bench import each
+    from pilot.prepare.drafts import task_folders
+    from pilot.prepare.history import Sources, gather, write_archives
+    from pilot.prepare.threads import read_issues, read_transcripts
+
+    if (cutoff := moment(before)) is None and before is not None:
+        raise BadInput(f"--before: '{before}' is not like 2025-03-07 or 2025-03-07T09:00+01:00")
+    tasks = task_folders(folders)
+    sources = Sources(
+        git, read_transcripts(transcripts or []), read_issues(issues or []), cutoff, limit
+    )
+    archives = each(lambda folder: gather(folder, sources), tasks, 1, "tasks")
+    if write:
+        write_archives(dict(zip(tasks, archives, strict=True)))
+    parts = [_archive_text(found, full, write) for found in archives]
+    parts += [] if write else ["Nothing was written. Read it with --full, then add --write."]
+    emit({"written": write, "tasks": [*map(asdict, archives)]}, "\n\n".join(parts), as_json)
+
+
+def _archive_text(archive: "Archive", full: bool, written: bool) -> str:
+    lines = []
+    for entry in archive.entries if full or not written else []:
+        first = entry.text.partition("\n")[0][:70]
+        mark = f"  [{entry.redactions} redacted]" if entry.redactions else ""
+        lines.append(
+            f"{entry.path}{mark}" + (f"\n{indent(entry.text, '    ')}" if full else f"  {first}")
+        )
+    secrets = count(sum(entry.redactions for entry in archive.entries), "secret")
+    where = f", written to {archive.folder}" if written and archive.entries else ""
+    size = f"{len(archive.entries):,} {'entry' if len(archive.entries) == 1 else 'entries'}"
+    lines.append(f"{archive.task}: {size} up to {archive.cutoff}, {secrets} redacted{where}")
+    lines += [f"  left out: {number:,} {why}" for why, number in archive.left_out.items()]
+    lines += [f"  withheld: {path}, which holds {what}" for path, what in archive.withheld.items()]
+    return "\n".join(lines)
 
 
 @app.command()
@@ -87,10 +262,9 @@ def _validation_text(results: "list[Validation]") -> str:
         for finding in result.findings:
             details.append(f"{'' if finding.flag else 'note: '}{result.task}: {finding.message}")
             details += [indent(finding.output, "    ")] if finding.output else []
-    statuses = [result.status for result in results]
-    tally = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
+    tally = _tally("task", [result.status for result in results])
     header = ["task", "status", "check", "shown", "kind", "before", "after"]
-    parts = [table(header, rows), "\n".join(details), f"{count(len(results), 'task')}: {tally}."]
+    parts = [table(header, rows), "\n".join(details), tally]
     return "\n\n".join(filter(None, parts))
 
 

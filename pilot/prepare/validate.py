@@ -8,7 +8,7 @@ from typing import Literal
 from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
-from pilot.files import Changes, Files, Overlay, matches
+from pilot.files import Changes, Files, Overlay
 from pilot.prepare.bench import Bench, each, open_bench
 from pilot.prepare.leaks import find_leaks, unseen
 from pilot.prepare.programs import last_lines
@@ -16,6 +16,7 @@ from pilot.prepare.solutions import beyond_the_tools, some
 from pilot.sandbox import CheckResult, run_check
 from pilot.snapshots import apply_patch, load_task
 from pilot.task import Task
+from pilot.tools.repo import may_change
 
 Status = Literal["valid", "flagged", "no checks", "no solution", "unknown", "unreadable"]
 
@@ -104,7 +105,7 @@ def _solution(task: Task) -> tuple[Changes | None, list[Finding]]:
     except BadInput as error:
         return None, [Finding("solution", f"the solution does not apply: {error}")]
     findings = []
-    if outside := [path for path in changes if not matches(path, task.spec.editable)]:
+    if outside := [path for path in changes if not may_change(task.spec, path)]:
         message = f"the solution changes what is not editable: {some(outside)}"
         findings.append(Finding("solution", message))
     if beyond := beyond_the_tools(task.snapshot, changes):
