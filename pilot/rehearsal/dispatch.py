@@ -2,14 +2,26 @@
 
 from pilot.rehearsal import solver
 from pilot.rehearsal.request import Request, Turn
+from pilot.rehearsal.reviewer import review
 from pilot.rehearsal.stage import Stage
-
-STAND_INS = (solver.respond,)
-"""Tried in order. Each returns None for a request that is not meant for it."""
 
 
 def respond(request: Request, stage: Stage) -> Turn:
-    for stand_in in STAND_INS:
+    """Each stand-in returns None for a request that is not meant for it.
+
+    Reviewers come first, since a packet quotes the prompt that the solver looks for.
+    """
+    for stand_in in (_review, solver.respond):
         if (turn := stand_in(request, stage)) is not None:
             return turn
     return Turn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
+
+
+def _review(request: Request, stage: Stage) -> Turn | None:
+    if request.tools or not request.prompts:
+        return None
+    packet = request.prompts[0]
+    reviewed = [task for task in stage.tasks if task.spec.prompt.strip() in packet]
+    solutions = (task.solution for task in reviewed or stage.tasks if task.solution)
+    text = review(request.model, request.system, packet, stage.seed, solutions)
+    return None if text is None else Turn(text)

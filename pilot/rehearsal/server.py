@@ -55,10 +55,8 @@ class RehearsalGateway:
     ) -> None:
         self._settings = settings
         self._bill = Bill(bill) if bill else None
-        # A resumed run goes on with new draws, or its repeats would copy the earlier ones.
-        draws = f"{seed}/{self._bill.rows if self._bill else 0}"
-        self._stage = Stage(tasks, settings, draws)
-        self._weather = random.Random(draws)
+        self._stage = Stage(tasks, settings, seed, self._bill.rows if self._bill else 0)
+        self._weather = random.Random(self._stage.draw("overloads and delays"))
         self._closed = threading.Event()
         try:
             self._server = _Server(port, self._answer)

@@ -30,11 +30,15 @@ class Match:
 
 
 class Stage:
-    def __init__(self, tasks: Sequence[Task], settings: Rehearsal, seed: str) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], settings: Rehearsal, seed: int, resumed_at: int
+    ) -> None:
         self.tasks = tasks
         self.settings = settings
         self.plans: dict[str, Plan] = {task.name: plan(task) for task in tasks}
-        self._seed = seed
+        self.seed = seed
+        # A resumed run goes on with new draws, or its repeats would copy the earlier ones.
+        self._salt = f"{seed}/{resumed_at}"
         self._drawn: Counter[str] = Counter()
         self._lock = threading.Lock()
         matches: dict[str, Match] = {}
@@ -62,7 +66,7 @@ class Stage:
         with self._lock:
             self._drawn[subject] += 1
             number = self._drawn[subject]
-        return hashlib.sha256(f"{self._seed}/{subject}/{number}".encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{self._salt}/{subject}/{number}".encode()).hexdigest()[:16]
 
     def play(
         self, request: Request, subject: str, script: Callable[[random.Random], Script]

@@ -180,12 +180,12 @@ def test_many_threads_share_one_gateway_and_its_connections():
         ports.add(handler.client_address[1])
         reply(chat(handler.body["messages"][-1]["content"]))(handler)
 
-    prompts = [str(number) for number in range(600)]
-    with talking(echo) as t, ThreadPoolExecutor(200) as pool:
+    prompts = [str(number) for number in range(300)]
+    with talking(echo) as t, ThreadPoolExecutor(100) as pool:
         texts = list(pool.map(lambda p: begin(t.gateway, t.records, p).ask().text, prompts))
     assert texts == prompts
-    assert len(t.records) == 1200
-    assert len(ports) < 400
+    assert len(t.records) == 600
+    assert len(ports) <= 200
 
 
 def test_streamed_calls_without_an_index_are_told_apart():

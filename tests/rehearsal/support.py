@@ -11,6 +11,8 @@ from pilot.design.task import TaskSpec
 from pilot.files import File
 from pilot.rehearsal import RehearsalGateway
 from pilot.task import Task
+from pilot.tools.archive import Archive
+from pilot.tools.repo import Repository
 from pilot.toolset import ToolResult, text_tool
 from tests.gateway.support import Records, begin, connect
 
@@ -42,35 +44,26 @@ def make_task(name="add", old=OLD, new=NEW, solution=None, **spec):
 
 
 class World:
-    """Tools with the product's names and contracts."""
+    """The product's repository and archive tools, and two small memories."""
 
     def __init__(self, task):
-        self.files = {path: file.data.decode() for path, file in task.snapshot.items()}
+        self.snapshot = task.snapshot
+        self.repo = Repository(task.spec, task.snapshot, 2000, lambda _: "passed")
+        self.archive = Archive({id: File(text.encode()) for id, text in ARCHIVE.items()})
         self.store = {}
 
-    def repo_list(self, path):
-        return "\n".join(self.files)
+    @property
+    def files(self):
+        return {
+            path: file.data.decode() for path, file in (self.snapshot | self.repo.changes).items()
+        }
 
-    def repo_read(self, path):
-        return self.files[path][:2000]
-
-    def repo_search(self, query):
-        return "No match."
-
-    def repo_test(self):
-        return "passed"
-
-    def repo_replace(self, path, old, new):
-        text = self.files.get(path, "")
-        assert text.find(old) == text.rfind(old) != -1
-        self.files[path] = text.replace(old, new)
-        return "Replaced."
-
-    def archive_search(self, query):
-        return "\n".join(f"{id}: {text[:10]}" for id, text in ARCHIVE.items())
-
-    def archive_open(self, id):
-        return ARCHIVE[id]
+    def call(self, name, arguments):
+        if name in BUILTIN + GRAPH:
+            return ToolResult(getattr(self, name)(**arguments))
+        result = (self.archive if name in INTAKE else self.repo).call(name, arguments)
+        assert result.ok, result.text
+        return result
 
     def memory_write(self, text):
         id = f"mem_{len(self.store):04x}"
@@ -111,7 +104,7 @@ def rehearsing(tasks, dialect="openai-chat", seed=7, bill=None, stream=False, **
                 break
             used += [call.name for call in reply.calls]
             assert set(used) <= set(tools)
-            results = [ToolResult(getattr(world, c.name)(**c.arguments)) for c in reply.calls]
+            results = [world.call(c.name, c.arguments) for c in reply.calls]
             conversation.answer(list(zip(reply.calls, results, strict=True)))
         solved = world.files["calc.py"] == NEW.decode()
         return SimpleNamespace(answer=reply.text, used=used, solved=solved)

@@ -1,6 +1,6 @@
 import random
 import subprocess
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import assume, given, settings
@@ -17,7 +17,7 @@ LINES = st.lists(st.sampled_from(["a", "b", "", "  a", "-- x", "++ y", "é\f", "
 def applied(task):
     world = World(task)
     for edit in plan(task).solution:
-        world.repo_replace(edit.path, edit.old, edit.new)
+        world.call("repo_replace", asdict(edit))
     return {path: text.encode() for path, text in world.files.items()}
 
 

@@ -1,5 +1,13 @@
+import json
+
 import pytest
 
+from pilot.design.rehearsal import Rehearsal
+from pilot.rehearsal.dispatch import respond
+from pilot.rehearsal.request import Request
+from pilot.rehearsal.stage import Stage
+from pilot.review.prompts import FORM
+from pilot.review.secret import ALIAS_PREFIX
 from tests.gateway.support import DIALECTS
 from tests.rehearsal.support import (
     BUILTIN,
@@ -126,3 +134,10 @@ def test_tasks_are_told_apart_by_prompt_and_then_by_their_files():
             assert r.session(World(task), task.spec.prompt).solved
         quoting = f"From memory:\nmem_1: {tasks[2].spec.prompt}\n\nFix it."
         assert r.session(World(tasks[0]), quoting).solved
+
+
+def test_a_review_packet_goes_to_a_reviewer_though_it_quotes_the_prompt():
+    system = FORM + json.dumps({"ratings": {"delivery": {}}})
+    packet = f"# Packet {ALIAS_PREFIX}1\n\nFix add.\n\nThe problem was: no JSON."
+    turn = respond(Request("m", system, [packet], [], {}), Stage([TASK], Rehearsal(), 1, 0))
+    assert '"delivery"' in turn.text
