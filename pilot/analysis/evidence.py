@@ -108,6 +108,9 @@ class Row:
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: Decimal | None = None
+    """None if any request's charge is unknown."""
+    known_cost_usd: Decimal | None = None
+    cost_level: str = "unknown"
     ratings: dict[str, Rating] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,9 @@
 """Take the public facts out of a registration and its ledger."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 from pilot.analysis.evidence import ArmFacts, Calls, Plan, Row, Stage, TaskFacts
 from pilot.design.design import Design
@@ -9,16 +11,21 @@ from pilot.errors import Damaged
 from pilot.outcomes import Attempt, Request, Study, totals
 
 
-def gather(study: Study) -> Stage:
-    """Costs and ratings are left unknown: they belong to other packages."""
+def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
+    """`extras` holds, by stream, the fields of a Row that billing and review supply."""
+
+    def rows(attempts: list[Attempt]) -> list[Row]:
+        return [_row(attempt, extras.get(attempt.stream or "", {})) for attempt in attempts]
+
+    current = {attempt.stream for attempt in study.attempts}
     design, runs = study.design, study.events("run.", "begin")
     run_earlier = {attempt.task for stage in study.stages[:-1] for attempt in stage.history}
     return Stage(
         registration=study.registration.id,
         name=design.name,
         plan=_plan(study),
-        attempts=[_row(attempt) for attempt in study.attempts],
-        replaced=[_row(attempt) for attempt in replaced(study)],
+        attempts=rows(study.attempts),
+        replaced=rows([attempt for attempt in study.history if attempt.stream not in current]),
         calls=_calls(study.requests),
         question=design.question,
         parent=study.registration.parent,
@@ -32,11 +39,6 @@ def gather(study: Study) -> Stage:
         sealed=study.ledger.sealed,
         gaps=len(study.ledger.gaps),
     )
-
-
-def replaced(study: Study) -> list[Attempt]:
-    current = {attempt.stream for attempt in study.attempts}
-    return [attempt for attempt in study.history if attempt.stream not in current]
 
 
 def family(study: Study) -> list[Study]:
@@ -110,7 +112,7 @@ def _arm(design: Design, name: str) -> ArmFacts:
     )
 
 
-def _row(attempt: Attempt) -> Row:
+def _row(attempt: Attempt, extras: Mapping[str, Any]) -> Row:
     used = totals(attempt.requests)
     others = tuple(item for item in attempt.overrides if item.basis != "correction")
     before = replace(attempt, overrides=others).outcome if attempt.overrides else attempt.outcome
@@ -140,6 +142,7 @@ def _row(attempt: Attempt) -> Row:
         cached_input_tokens=used.cached_input_tokens if ran else None,
         cache_write_tokens=used.cache_write_tokens if ran else None,
         output_tokens=used.output_tokens if ran else None,
+        **extras,
     )
 
 

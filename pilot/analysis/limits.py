@@ -56,7 +56,7 @@ def _state(stage: Stage) -> Limits:
         yield Limit("unfinished", f"Enrolment is {count(stage.awaited_tasks, 'task')} short.")
     if stage.plan.anytime:
         spared = (len(stage.attempts) - len(stage.due)) // len(stage.plan.arms)
-        what = f"spared {count(spared, 'pair')}" if spared else "could have ended the run"
+        what = f"spared {count(spared, 'pair')}" if spared else "may end a run early"
         yield Limit(
             "early-stopping",
             f"The stopping rule {what}. Stopping on a lead inflates it, so the difference, ratios "
@@ -137,8 +137,8 @@ def _adaptation(stage: Stage, stages: list[Stage]) -> Limits:
         others = listed(other.name for other in stages if other.registration != stage.registration)
         yield Limit(
             "other-stages",
-            f"The verdict is for one of {len(stages)} stages. Their results are never pooled, and "
-            f"this one should be read with {others}.",
+            f"The verdict is for one of {len(stages)} stages, which are never pooled. See also: "
+            f"{others}.",
         )
     if seen := [task.name for task in plan.tasks if task.seen_before]:
         yield Limit(
@@ -244,7 +244,13 @@ def _record(stage: Stage) -> Limits:
     if unpriced := sum(row.cost_usd is None for row in ran):
         yield Limit(
             "unknown-costs",
-            f"The cost of {unpriced:,} of {count(len(ran), 'attempt')} is unknown, not zero.",
+            f"The cost of {unpriced:,} of {count(len(ran), 'attempt')} is unknown, in whole or "
+            "in part. It is never counted as zero.",
+        )
+    if rough := {row.cost_level for row in ran} - {"reconciled", "unknown"}:
+        yield Limit(
+            "unreconciled-costs",
+            f"Attempts' costs are not all reconciled with a bill: {listed(sorted(rough))}.",
         )
     if silent:
         requests = count(sum(calls.requests for calls in stage.calls), "request")

@@ -91,11 +91,11 @@ def _compare(
     cells = Counter(
         _CELLS.get((pair[arm].outcome, pair[plan.baseline].outcome), "unknown") for pair in due
     )
-    share = None
+    interval, share = clustered(worst, alpha), None
     if plan.anytime:
         units = zip(*_cases(plan, arm, scheduled), strict=True)
         p, direction = anytime_test([(sum(least), sum(most)) for least, most in units])
-        test = "anytime sign test"
+        test = "anytime sign"
         share = (
             share_won(won, sum(total < 0 for total in low), alpha)[0],
             share_won(sum(total > 0 for total in high), lost, alpha)[1],
@@ -111,7 +111,7 @@ def _compare(
         table={cell: cells[cell] for cell in [*_CELLS.values(), "unknown"]},
         difference=None if cells["unknown"] else sum(low) / len(due),
         bounds=(sum(low) / len(due), sum(high) / len(due)),
-        interval=(clustered(worst, alpha)[0], clustered(best, alpha)[1]),
+        interval=interval if worst == best else (interval[0], clustered(best, alpha)[1]),
         units_won=won,
         units_lost=lost,
         share_won=share,

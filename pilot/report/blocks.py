@@ -8,6 +8,7 @@ from dataclasses import dataclass
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    title: str = ""
 
     @property
     def cells(self) -> list[list[str]]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, fields
 
+from pilot import billing
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
@@ -26,7 +27,8 @@ def parts(report: Report, reasons: Mapping[str, str]) -> list[Part]:
         "Limits": [Bullets([limit.text for limit in found.limits])] if found.limits else [],
         "Success": _success(stage, found),
         "Stages": _stages(stage, found, reasons),
-        "Tokens, cost and time": _use(stage, found),
+        "Use": _use(stage, found),
+        "Cost": _cost(report),
         "Ratings": _ratings(stage, found),
         "Design": _design(stage),
     }
@@ -141,6 +143,16 @@ def _ratio(item: UseRatio) -> list[object]:
         "{:.2f} to {:.2f}".format(*item.interval) if item.interval else item.note,
         f"{item.pairs:,} of {item.pairs + item.pairs_left_out:,}",
     ]
+
+
+def _cost(report: Report) -> Blocks:
+    costs = report.billing
+    if not costs["gateway"]["requests"]:
+        return
+    yield " ".join(billing.headline(costs))
+    for title, header, rows in billing.sections(costs):
+        if title == "By stage" or costs["gateway"]["usd"] is not None:
+            yield Table(header, rows, title)
 
 
 def _ratings(stage: Stage, found: Findings) -> Blocks:

@@ -1,11 +1,14 @@
 """The report as data. It holds no free text of a task or a model, so it can be published."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from pilot import billing
 from pilot.analysis.evidence import Stage
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
@@ -21,10 +24,16 @@ class Report:
     stage: Stage
     earlier_stages: list[Stage]
     later_stages: list[Stage]
+    billing: Json
+    """Cost over all stages, as `pilot reconcile` sums it up."""
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.earlier_stages, self.stage, *self.later_stages]
 
     @cached_property
     def findings(self) -> Findings:
-        return analyse(self.stage, [*self.earlier_stages, self.stage, *self.later_stages])
+        return analyse(self.stage, self.stages)
 
     def document(self) -> Json:
         """The findings and, beside them, all the rows that they come from."""
@@ -37,8 +46,26 @@ class Report:
 
 def build_report(study: Study) -> Report:
     studies = family(study)
-    stages, index = [gather(item) for item in studies], studies.index(study)
-    return Report(stages[index], stages[:index], stages[index + 1 :])
+    costs = billing.summarise(studies[0], studies)
+    stages = [gather(item, _extras(item, costs)) for item in studies]
+    index = studies.index(study)
+    splits = {name: costs["by"][name] for name in ("stage", "role", "arm")}
+    brief = costs | {"by": splits, "attempts": [], "discrepancies": []}
+    return Report(stages[index], stages[:index], stages[index + 1 :], brief)
+
+
+def _extras(study: Study, costs: Json) -> dict[str, Json]:
+    """Each attempt's cost, by stream."""
+    names = {row["registration"]: row["name"] for row in costs["by"]["stage"]}
+    extras: dict[str, Json] = defaultdict(dict)
+    for row in costs["attempts"]:
+        if row["stage"] == names[study.registration.id] and row["usd"] is not None:
+            extras[row["stream"]] = {
+                "cost_usd": None if row["unknown_requests"] else Decimal(row["usd"]),
+                "known_cost_usd": Decimal(row["usd"]),
+                "cost_level": row["level"],
+            }
+    return extras
 
 
 def read_report(document: Json) -> Report:

@@ -45,7 +45,8 @@ def _text(block: Block) -> str:
         )
 
     if isinstance(block, Table):
-        return table(block.header, [[" ".join(c.split()) for c in row] for row in block.cells])
+        cells = [[" ".join(cell.split()) for cell in row] for row in block.cells]
+        return f"{block.title}\n{table(block.header, cells)}".removeprefix("\n")
     if isinstance(block, Bullets):
         return "\n".join(fill(item, "- ") for item in block.items)
     return fill(block)
@@ -64,7 +65,8 @@ def as_markdown(report: Report, reasons: Mapping[str, str] | None = None) -> str
 def _markdown(block: Block) -> str:
     if isinstance(block, Table):
         lines = [block.header, ["---"] * len(block.header), *block.cells]
-        return "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
+        title = f"### {markdown(block.title)}\n\n" if block.title else ""
+        return title + "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
     if isinstance(block, Bullets):
         return "\n".join(f"- {markdown(item)}" for item in block.items)
     return markdown(block)

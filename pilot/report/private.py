@@ -1,10 +1,13 @@
 """What only the holder of the results may show: reasons, transcripts, diffs and check output."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pilot.analysis.gather import family
+from pilot.errors import Expired
 from pilot.outcomes import Attempt, Study
+from pilot.outcomes.evidence import read_candidate
 from pilot.outcomes.transcript import Step, read_transcript
 from pilot.text import clip, count
 
@@ -46,9 +49,9 @@ def _side(study: Study, attempt: Attempt, allowance: int) -> Side:
     steps = read_transcript(study.ledger, attempt.stream) if attempt.stream else []
     end = next((n for n, step in enumerate(steps) if step.kind == "patch"), len(steps))
     transcript, results = steps[:end], steps[end:]
-    last = next((step for step in reversed(transcript) if step.kind == "model"), None)
-    if last and last.text and results:
-        results.insert(0, Step("model", "last message", last.text))
+    with suppress(Expired):
+        if (candidate := read_candidate(study.ledger, attempt.stream)) and candidate.answer:
+            results.insert(0, Step("model", "answer", candidate.answer))
     return Side(attempt, _fit(results, allowance // 2), _fit(transcript, allowance // 2))
 
 

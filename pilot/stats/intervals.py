@@ -33,8 +33,9 @@ def clustered(units: Sequence[Sequence[int]], alpha: float = 0.05) -> Interval:
     """The interval for the mean of pairs' differences (-1, 0 or 1) that come in units.
 
     It is a t interval with a jackknife error, which for units of one size is the plain t
-    interval on their means. That is too narrow when few pairs differ, so it is widened to what
-    independent pairs would give. Units that all agree show no spread, and count as one pair each.
+    interval on their means. A few large units leave fewer degrees of freedom (Satterthwaite).
+    When few pairs differ that is too narrow, so it is widened to what independent pairs would
+    give. Units that all agree show no spread, and count as one pair each.
     """
     pairs = [difference for unit in units for difference in unit]
     independent = tango(pairs.count(1), pairs.count(-1), len(pairs), alpha)
@@ -47,7 +48,9 @@ def clustered(units: Sequence[Sequence[int]], alpha: float = 0.05) -> Interval:
     if len(set(without)) == 1:
         return tango(pairs.count(1) * weight, pairs.count(-1) * weight, len(units), alpha)
     error = math.sqrt((len(units) - 1) * pvariance(without))
-    half = t_quantile(len(units) - 1, alpha) * error
+    squares = [len(unit) ** 2 for unit in units]
+    effective = sum(squares) ** 2 / sum(square**2 for square in squares)
+    half = t_quantile(max(1, effective - 1), alpha) * error
     low, high = fmean(pairs) - half, fmean(pairs) + half
     return max(-1.0, min(low, independent[0])), min(1.0, max(high, independent[1]))
 
@@ -69,7 +72,7 @@ def share_won(wins: int, losses: int, alpha: float = 0.05) -> Interval:
     return _edge(kept, estimate, 0), _edge(kept, estimate, 1)
 
 
-def t_quantile(freedom: int, alpha: float) -> float:
+def t_quantile(freedom: float, alpha: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 1 - alpha / 2))
