@@ -169,7 +169,7 @@ def _response(answer: Answer) -> Json:
 
 
 def _response_events(body: Json) -> Iterator[Json]:
-    start = body | {"status": "in_progress", "output": [], "usage": None}
+    start: Json = body | {"status": "in_progress", "output": [], "usage": None}
     events: list[Json] = [{"type": "response.created", "response": start}]
     for index, item in enumerate(body["output"]):
         for kind in ("response.output_item.added", "response.output_item.done"):
