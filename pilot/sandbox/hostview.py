@@ -1,5 +1,6 @@
 """What a bubblewrap sandbox sees of the host: system folders, read-only, and a copy of pytest."""
 
+import importlib.metadata
 import importlib.util
 import shutil
 import subprocess
@@ -16,7 +17,8 @@ OWN_ETC = {
     "group": f"nogroup:x:{USER}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
-PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+DISTRIBUTIONS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+MODULES = (*DISTRIBUTIONS, "_pytest", "py")
 FIND_SITE = (
     "import importlib.util, site; importlib.util.find_spec('pytest') or print(site.USER_SITE)"
 )
@@ -64,11 +66,16 @@ def _lend_pytest(folder: Path) -> bool:
     if not site.is_relative_to(folder):
         return False
     site.mkdir(parents=True)
-    for spec in map(importlib.util.find_spec, PYTEST):
+    for spec in map(importlib.util.find_spec, MODULES):
         if spec and spec.origin and spec.submodule_search_locations:
             shutil.copytree(Path(spec.origin).parent, site / spec.name)
         elif spec and spec.origin:
             shutil.copy2(spec.origin, site)
+    for name in DISTRIBUTIONS:  # they look up their own versions
+        for found in importlib.metadata.distributions(name=name):
+            record = site / f"{name}-{found.version}.dist-info"
+            record.mkdir(exist_ok=True)
+            (record / "METADATA").write_text(f"Name: {name}\nVersion: {found.version}\n")
     script = folder / "bin" / "pytest"
     script.parent.mkdir()
     script.write_text(f"#!{python}\nimport pytest\nraise SystemExit(pytest.console_main())\n")

@@ -25,6 +25,10 @@ def docker(*words):
     return subprocess.run(["docker", *words], check=True, capture_output=True, text=True).stdout
 
 
+def engine_address():
+    return docker("context", "inspect", "--format={{.Endpoints.docker.Host}}").strip()
+
+
 def leftovers(sandbox):
     if sandbox.settings.backend == "bubblewrap":
         return list(sandbox.temp.glob(f"{sandbox.prefix}*"))

@@ -1,4 +1,3 @@
-import json
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from pilot.errors import SandboxFault
 from pilot.sandbox import detect_backend, open_sandbox, pin
 from pilot.sandbox.choose import recipe
 from pilot.sandbox.hostview import prepare_view
-from tests.sandbox.support import docker
+from tests.sandbox.support import docker, engine_address
 
 
 @pytest.fixture
@@ -53,7 +52,7 @@ def test_with_neither_backend_the_package_is_named(no_engine, monkeypatch, tmp_p
 
 def test_the_current_docker_context_is_used(monkeypatch, tmp_path):
     expected = pin(SandboxSettings())
-    host = json.loads(docker("context", "inspect"))[0]["Endpoints"]["docker"]["Host"]
+    host = engine_address()
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     monkeypatch.delenv("DOCKER_HOST", raising=False)
     monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
