@@ -10,7 +10,7 @@ from pilot.design.review import Reviewer
 from pilot.errors import Expired
 from pilot.gateway import Gateway, Reply, read_reply
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
-from pilot.ledger.recorder import Recorder
+from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Study
 from pilot.review.panel import Panel
 from pilot.review.records import Key, key_of, record_rating
@@ -31,6 +31,24 @@ class Question:
     facts: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class _AsReview:
+    """Requests and replies repeat the packet and the reasons, so they expire with the review."""
+
+    stream: Recorder
+
+    def append(
+        self,
+        type: str,
+        data: Mapping[str, Any],
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        own = {name: Payload("review", item.content) for name, item in (payloads or {}).items()}
+        return self.stream.append(type, data, own, durable=durable)
+
+
 def ask(
     gateway: Gateway, stream: Recorder, panel: Panel, question: Question, earlier: Sequence[Reply]
 ) -> None:
@@ -42,7 +60,7 @@ def ask(
         while True:
             # A fresh conversation each time, so that a resumed re-ask is the same as any other.
             conversation = gateway.conversation(
-                stream,
+                _AsReview(stream),
                 model=question.reviewer.model,
                 system=question.system,
                 tools=(),

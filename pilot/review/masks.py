@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from pilot.design.arm import McpServer
+from pilot.design.design import ToolName
 from pilot.design.memory_map import Ids, MemoryMap
 from pilot.outcomes import Study
 
@@ -55,7 +56,7 @@ def _tools(study: Study) -> set[str]:
     registration = study.registration
     with_memory = (name for name, arm in study.design.arms.items() if arm.memory)
     offered = (spec.name for arm in with_memory for spec in registration.memory_offer(arm).specs)
-    return {*registration.tools, *offered}
+    return {*get_args(ToolName), *offered}
 
 
 def _maps(study: Study) -> list[MemoryMap]:

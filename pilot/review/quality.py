@@ -1,5 +1,6 @@
 """Is the blind real, and are the reviewers any good? All from a summary's own rows."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -14,6 +15,7 @@ from pilot.stats.intervals import wilson
 
 Row = dict[str, Any]
 MIN_FOR_CORRELATION = 3
+LEAK_LEVEL = 0.05
 
 
 def recompute(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,12 +68,26 @@ def blind_test(pairs: Sequence[tuple[str | None, str]]) -> Row:
     n, hits = len(usable), sum(guess == arm for guess, arm in usable)
     counts = {"guesses": n, "unusable": len(pairs) - n, "hits": hits}
     if not n:
-        return counts | dict.fromkeys(("rate", "interval", "chance", "leak"))
+        return counts | dict.fromkeys(("rate", "interval", "chance", "p", "leak"))
     arms = Counter(arm for _, arm in usable)
     chance = sum(arms[guess] for guess, _ in usable) / n**2
-    low, high = wilson(hits, n)
-    leak = not low <= chance <= high if len(arms) > 1 else None
-    return {**counts, "rate": hits / n, "interval": [low, high], "chance": chance, "leak": leak}
+    # The interval alone would cry leak too often: 8 hits of 10 would do.
+    p = _binomial_p(hits, n, chance) if len(arms) > 1 else None
+    figures = {"rate": hits / n, "interval": list(wilson(hits, n)), "chance": chance, "p": p}
+    return counts | figures | {"leak": None if p is None else p < LEAK_LEVEL}
+
+
+def _binomial_p(hits: int, n: int, chance: float) -> float:
+    """Twice the smaller tail. `chance` is below 1, and is 0 only where there are no hits."""
+    if not chance:
+        return 1.0
+
+    def term(k: int) -> float:
+        ways = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+        return math.exp(ways + k * math.log(chance) + (n - k) * math.log1p(-chance))
+
+    tails = (range(hits + 1), range(hits, n + 1))
+    return min(1.0, 2 * min(math.fsum(map(term, tail)) for tail in tails))
 
 
 def calibration_rows(panel: Row, rows: Sequence[Row]) -> Iterator[Row]:

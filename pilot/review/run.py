@@ -98,6 +98,7 @@ class _Sitting:
         self.expired: set[str] = set()
         self.fault: str | None = None
         self._study = study
+        self._ledger = study.ledger
         self._writer = writer
         self._panel = panel
         self._secret = secret
@@ -109,8 +110,9 @@ class _Sitting:
         self._faults_in_a_row = 0
 
     def work(self, role: str, jobs: int) -> None:
-        ratings = read_ratings(Study(self._study.project, self._study.registration))
-        done = {rating.key: rating for rating in ratings}
+        now = Study(self._study.project, self._study.registration)
+        self._ledger = now.ledger
+        done = {rating.key: rating for rating in read_ratings(now)}
         due = [job for job in self._jobs(role, done) if job.key not in done]
         if not due or self._halt.is_set():
             return
@@ -178,12 +180,11 @@ class _Sitting:
         return Question(job.key, job.reviewer, system, text, read, names, packet.facts)
 
     def _words(self, rating: Rating) -> Verdict:
-        ledger = self._study.project.ledger(self._study.registration)
         gone = "[expired]"
         without = Verdict(
             rating.scores, dict.fromkeys(rating.scores, gone), (gone,) * rating.data["concerns"]
         )
-        return rating.verdict(ledger.payloads(rating.stream)) or without
+        return rating.verdict(self._ledger.payloads(rating.stream)) or without
 
     def _note(self, job: _Job, fault: GatewayFault | None) -> None:
         with self._lock:

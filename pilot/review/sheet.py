@@ -35,7 +35,9 @@ def read_sheet(
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise BadInput(f"{path}: save the sheet as CSV UTF-8, and import that")
     table = Table(path, ("packet", "dimension", "score"), encoding)
-    entries, blank, names = [], 0, {}
+    entries: list[Entry] = []
+    names: dict[str, str] = {}
+    blank = 0
     for line, row in table.rows():
         if len(entries) + blank >= MAX_ROWS:
             raise table.error(line, f"more rows than the limit of {MAX_ROWS:,}")

@@ -130,18 +130,28 @@ def _blind(title: str, rows: Sequence[Row]) -> Section:
         interval = " to ".join(map(_percent, row["interval"] or [None]))
         finding = {True: "the arm leaks", False: "no leak detected", None: "unknown"}[row["leak"]]
         hits = [f"{row['hits']} of {row['guesses']}", str(row["unusable"]), _percent(row["rate"])]
-        return [row["packet"], row["reviewer"], *hits, interval, _percent(row["chance"]), finding]
+        p = "unknown" if row["p"] is None else f"{row['p']:.2g}"
+        return [
+            row["packet"],
+            row["reviewer"],
+            *hits,
+            interval,
+            _percent(row["chance"]),
+            p,
+            finding,
+        ]
 
-    header = ["Packets", "Guesser", "Hits", "Unusable", "Rate", "95% interval", "Chance", "Finding"]
-    note = "A leak is an interval that excludes chance. A wide interval cannot rule one out."
+    header = ["Packets", "Guesser", "Hits", "Unusable", "Rate", "95% interval", "Chance", "p"]
+    header.append("Finding")
+    note = "A leak is p below 0.05 in an exact test. A wide interval cannot rule one out."
     return Section(title, header, list(map(line, rows)), [note])
 
 
 def _calibration(title: str, rows: Sequence[Row]) -> Section:
     def line(row: Row) -> list[str]:
-        kind = "human" if row["raters"] == "human" else row["model"]
-        kind += ", adjudicating" * (row["role"] == "adjudication")
-        rater = row["rater"] if kind == row["rater"] else f"{row['rater']} ({kind})"
+        about = [row["model"] or "human"] * (row["model"] != row["rater"])
+        about += ["adjudicator"] * (row["role"] == "adjudication")
+        rater = row["rater"] + (f" ({', '.join(about)})" if about else "")
         counts = [_counts(row["passed"]), _counts(row["failed"])]
         counts += [str(row["no_held_out"]), str(row["unknown"])]
         length = f"{_figure(row['length_rho'])} ({count(row['length_n'], 'attempt')})"
