@@ -75,7 +75,8 @@ class Rating:
     """One attempt on one dimension. None is unknown."""
 
     reviewers: list[int | None]
-    adjudicator: int | None = None
+    adjudicated: bool = False
+    adjudication: int | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Calls:
-    """The requests of one role, arm and model."""
+    """The requests of one role, arm and model. Only an attempt's own requests have an arm."""
 
     role: str
     arm: str | None

@@ -9,6 +9,7 @@ from pilot.analysis.evidence import ArmFacts, Calls, Plan, Row, Stage, TaskFacts
 from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.outcomes import Attempt, Request, Study, totals
+from pilot.outcomes.study import ATTEMPTS
 
 
 def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
@@ -149,7 +150,8 @@ def _row(attempt: Attempt, extras: Mapping[str, Any]) -> Row:
 def _calls(requests: list[Request]) -> list[Calls]:
     groups: dict[tuple[str, str, str], list[Request]] = defaultdict(list)
     for request in requests:
-        groups[request.role, request.arm or "", request.model].append(request)
+        arm = request.arm if request.stream.startswith(ATTEMPTS) else None
+        groups[request.role, arm or "", request.model].append(request)
     return [
         Calls(
             role,

@@ -33,7 +33,6 @@ def limits(
         *_adaptation(stage, stages),
         *_fairness(stage),
         *_verifiers(stage),
-        *_ratings(stage),
         *_record(stage),
     ]
 
@@ -226,18 +225,6 @@ def _verifiers(stage: Stage) -> Limits:
         yield Limit("unpinned", f"The environment was not pinned for {loose:,} of {total}.")
 
 
-def _ratings(stage: Stage) -> Limits:
-    ratings = [rating for row in stage.due for rating in row.ratings.values()]
-    conflicts = [rating for rating in ratings if len(set(rating.reviewers) - {None}) > 1]
-    if conflicts:
-        unsettled = sum(rating.adjudicator is None for rating in conflicts)
-        yield Limit(
-            "reviewer-conflicts",
-            f"Reviewers conflict on {len(conflicts):,} of {count(len(ratings), 'rated item')}, "
-            f"{unsettled:,} of them without an adjudication.",
-        )
-
-
 def _record(stage: Stage) -> Limits:
     ran = [row for row in stage.attempts + stage.replaced if row.ran]
     silent = sum(calls.requests_without_usage for calls in stage.calls)
@@ -250,7 +237,8 @@ def _record(stage: Stage) -> Limits:
     if rough := {row.cost_level for row in ran} - {"reconciled", "unknown"}:
         yield Limit(
             "unreconciled-costs",
-            f"Attempts' costs are not all reconciled with a bill: {listed(sorted(rough))}.",
+            "Attempts' costs are not all reconciled with a bill. They include figures at the "
+            f"level of {listed(sorted(rough))}.",
         )
     if silent:
         requests = count(sum(calls.requests for calls in stage.calls), "request")

@@ -93,8 +93,8 @@ def merged(rating: Rating | None, rule: str) -> int | None:
     """One rating for an attempt. Under `adjudicated`, an unsettled conflict is unknown."""
     if rating is None:
         return None
-    if rule == "adjudicated" and rating.adjudicator is not None:
-        return rating.adjudicator
+    if rule == "adjudicated" and rating.adjudicated:
+        return rating.adjudication
     known = [value for value in rating.reviewers if value is not None]
     if not known or (rule == "adjudicated" and len(set(known)) > 1):
         return None

@@ -23,17 +23,18 @@ def report(
     from pilot.report.document import build_report
     from pilot.report.page import full_page
     from pilot.report.plain import as_csv, as_markdown, as_text
-    from pilot.report.private import amendment_reasons
+    from pilot.report.private import read_words
 
     study = open_study(id)
-    built, reasons = build_report(study), amendment_reasons(study)
+    built, words = build_report(study), read_words(study)
     if html:
-        _write(html, full_page(built, study))
+        _write(html, full_page(built, study, words))
     if markdown:
-        _write(markdown, as_markdown(built, reasons))
+        _write(markdown, as_markdown(built, words))
     if csv:
         _write(csv, as_csv(built))
-    emit(built.document() if as_json else None, as_text(built, reasons), as_json)
+    document = built.document() | {"private": vars(words)} if as_json else None
+    emit(document, as_text(built, words), as_json)
 
 
 def _write(path: Path, content: str) -> None:

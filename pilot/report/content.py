@@ -1,10 +1,10 @@
 """The report's parts, in the order in which they are read."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, fields
 
-from pilot import billing
+from pilot import billing, review
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
@@ -12,6 +12,7 @@ from pilot.analysis.success import ArmSummary, Comparison
 from pilot.analysis.wording import level, p_value, percents, span
 from pilot.report.blocks import Block, Bullets, Part, Table
 from pilot.report.document import Report
+from pilot.report.private import Words
 from pilot.text import count
 
 Blocks = Iterator[Block]
@@ -20,16 +21,17 @@ MEASURES = {"tokens": "tokens", "cost_usd": "cost", "seconds": "time"}
 RATIOS = {"typical": "geometric mean", "totals": "ratio of totals"}
 
 
-def parts(report: Report, reasons: Mapping[str, str]) -> list[Part]:
-    """`reasons` gives amendments' reasons by registration. They are private."""
+def parts(report: Report, words: Words | None) -> list[Part]:
+    """Without `words`, the parts are public."""
     stage, found = report.stage, report.findings
+    reviewed = report.review | ({"private": words.review} if words else {})
     titled = {
         "Limits": [Bullets([limit.text for limit in found.limits])] if found.limits else [],
         "Success": _success(stage, found),
-        "Stages": _stages(stage, found, reasons),
+        "Stages": _stages(stage, found, words.amendments if words else {}),
         "Use": _use(stage, found),
         "Cost": _cost(report),
-        "Ratings": _ratings(stage, found),
+        "Reviews": [*_ratings(stage, found), *_sections(review.sections(reviewed))],
         "Design": _design(stage),
     }
     return [Part(title, full) for title, blocks in titled.items() if (full := list(blocks))]
@@ -169,6 +171,14 @@ def _ratings(stage: Stage, found: Findings) -> Blocks:
             for test in found.ratings
         ],
     )
+
+
+def _sections(sections: Iterable[review.Section]) -> Blocks:
+    for section in sections:
+        if section.rows:
+            yield Table(section.header, section.rows, section.title)
+        if section.notes:
+            yield " ".join(section.notes)
 
 
 def _design(stage: Stage) -> Blocks:

@@ -1,19 +1,20 @@
 """The report as data. It holds no free text of a task or a model, so it can be published."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from pilot import billing
-from pilot.analysis.evidence import Stage
+from pilot import billing, review
+from pilot.analysis.evidence import Rating, Stage
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
 from pilot.errors import Damaged
 from pilot.outcomes import Study
+from pilot.report import caveats
 from pilot.version import FORMAT
 
 Json = dict[str, Any]
@@ -26,6 +27,7 @@ class Report:
     later_stages: list[Stage]
     billing: Json
     """Cost over all stages, as `pilot reconcile` sums it up."""
+    review: Json
 
     @property
     def stages(self) -> list[Stage]:
@@ -33,12 +35,14 @@ class Report:
 
     @cached_property
     def findings(self) -> Findings:
-        return analyse(self.stage, self.stages)
+        found = analyse(self.stage, self.stages)
+        more = [*caveats.review_limits(self.review), *caveats.billing_limits(self.billing)]
+        return replace(found, limits=found.limits + more)
 
     def document(self) -> Json:
         """The findings and, beside them, all the rows that they come from."""
         rows = TypeAdapter(Report).dump_python(self, mode="json")
-        findings = _rounded(TypeAdapter(Findings).dump_python(self.findings, mode="json"))
+        findings = rounded(TypeAdapter(Findings).dump_python(self.findings, mode="json"))
         stage = rows.pop("stage")
         head = {"format": FORMAT, "registration": stage["registration"], "name": stage["name"]}
         return {**head, **findings, **stage, **rows}
@@ -47,15 +51,18 @@ class Report:
 def build_report(study: Study) -> Report:
     studies = family(study)
     costs = billing.summarise(studies[0], studies)
-    stages = [gather(item, _extras(item, costs)) for item in studies]
+    reviews = [review.summarise(item, private=False) for item in studies]
+    stages = [
+        gather(s, _extras(s, costs, rated)) for s, rated in zip(studies, reviews, strict=True)
+    ]
     index = studies.index(study)
     splits = {name: costs["by"][name] for name in ("stage", "role", "arm")}
     brief = costs | {"by": splits, "attempts": [], "discrepancies": []}
-    return Report(stages[index], stages[:index], stages[index + 1 :], brief)
+    return Report(stages[index], stages[:index], stages[index + 1 :], brief, reviews[index])
 
 
-def _extras(study: Study, costs: Json) -> dict[str, Json]:
-    """Each attempt's cost, by stream."""
+def _extras(study: Study, costs: Json, reviewed: Json) -> dict[str, Json]:
+    """Each attempt's cost and ratings, by stream."""
     names = {row["registration"]: row["name"] for row in costs["by"]["stage"]}
     extras: dict[str, Json] = defaultdict(dict)
     for row in costs["attempts"]:
@@ -65,7 +72,20 @@ def _extras(study: Study, costs: Json) -> dict[str, Json]:
                 "known_cost_usd": Decimal(row["usd"]),
                 "cost_level": row["level"],
             }
+    for stream, ratings in registered_ratings(reviewed["ratings"]).items():
+        extras[stream]["ratings"] = ratings
     return extras
+
+
+def registered_ratings(rows: list[Json]) -> dict[str, dict[str, Rating]]:
+    """By stream and dimension. People's ratings and post-hoc panels are never pooled with these."""
+    ratings: dict[str, dict[str, Rating]] = defaultdict(dict)
+    for row in rows:
+        if not row["post_hoc"] and row["raters"] == "model":
+            scores = [score for _, score in sorted(row["scores"].items())]
+            rating = Rating(scores, row["adjudicated"], row["adjudication"])
+            ratings[row["stream"]][row["dimension"]] = rating
+    return ratings
 
 
 def read_report(document: Json) -> Report:
@@ -78,10 +98,10 @@ def read_report(document: Json) -> Report:
         raise Damaged(f"the report's {place} is unreadable: {first['msg']}") from None
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     """Nine digits, so that another machine's last bits do not fail a verification."""
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item) for item in value]
+        return [rounded(item) for item in value]
     return float(f"{value:.9g}") if isinstance(value, float) else value

@@ -55,7 +55,7 @@ def load(id: str, project: str | Path = ".") -> Frames:
         for check in a.checks
     ]
     ratings = [
-        (row.task, row.arm, row.repeat, dimension, number, value, rating.adjudicator)
+        (row.task, row.arm, row.repeat, dimension, number, value, rating.adjudication)
         for row in report.stage.attempts
         for dimension, rating in row.ratings.items()
         for number, value in enumerate(rating.reviewers, 1)
@@ -67,7 +67,7 @@ def load(id: str, project: str | Path = ".") -> Frames:
         attempts=_frame(rows, columns),
         requests=_frame(requests, asked + usage),
         checks=_frame(checks, [*key, "check", "passed", "reason", "kind", "visible"]),
-        ratings=_frame(ratings, [*key, "dimension", "reviewer", "rating", "adjudicated"]),
+        ratings=_frame(ratings, [*key, "dimension", "reviewer", "rating", "adjudication"]),
         tasks=_records(report.stage.plan.tasks, TaskFacts),
         comparisons=_records(found.comparisons, Comparison),
         ratios=_records(found.ratios, UseRatio),

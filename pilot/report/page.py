@@ -1,7 +1,7 @@
 """The report as one HTML file, with no script and no request to any other file."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,7 +11,7 @@ from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.plain import task_grid
 from pilot.report.plots import plots
-from pilot.report.private import Side, amendment_reasons, read_pairs
+from pilot.report.private import Side, Words, read_pairs
 from pilot.text import count, printable
 
 MARKS = {"passed": "✓", "failed": "✗", "unverified": "○", "unknown": "?"}
@@ -20,15 +20,15 @@ GRID_COLUMNS = 3
 
 def public_page(report: Report) -> str:
     """From the public document alone, so it cannot hold a transcript or a diff."""
-    return _render(report, {}, None, 0)
+    return _render(report, None, None, 0)
 
 
-def full_page(report: Report, study: Study) -> str:
-    return _render(report, amendment_reasons(study), *read_pairs(study))
+def full_page(report: Report, study: Study, words: Words) -> str:
+    return _render(report, words, *read_pairs(study, words))
 
 
 def _render(
-    report: Report, reasons: Mapping[str, str], pairs: Sequence[list[Side]] | None, left_out: int
+    report: Report, words: Words | None, pairs: Sequence[list[Side]] | None, left_out: int
 ) -> str:
     environment = Environment(
         loader=PackageLoader("pilot.report"),
@@ -48,7 +48,7 @@ def _render(
     page = environment.get_template("report.html").render(
         stage=report.stage,
         found=report.findings,
-        parts=parts(report, reasons),
+        parts=parts(report, words),
         plots=plots(report),
         grids=[grid[start : start + height] for start in range(0, len(grid), height)],
         marks=MARKS,

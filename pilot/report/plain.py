@@ -3,7 +3,6 @@
 import csv
 import io
 import textwrap
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -12,23 +11,24 @@ from pilot.analysis.secondary import merged
 from pilot.report.blocks import Block, Bullets, Table
 from pilot.report.content import parts
 from pilot.report.document import Report
+from pilot.report.private import Words
 from pilot.text import csv_cell, markdown, table
 
 WIDTH = 100
-LISTED_TASKS = 40
-"""A terminal gets the outcome of each task up to this many."""
+MAX_ROWS = 40
+"""A terminal gets only the start of a longer table."""
 
 _ROW_FIELDS = [field.name for field in fields(Row) if field.name != "ratings"]
 
 
-def as_text(report: Report, reasons: Mapping[str, str] | None = None) -> str:
+def as_text(report: Report, words: Words | None = None) -> str:
     stage = report.stage
     title = f"{stage.name} ({stage.registration[:12]})\n{_text(stage.question)}".strip()
     pieces = [title, report.findings.verdict]
-    for part in parts(report, reasons or {}):
+    for part in parts(report, words):
         blocks = "\n\n".join(map(_text, part.blocks))
         pieces.append(f"{part.title}\n{textwrap.indent(blocks, '  ')}")
-    if 0 < len(stage.plan.tasks) <= LISTED_TASKS:
+    if 0 < len(stage.plan.tasks) <= MAX_ROWS:
         pieces.append(f"Tasks\n{textwrap.indent(_text(_outcomes(report)), '  ')}")
     return "\n\n".join(pieces)
 
@@ -46,18 +46,22 @@ def _text(block: Block) -> str:
 
     if isinstance(block, Table):
         cells = [[" ".join(cell.split()) for cell in row] for row in block.cells]
-        return f"{block.title}\n{table(block.header, cells)}".removeprefix("\n")
+        kept = len(cells) if len(cells) <= MAX_ROWS else 5
+        lines = [block.title, table(block.header, cells[:kept])]
+        if cells[kept:]:
+            lines.append(f"... and {len(cells) - kept:,} more, which the other formats hold")
+        return "\n".join(filter(None, lines))
     if isinstance(block, Bullets):
         return "\n".join(fill(item, "- ") for item in block.items)
     return fill(block)
 
 
-def as_markdown(report: Report, reasons: Mapping[str, str] | None = None) -> str:
+def as_markdown(report: Report, words: Words | None = None) -> str:
     stage = report.stage
     pieces = [f"# {markdown(stage.name)}", f"**{markdown(report.findings.verdict)}**"]
     if stage.question:
         pieces.insert(1, f"Question: {markdown(stage.question)}")
-    for part in parts(report, reasons or {}):
+    for part in parts(report, words):
         pieces += [f"## {part.title}", *map(_markdown, part.blocks)]
     return "\n\n".join([*pieces, "## Tasks", _markdown(_outcomes(report))]) + "\n"
 

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
+from pilot import review
 from pilot.analysis.gather import family
 from pilot.errors import Expired
 from pilot.outcomes import Attempt, Study
@@ -12,7 +14,7 @@ from pilot.outcomes.transcript import Step, read_transcript
 from pilot.text import clip, count
 
 MAX_PAIRS = 500
-PAGE_CHARS = 8_000_000
+PAGE_CHARS = 12_000_000
 """Transcript text in one page, shared equally among its attempts."""
 STEP_CHARS = 200
 """The least that is shown of a step."""
@@ -24,14 +26,26 @@ class Side:
     results: list[Step]
     """The answer, the patch and the frozen checks."""
     transcript: list[Step]
+    reviews: list[Step]
 
 
-def amendment_reasons(study: Study) -> dict[str, str]:
+@dataclass(frozen=True)
+class Words:
+    """Free text for a report that stays at home."""
+
+    amendments: dict[str, str]
+    """Each amendment's reason, by registration."""
+    review: dict[str, list[dict[str, Any]]]
+    """Reviewers' reasons and concerns, and the reasons for corrections."""
+
+
+def read_words(study: Study) -> Words:
     amendments = ((stage.registration.id, stage.design.amends) for stage in family(study))
-    return {registration: amends.reason for registration, amends in amendments if amends}
+    reasons = {registration: amends.reason for registration, amends in amendments if amends}
+    return Words(reasons, review.summarise(study)["private"])
 
 
-def read_pairs(study: Study) -> tuple[list[list[Side]], int]:
+def read_pairs(study: Study, words: Words) -> tuple[list[list[Side]], int]:
     """Pairs to show side by side, those whose arms differ first, and how many were left out."""
     order = list(study.design.arms)
     pairs: dict[tuple[str, int], list[Attempt]] = defaultdict(list)
@@ -41,18 +55,23 @@ def read_pairs(study: Study) -> tuple[list[list[Side]], int]:
     begun.sort(key=lambda pair: len({attempt.outcome for attempt in pair}) == 1)
     chosen = [sorted(pair, key=lambda a: order.index(a.arm)) for pair in begun[:MAX_PAIRS]]
     allowance = PAGE_CHARS // max(1, len(chosen) * len(order))
-    sides = [[_side(study, attempt, allowance) for attempt in pair] for pair in chosen]
+    reviews: dict[str | None, list[Step]] = defaultdict(list)
+    for row in words.review["reasons"] + words.review["concerns"]:
+        title = f"{row['rater']}: {row.get('dimension', 'concern')}"
+        text = "[expired]" if row["text"] is None else row["text"]
+        reviews[row["stream"]].append(Step("review", title, text))
+    sides = [[_side(study, a, reviews[a.stream], allowance) for a in pair] for pair in chosen]
     return sides, len(begun) - len(chosen)
 
 
-def _side(study: Study, attempt: Attempt, allowance: int) -> Side:
+def _side(study: Study, attempt: Attempt, reviews: list[Step], allowance: int) -> Side:
     steps = read_transcript(study.ledger, attempt.stream) if attempt.stream else []
     end = next((n for n, step in enumerate(steps) if step.kind == "patch"), len(steps))
     transcript, results = steps[:end], steps[end:]
     with suppress(Expired):
         if (candidate := read_candidate(study.ledger, attempt.stream)) and candidate.answer:
             results.insert(0, Step("model", "answer", candidate.answer))
-    return Side(attempt, _fit(results, allowance // 2), _fit(transcript, allowance // 2))
+    return Side(attempt, *(_fit(part, allowance // 3) for part in (results, transcript, reviews)))
 
 
 def _fit(steps: list[Step], allowance: int) -> list[Step]:

@@ -1,0 +1,46 @@
+"""Limits that come from the summaries of reviews, bills and memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pilot.analysis.limits import Limit, Limits
+from pilot.analysis.wording import listed
+from pilot.text import count
+
+Summary = Mapping[str, Any]
+
+
+def review_limits(review: Summary) -> Limits:
+    if conflicts := review["conflicts"]:
+        adjudicated = sum(row["adjudicated"] for row in conflicts)
+        yield Limit(
+            "reviewer-conflicts",
+            f"Reviewers conflicted on {count(len(conflicts), 'packet')}, of which "
+            f"{adjudicated:,} had an adjudication.",
+        )
+    panels = [panel for panel in review["panels"] if panel["rated"]]
+    if same := sorted({name for panel in panels for name in panel["solver_models"]}):
+        yield Limit("reviewer-is-solver", f"The solver's model also reviewed, as {listed(same)}.")
+    if any(row["leak"] for row in review["blind"]):
+        yield Limit("blind-leak", "The review was not blind: a packet's content gave its arm away.")
+    if any(panel["post_hoc"] for panel in review["panels"]):
+        yield Limit("post-hoc-review", "A review chosen after registration is exploratory.")
+    matrices = review["post_hoc_checks"]
+    passes = [
+        row
+        for matrix in matrices
+        for row in matrix["candidates"]
+        if row["by"] == "agent" and row["frozen"] == "passed"
+    ]
+    if failing := sum("failed" in row["results"].values() for row in passes):
+        yield Limit(
+            "post-hoc-checks",
+            f"Post-hoc checks failed {failing:,} of {count(len(passes), 'candidate')} that passed "
+            "the frozen ones. They are exploratory, and change no outcome.",
+        )
+
+
+def billing_limits(billing: Summary) -> Limits:
+    if kinds := billing["discrepancy_counts"]:
+        found = listed(f"{kind} {number:,}" for kind, number in sorted(kinds.items()))
+        yield Limit("billing-discrepancies", f"The bill and the ledger differ: {found}.")

@@ -1,0 +1,84 @@
+"""Check a published document with nothing but itself.
+
+1. The verdict, the limits and every finding follow from its rows.
+2. So do reviewer agreement, the blind test and calibration.
+3. Where a number is stated twice, for attempts and for a total, the two agree.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from pilot import review
+from pilot.analysis.evidence import Stage
+from pilot.analysis.findings import total_usage
+from pilot.errors import Damaged
+from pilot.report.document import Json, Report, read_report, registered_ratings, rounded
+
+COUNTS = ("requests", "failed_requests", "input_tokens", "output_tokens")
+
+
+def differences(document: Json) -> list[str]:
+    """What does not follow from the rows. Raises Damaged if they cannot be read."""
+    report = read_report(document)
+    try:
+        again = replace(report, review=review.recompute(report.review)).document()  # 1, 2
+        wrong = [
+            key for key in again | document if rounded(document.get(key)) != rounded(again.get(key))
+        ]
+        sums = [*_ratings(report), *_costs(report)]  # 3
+        sums += [problem for stage in report.stages for problem in _usage(stage)]
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        raise Damaged(f"the report's rows do not fit together: {error!r}") from None
+    return [f"'{key}' does not follow from the report's rows" for key in wrong] + sums
+
+
+def _usage(stage: Stage) -> Iterator[str]:
+    for arm in stage.plan.arms:
+        calls = [c for c in stage.calls if c.arm == arm.name]
+        rows = [row for row in stage.attempts + stage.replaced if row.arm == arm.name]
+        for name in COUNTS:
+            if _sum(calls, name) != _sum(rows, name):
+                yield f"{stage.name}: the {name} of {arm.name} are not the sum of its attempts'"
+
+
+def _sum(items: list[Any], name: str) -> Any:
+    return sum(getattr(item, name) or 0 for item in items)
+
+
+def _ratings(report: Report) -> Iterator[str]:
+    current = [row for row in report.review["ratings"] if not row["superseded"]]
+    keys = {row["stream"]: (row["task"], row["arm"], row["repeat"]) for row in current}
+    given = {keys[stream]: ratings for stream, ratings in registered_ratings(current).items()}
+    if given != {(r.task, r.arm, r.repeat): r.ratings for r in report.stage.attempts if r.ratings}:
+        yield "the attempts' ratings are not those of the review"
+
+
+def _costs(report: Report) -> Iterator[str]:
+    def usd(row: Json, key: str = "usd") -> Decimal:
+        return Decimal(row[key] or 0)
+
+    costs = report.billing
+    for name, rows in costs["by"].items():
+        if sum(map(usd, rows)) != usd(costs["gateway"]):
+            yield f"the costs by {name} do not add up to the gateway's"
+    if sum(map(usd, [costs["gateway"], *costs["other_costs"]])) != usd(costs["total"], "known_usd"):
+        yield "the total cost is not the sum of its parts"
+    stages = {stage.registration: stage for stage in report.stages}
+    attempts = defaultdict(list)
+    for line in costs["by"]["stage"]:
+        stage = stages[line["registration"]]
+        used = total_usage(stage.calls)
+        if any((line[name] or 0) != (getattr(used, name) or 0) for name in COUNTS):
+            yield f"{stage.name}: its cost is for other usage than it reports"
+        for row in stage.attempts + stage.replaced:
+            attempts[line["name"], row.arm].append(row)
+    for line in costs["per_success"]:
+        spent = _sum(attempts[line["stage"], line["arm"]], "known_cost_usd")
+        each = spent / line["successes"] if line["successes"] else 0
+        if spent != usd(line) or abs(Decimal(each) - usd(line, "usd_per_success")) > Decimal(
+            "1e-9"
+        ):
+            yield f"{line['stage']}: the cost of {line['arm']} is not that of its attempts"
