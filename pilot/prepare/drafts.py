@@ -36,6 +36,14 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
+class _TextLoader(yaml.SafeLoader):
+    """Keeps `no` and `3.10` as they were written, as the task reader does."""
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _TextLoader.construct_yaml_str)
+
+
 def dump(spec: Mapping[str, Any]) -> bytes:
     return yaml.dump(dict(spec), None, _Dumper, sort_keys=False, allow_unicode=True).encode()
 
@@ -75,18 +83,18 @@ def set_key(folder: Path, key: str, value: str) -> None:
     """Set a top-level key. Comments and layout stay, wherever a one-line change is enough."""
     path = folder / TASK_FILE
     old = path.read_bytes()
-    wanted = yaml.load(old, yaml.BaseLoader) | {key: value}
+    wanted = yaml.load(old, _TextLoader) | {key: value}
     line = dump({key: value}).rstrip()
     ending = b"\r\n" if b"\r\n" in old else b"\n"
     new, found = re.subn(rb"(?m)^%s:[^\r\n]*" % key.encode(), lambda _: line, old)
     if not found:
         new = old + (b"" if old.endswith(b"\n") else ending) + line + ending
     try:
-        faithful = yaml.load(new, yaml.BaseLoader) == wanted
+        faithful = yaml.load(new, _TextLoader) == wanted
     except yaml.YAMLError:
         faithful = False
     if not faithful:
-        raise BadInput(f"{path}: its layout cannot be kept; add '{line.decode()}' yourself")
+        new = dump(wanted)
     aside = path.with_name(f".{TASK_FILE}.new")
     aside.write_bytes(new)
     aside.replace(path)
