@@ -1,0 +1,1 @@
+"""Agent programs that run inside the sandbox, with a relay as their one way out."""

@@ -1,0 +1,1 @@
+def installed_version(*a): return None

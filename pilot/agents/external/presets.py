@@ -1,0 +1,245 @@
+"""Codex CLI, Claude Code, mini-swe-agent and the plain command.
+
+Each preset turns off the program's own memory, retries and web tools, shows the model every tool
+from the first request, and asks nobody for approval: the sandbox is the boundary.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pilot.agents.external.program import (
+    DUMMY_KEY,
+    MCP_URL,
+    ORIGIN,
+    REPORT,
+    SERVER,
+    Account,
+    Brief,
+    Launch,
+    Program,
+    json_lines,
+    merged,
+)
+from pilot.design.agent import ExternalAgent
+from pilot.design.gateway import DialectName
+from pilot.errors import MemoryFault
+from pilot.gateway import DIALECTS
+from pilot.gateway.values import Json, count, mapping, mappings, string
+from pilot.sandbox import HOME
+from pilot.usage import Usage
+
+ANY_DIALECT: Sequence[DialectName] = ("openai-chat", "anthropic-messages", "openai-responses")
+
+
+class Codex:
+    dialects: Sequence[DialectName] = ("openai-responses",)
+    version_command: Sequence[str] = ("codex", "--version")
+    speaks_mcp = True
+
+    def launch(self, brief: Brief) -> Launch:
+        off = ("plugins", "apps", "goals", "memories", "unbounded_connection_retries")
+        provider = {
+            "name": "pilot",
+            "base_url": f"{ORIGIN}/v1",
+            "wire_api": "responses",
+            "request_max_retries": 0,
+            "stream_max_retries": 0,
+            "stream_idle_timeout_ms": _ms(brief),
+        }
+        server = {
+            "url": MCP_URL,
+            "required": True,
+            "default_tools_approval_mode": "approve",
+            "omit_tools_from": ["deferred", "code_mode"],
+            "startup_timeout_sec": brief.timeout_s,
+            "tool_timeout_sec": brief.timeout_s,
+        }
+        config = {
+            "model": brief.model,
+            "model_provider": "pilot",
+            "approval_policy": "never",
+            "sandbox_mode": "danger-full-access",
+            "web_search": "disabled",
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "features": dict.fromkeys(off, False),
+            "agents": {"enabled": False},
+            "model_providers": {"pilot": provider},
+            "mcp_servers": {SERVER: server} if brief.has_tools else {},
+        }
+        settings = merged(config, brief.agent.settings)
+        files = {
+            ".codex/config.toml": "".join(f"{line}\n" for line in _toml_pairs(settings)),
+            ".codex/AGENTS.md": brief.instructions,
+        }
+        options = ["--json", "--strict-config", "--skip-git-repo-check"]
+        return Launch(["codex", "exec", *options, "-"], brief.prompt, files=files)
+
+    def account(self, output: str, report: str) -> Account:
+        answer, usage = None, Usage()
+        for event in json_lines(output):
+            if (item := mapping(event.get("item"))).get("type") == "agent_message":
+                answer = string(item.get("text"))
+            elif event.get("type") == "turn.completed":
+                told = mapping(event.get("usage"))
+                names = ("input", "cached_input", "cache_write_input", "output")
+                usage = Usage(*(count(told.get(f"{name}_tokens")) for name in names))
+        return Account(answer, usage)
+
+
+class ClaudeCode:
+    dialects: Sequence[DialectName] = ("anthropic-messages",)
+    version_command: Sequence[str] = ("claude", "--version")
+    speaks_mcp = True
+
+    def launch(self, brief: Brief) -> Launch:
+        off = ("NONESSENTIAL_TRAFFIC", "AUTO_MEMORY", "NONSTREAMING_FALLBACK")
+        sizes = ("HAIKU", "SONNET", "OPUS")
+        waits = ("API_TIMEOUT_MS", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT")
+        env = {
+            "ANTHROPIC_BASE_URL": ORIGIN,
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "ENABLE_TOOL_SEARCH": "false",
+            **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off},
+            **{f"ANTHROPIC_DEFAULT_{size}_MODEL": brief.model for size in sizes},
+            **dict.fromkeys(waits, str(_ms(brief))),
+        }
+        servers = {SERVER: {"type": "http", "url": MCP_URL}} if brief.has_tools else {}
+        # Named on the command line, these outrank any settings that the snapshot brings along.
+        settings = merged({"env": env, "autoMemoryEnabled": False}, brief.agent.settings)
+        files = {
+            ".claude/CLAUDE.md": brief.instructions,
+            ".pilot/settings.json": json.dumps(settings),
+            ".pilot/mcp.json": json.dumps({"mcpServers": servers}),
+        }
+        command = [
+            *("claude", "--print", f"--model={brief.model}", "--verbose"),
+            *("--output-format=stream-json", "--permission-mode=bypassPermissions"),
+            *(f"--settings={HOME}/.pilot/settings.json", f"--mcp-config={HOME}/.pilot/mcp.json"),
+            *("--strict-mcp-config", "--disallowedTools=WebSearch,WebFetch"),
+        ]
+        return Launch(command, brief.prompt, env, files)
+
+    def account(self, output: str, report: str) -> Account:
+        account = Account()
+        for event in json_lines(output):
+            if event.get("subtype") == "init" and event.get("memory_paths"):
+                raise MemoryFault("Claude Code's own memory is on, so no arm is a control", True)
+            if event.get("type") == "result":
+                answer = None if event.get("is_error") else string(event.get("result"))
+                account = Account(answer, DIALECTS["anthropic-messages"].usage(event))
+        return account
+
+
+class MiniSweAgent:
+    dialects = ANY_DIALECT
+    version_command: Sequence[str] = ("mini", "--help")
+    speaks_mcp = False
+
+    def launch(self, brief: Brief) -> Launch:
+        anthropic = brief.dialect == "anthropic-messages"
+        connection = {
+            "api_base": ORIGIN if anthropic else f"{ORIGIN}/v1",
+            "api_key": DUMMY_KEY,
+            "max_retries": 0,
+            "timeout": brief.timeout_s,
+        }
+        model = {
+            "model_name": f"{'anthropic' if anthropic else 'openai'}/{brief.model}",
+            "model_class": "litellm_response" if brief.dialect == "openai-responses" else "litellm",
+            "cost_tracking": "ignore_errors",
+            "model_kwargs": connection,
+        }
+        # As the value of a variable, the instructions are never read as a template.
+        system = "{{ pilot_instructions }}"
+        agent = {"agent_class": "default", "cost_limit": 0, "system_template": system}
+        config = {"run": {"task": brief.prompt}, "model": model, "agent": agent}
+        settings = json.dumps(merged(config, brief.agent.settings), ensure_ascii=False)
+        env = {
+            "MSWEA_CONFIGURED": "1",
+            "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1",
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "pilot_instructions": brief.instructions,
+        }
+        command = ["mini", "-c", "mini.yaml", "-c", f"{HOME}/.pilot/mini.yaml", "-o", REPORT]
+        return Launch(command, env=env, files={".pilot/mini.yaml": settings})
+
+    def account(self, output: str, report: str) -> Account:
+        trajectory: Json = {}
+        with suppress(ValueError, RecursionError):
+            trajectory = mapping(json.loads(report))
+        messages = mappings(trajectory.get("messages"))
+        replies = [mapping(mapping(m.get("extra")).get("response")) or m for m in messages]
+        told = [usage for reply in replies if (usage := mapping(reply.get("usage")))]
+
+        def total(*names: str) -> int | None:
+            counts = [count(*map(usage.get, names)) for usage in told]
+            return None if not counts or None in counts else sum(filter(None, counts))
+
+        usage = Usage(
+            input_tokens=total("prompt_tokens", "input_tokens"),
+            output_tokens=total("completion_tokens", "output_tokens"),
+        )
+        submission = string(mapping(trajectory.get("info")).get("submission")).strip()
+        return Account(submission or None, usage)
+
+
+class PlainCommand:
+    dialects = ANY_DIALECT
+    version_command: Sequence[str] = ()
+    speaks_mcp = True
+
+    def launch(self, brief: Brief) -> Launch:
+        values = {"{prompt}": brief.prompt, "{model}": brief.model}
+        command = [
+            re.sub(r"\{prompt\}|\{model\}", lambda found: values[found[0]], word)
+            for word in brief.agent.command or ()
+        ]
+        env = {
+            "PILOT_MODEL": brief.model,
+            "PILOT_DIALECT": brief.dialect,
+            "PILOT_PROMPT_FILE": f"{HOME}/.pilot/prompt.md",
+            "PILOT_INSTRUCTIONS_FILE": f"{HOME}/.pilot/instructions.md",
+            "OPENAI_BASE_URL": f"{ORIGIN}/v1",
+            "OPENAI_API_KEY": DUMMY_KEY,
+            "ANTHROPIC_BASE_URL": ORIGIN,
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
+        }
+        files = {".pilot/prompt.md": brief.prompt, ".pilot/instructions.md": brief.instructions}
+        return Launch(command, brief.prompt, env, files)
+
+    def account(self, output: str, report: str) -> Account:
+        return Account(output.strip() or None)
+
+
+PROGRAMS: Mapping[str | None, Program] = {
+    "codex": Codex(),
+    "claude-code": ClaudeCode(),
+    "mini-swe-agent": MiniSweAgent(),
+    None: PlainCommand(),
+}
+
+
+def program_of(agent: ExternalAgent) -> Program:
+    return PROGRAMS[agent.preset]
+
+
+def _ms(brief: Brief) -> int:
+    """The relay hands a reply over whole, so no client may give up before the session does."""
+    return int(brief.timeout_s * 1000)
+
+
+def _toml_pairs(table: Json) -> list[str]:
+    return [f"{_toml(key)} = {_toml(value)}" for key, value in table.items() if value is not None]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(_toml_pairs(value))}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,86 @@
+"""What pilot must know of an agent program: how to start it, and how to read what it printed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pilot.design.agent import ExternalAgent
+from pilot.design.gateway import DialectName
+from pilot.errors import BadInput
+from pilot.gateway.values import Json, loads, mapping
+from pilot.usage import Usage
+
+PORT = 18642
+"""On the sandbox's own loopback, which no other job shares."""
+ORIGIN = f"http://127.0.0.1:{PORT}"
+MCP_PATH = "/mcp"
+MCP_URL = ORIGIN + MCP_PATH
+SERVER = "pilot"
+"""The MCP server's name, which a model sees in the names of its tools."""
+DUMMY_KEY = "no-key-is-needed"
+REPORT = "/tmp/pilot-report.json"
+"""A file that comes back with the tree, for a program that reports there."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    agent: ExternalAgent
+    model: str
+    dialect: DialectName
+    prompt: str
+    instructions: str
+    has_tools: bool
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By their path in the home."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """What a program says of its own session. No total rests on it."""
+
+    answer: str | None = None
+    """None if it gave none, and the model's last words stand."""
+    usage: Usage = field(default_factory=Usage)
+
+
+class Program(Protocol):
+    dialects: Sequence[DialectName]
+    version_command: Sequence[str]
+    speaks_mcp: bool
+    """If not, its instructions describe the tools as shell commands."""
+
+    def launch(self, brief: Brief) -> Launch:
+        """Raises BadInput if the arm's settings would undo one of pilot's."""
+        ...
+
+    def account(self, output: str, report: str) -> Account:
+        """Raises a Fault if the program says that it ran otherwise than registered."""
+        ...
+
+
+def merged(own: Json, added: Mapping[str, Any], where: str = "settings") -> Json:
+    """pilot's settings with an arm's, which may add to them but change none."""
+    result = dict(own)
+    for key, value in added.items():
+        if isinstance(own.get(key), dict) and isinstance(value, dict):
+            result[key] = merged(own[key], value, f"{where}.{key}")
+        elif key in own:
+            raise BadInput(f"{where}: pilot sets '{key}' itself")
+        else:
+            result[key] = value
+    return result
+
+
+def json_lines(output: str) -> Iterator[Json]:
+    for line in output.split("\n"):
+        with suppress(ValueError):
+            yield mapping(loads(line))

@@ -1,0 +1,143 @@
+"""Runs inside the sandbox, on the image's own Python (3.6 or later) and its standard library.
+
+It starts the agent program, and passes each HTTP request that reaches its loopback port to pilot
+over stdin and stdout, one JSON line a message. It holds no secret and decides nothing.
+
+From pilot: {port, command, env, files, stdin} once; then {id, status, headers, body}.
+To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; and last, {exit}.
+"""
+
+import base64
+import codecs
+import itertools
+import json
+import os
+import queue
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import IO, Any
+
+MAX_BODY_BYTES = 8 * 2**20
+DRAIN_S = 2
+
+_sending = threading.Lock()
+_numbers = itertools.count(1)
+_waiting: "dict[int, queue.Queue[Any]]" = {}
+
+
+def send(**message: Any) -> None:
+    with _sending:
+        sys.stdout.write(json.dumps(message) + "\n")
+        sys.stdout.flush()
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self) -> None:
+        body, number = self.body(), next(_numbers)
+        _waiting[number] = queue.Queue()
+        send(
+            id=number,
+            method=self.command,
+            path=self.path,
+            headers=dict(self.headers),
+            body=base64.b64encode(body).decode(),
+        )
+        reply = _waiting[number].get()
+        del _waiting[number]
+        content = base64.b64decode(reply["body"])
+        self.send_response_only(reply["status"])
+        for name, value in reply["headers"].items():
+            self.send_header(name, value)
+        self.send_header("content-length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
+
+    do_POST = do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = relay
+
+    def body(self) -> bytes:
+        """One byte past the limit at most, which pilot then refuses."""
+        data = bytearray()
+        chunked = "chunked" in self.headers.get("transfer-encoding", "").lower()
+        while True:
+            if chunked:
+                size = int(self.rfile.readline().split(b";")[0], 16)
+            else:
+                size = int(self.headers.get("content-length", 0))
+            for start in range(0, size, 2**16):
+                data += self.rfile.read(min(2**16, size - start))
+                del data[MAX_BODY_BYTES + 1 :]
+            if chunked:
+                self.rfile.readline()
+            if not (chunked and size):
+                return bytes(data)
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def take_replies() -> None:
+    for line in sys.stdin.buffer:
+        reply = json.loads(line)
+        _waiting[reply["id"]].put(reply)
+    os._exit(1)  # pilot is gone, and the sandbox ends with this process.
+
+
+def pass_output(pipe: IO[bytes]) -> None:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    for data in iter(lambda: os.read(pipe.fileno(), 2**16), b""):
+        send(output=decoder.decode(data))
+
+
+def start(launch: Any) -> "subprocess.Popen[bytes]":
+    for name, text in launch["files"].items():
+        path = Path(os.environ["HOME"], name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(errors="replace"))
+        path.chmod(0o755)
+    env = {**os.environ, **launch["env"]}
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(launch["stdin"].encode(errors="replace"))
+        stdin.seek(0)
+        return subprocess.Popen(
+            [word.encode(errors="replace") for word in launch["command"]],
+            env={name.encode(): value.encode(errors="replace") for name, value in env.items()},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+
+def main() -> None:
+    launch = json.loads(sys.stdin.buffer.readline())
+    try:
+        server = Server(("127.0.0.1", launch["port"]), Handler)
+        program = start(launch)
+    except (OSError, ValueError) as error:
+        send(failed=str(error))
+        return
+    send(started=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=take_replies, daemon=True).start()
+    output = threading.Thread(target=pass_output, args=[program.stdout], daemon=True)
+    output.start()
+    status = program.wait()
+    output.join(DRAIN_S)  # A child that the program left behind may hold the pipe open.
+    send(exit=status)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

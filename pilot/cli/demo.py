@@ -1,0 +1,54 @@
+import contextlib
+import io
+import itertools
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pilot.cli.common import Json, emit, note
+
+Folder = Annotated[
+    Path | None, typer.Argument(metavar="[FOLDER]", help="By default a new pilot-demo folder.")
+]
+
+
+def demo(folder: Folder = None, as_json: Json = False) -> None:
+    """Rehearse a whole pilot on the example tasks, with no key and at no cost."""
+    from pilot.cli.standin import bill_of
+    from pilot.outcomes import open_study
+    from pilot.starter.scaffold import examples, scaffold, usable_backend
+
+    names = itertools.chain(["pilot-demo"], (f"pilot-demo-{n}" for n in itertools.count(2)))
+    folder = folder or next(Path(name) for name in names if not Path(name).exists())
+    backend = usable_backend()
+    scaffold(folder, "demo.yaml", backend, [path.name for path in sorted(examples().glob("*/"))])
+    note(f"Rehearsing in {folder}, with {backend} as the sandbox.")
+    with contextlib.chdir(folder):
+        steps = {"register": _step(as_json, "register", "design.yaml")}
+        for command, *words in (
+            ["run", "--jobs", "2"],
+            ["review", "--jobs", "4"],
+            ["reconcile", str(bill_of(open_study("demo")))],
+            ["audit"],
+            ["report", "--html", "report.html"],
+            ["verify"],
+        ):
+            steps[command] = _step(as_json, command, "demo", *words)
+    text = f"\nThat was a rehearsal, in {backend}. Open {folder / 'report.html'} in a browser."
+    emit({"folder": folder, "sandbox": backend, "rehearsal": True, "steps": steps}, text, as_json)
+
+
+def _step(as_json: bool, *words: str) -> Any:
+    """Run one command just as a user would type it."""
+    from pilot.cli.main import invoke
+    from pilot.errors import PilotError
+
+    note(f"\n$ pilot {' '.join(words)}")
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed) if as_json else contextlib.nullcontext():
+        code = invoke([*words, "--json"] if as_json else list(words))
+    if code:
+        raise PilotError(f"the demo stopped: 'pilot {words[0]}' ended with status {code}")
+    return json.loads(printed.getvalue()) if as_json else None

@@ -1,0 +1,32 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Json, emit
+
+DEFAULT = Path("design.yaml")
+AnyDesign = Annotated[
+    Path | None, typer.Argument(metavar="[DESIGN]", help="By default design.yaml, if it exists.")
+]
+
+
+def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
+    """Test the tasks, sandbox, memory and gateway. Sends one short request for each model."""
+    from pilot.design.design import Design
+    from pilot.design.reader import read_yaml
+    from pilot.starter.doctor import examine
+
+    path = design or DEFAULT
+    read = read_yaml(path, Design) if design or path.exists() else None
+    findings = list(examine(read, path.parent))
+    ok = all(finding.ok for finding in findings)
+    lines = [f"{'ok' if f.ok else 'FAILED':6}  {f.part}: {f.detail}" for f in findings]
+    if read is None:
+        lines.append("There is no design.yaml here, so no gateway or memory was tested.")
+    elif read.rehearsal:
+        lines.append("This design is a rehearsal, so no gateway was tested.")
+    emit({"ok": ok, "findings": [asdict(f) for f in findings]}, "\n".join(lines), as_json)
+    if not ok:
+        raise typer.Exit(1)

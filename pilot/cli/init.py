@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Json, emit, note
+
+NEXT = """
+Try it for free:    pilot register design.yaml --rehearsal
+                    pilot run memory-vs-control-rehearsal
+Then name your model and gateway in design.yaml, and run: pilot doctor"""
+
+
+def init(folder: Annotated[Path, typer.Argument()] = Path(), as_json: Json = False) -> None:
+    """Start a project with a design and one example task."""
+    from pilot.errors import SandboxFault
+    from pilot.starter.scaffold import scaffold, usable_backend
+
+    try:
+        backend = usable_backend()
+    except SandboxFault as fault:
+        note(f"pilot: {fault}")
+        backend = "docker"
+    written = [str(path) for path in scaffold(folder, "design.yaml", backend, ["slugify"])]
+    text = f"Wrote {' and '.join(written)}, with {backend} as the sandbox.{NEXT}"
+    emit({"written": written, "sandbox": backend}, text, as_json)

@@ -1,0 +1,1 @@
+"""Help with starting out: a new project, a diagnosis, and a demonstration."""
