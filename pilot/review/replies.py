@@ -36,7 +36,8 @@ def read_rating(
     reply: str, packet: str, dimensions: Sequence[str], concerns: int | None = None
 ) -> Verdict:
     """`concerns` is how many were put to an adjudicator, who must then rule on them."""
-    keys = {"ratings", *map(dimension_key, dimensions)}
+    # Bare dimensions will do, but not as the remains of a broken object whose concerns are lost.
+    keys = {"ratings"} if '"ratings"' in reply.lower() else set(map(dimension_key, dimensions))
     return _only(reply, packet, keys, lambda found: _rating(found, dimensions, concerns))
 
 
@@ -60,7 +61,10 @@ def _only(
         reply = reply.partition("</think>")[2]
     # A verdict that the candidate wrote is not the reviewer's, even if the reviewer repeats it.
     planted = [found for found in _objects(packet) if keys & found.keys()]
-    verdicts = [read(o) for o in _objects(reply) if keys & o.keys() and o not in planted]
+    try:
+        verdicts = [read(o) for o in _objects(reply) if keys & o.keys() and o not in planted]
+    except RecursionError:
+        raise Unusable("nested too deeply") from None
     if not verdicts:
         raise Unusable("no verdict in JSON")
     if len({(tuple(v.scores.items()), v.upheld, v.arm) for v in verdicts}) > 1:
@@ -78,8 +82,8 @@ class _Twice:
 def _fold(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for key, value in pairs:
-        if folded.setdefault(dimension_key(key), value) != value:
-            folded[dimension_key(key)] = _Twice()
+        name = dimension_key(key)
+        folded[name] = _Twice() if name in folded and folded[name] != value else value
     return folded
 
 

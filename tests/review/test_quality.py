@@ -1,0 +1,49 @@
+from itertools import product
+from math import comb
+
+import pytest
+from scipy import stats
+
+from pilot.review.quality import blind_test, concordance, spearman
+
+
+def guesses(right_a, right_b, each):
+    a = [("a", "a")] * right_a + [("b", "a")] * (each - right_a)
+    return a + [("b", "b")] * right_b + [("a", "b")] * (each - right_b)
+
+
+def test_the_blind_test_against_scipy():
+    found = blind_test([*guesses(9, 7, 10), (None, "a")])
+    oracle = stats.binomtest(16, 20)
+    assert (found["hits"], found["guesses"], found["unusable"]) == (16, 20, 1)
+    assert found["interval"] == pytest.approx(list(oracle.proportion_ci(method="wilson")))
+    assert (found["chance"], found["p"], found["leak"]) == (0.5, pytest.approx(oracle.pvalue), True)
+
+
+def test_always_wrong_is_a_leak_and_naming_the_commoner_arm_is_not():
+    assert blind_test(guesses(0, 0, 10))["leak"] is True
+    lopsided = blind_test([("a", "a")] * 90 + [("a", "b")] * 10)
+    assert (lopsided["rate"], lopsided["chance"], lopsided["leak"]) == (0.9, 0.9, False)
+
+
+def test_with_one_arm_or_no_guess_the_finding_is_unknown():
+    assert blind_test([("a", "a")] * 30)["leak"] is None
+    assert blind_test([(None, "a")])["rate"] is None
+
+
+@pytest.mark.parametrize("each", [3, 5, 8, 15])
+def test_a_guesser_with_no_clue_raises_at_most_five_false_alarms_in_a_hundred(each):
+    cases = product(range(each + 1), repeat=2)
+    ways = sum(
+        comb(each, a) * comb(each, b) * blind_test(guesses(a, b, each))["leak"] for a, b in cases
+    )
+    assert 0 < ways / 4**each <= 0.05
+
+
+def test_calibration_figures_against_scipy():
+    u = stats.mannwhitneyu([0, 1, 1, 2, 2, 2], [0, 0, 0, 1, 2]).statistic
+    assert concordance([1, 2, 3], [3, 1, 1]) == pytest.approx(u / 30)
+    lengths, scores = [10, 400, 30, 30, 900], [0, 2, 1, 0, 2]
+    assert spearman(lengths, scores) == pytest.approx(stats.spearmanr(lengths, scores).statistic)
+    assert concordance([1, 2, 3], [0, 0, 0]) is None
+    assert spearman(lengths, [2] * 5) is None
