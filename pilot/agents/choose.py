@@ -6,4 +6,8 @@ from pilot.design.arm import Arm
 
 
 def agent_for(arm: Arm) -> Agent:
-    return ConstrainedLoop()
+    if arm.agent is None:
+        return ConstrainedLoop()
+    from pilot.agents.external.agent import ExternalProgram
+
+    return ExternalProgram(arm.agent)

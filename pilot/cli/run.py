@@ -1,46 +1,73 @@
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pilot.cli.common import Id, Jobs, Json, emit
 from pilot.cli.standin import gateway_for
+from pilot.errors import BadInput
 
 if TYPE_CHECKING:
+    from pilot.design.gateway import GatewaySettings
     from pilot.outcomes import Study
     from pilot.registry.project import Project
     from pilot.registry.registration import Registration
+    from pilot.runner.workshop import Workplace
 
 Grace = Annotated[
     float, typer.Option(min=0, help="Seconds that running attempts get to end after Ctrl-C.")
 ]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the pairs on this Ray cluster.")
+]
 
 
-def run(wanted: Id, jobs: Jobs = 1, grace: Grace = 5, as_json: Json = False) -> None:
+def run(
+    wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = 5, as_json: Json = False
+) -> None:
     """Run every arm on every task, or resume."""
     from pilot.outcomes import standing
     from pilot.registry.project import Project
 
     project = Project()
-    document = standing.summarise(run_registration(project, project.find(wanted), jobs, grace))
+    document = standing.summarise(run_registration(project, project.find(wanted), jobs, grace, ray))
     emit(document, standing.as_text(document), as_json)
     if document["pending"] and document["stopped"] != "stopping-rule":
         raise typer.Exit(1)
 
 
 def run_registration(
-    project: "Project", registration: "Registration", jobs: int, grace: float = 5
+    project: "Project",
+    registration: "Registration",
+    jobs: int,
+    grace: float = 5,
+    ray: str | None = None,
 ) -> "Study":
     """Run what is due, and return the study as it then stands."""
     from pilot.outcomes import Study
     from pilot.runner import run as runner
-    from pilot.runner.workshop import Workplace, this_machine
+    from pilot.runner.workshop import Workplace
 
     @contextmanager
     def workplace(study: Study) -> Iterator[Workplace]:
-        with gateway_for(study) as settings, this_machine(study, settings) as place:
+        with gateway_for(study) as settings, _machines(study, settings, ray, jobs) as place:
             yield place
 
     runner.run(project, registration, workplace, jobs, grace)
     return Study(project, registration)
+
+
+def _machines(
+    study: "Study", settings: "GatewaySettings", ray: str | None, jobs: int
+) -> AbstractContextManager["Workplace"]:
+    if ray is None:
+        from pilot.runner.workshop import this_machine
+
+        return this_machine(study, settings)
+    if find_spec("ray") is None:
+        raise BadInput("--ray needs pilot's 'ray' extra: pip install '.[ray]' in pilot's folder")
+    from pilot.cluster.driver import on_cluster
+
+    return on_cluster(study, settings, ray, jobs)

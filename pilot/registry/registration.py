@@ -36,7 +36,7 @@ class Registration:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
-        self.blobs = BlobStore(folder / "blobs")
+        self.blobs = BlobStore(folder / "blobs", durable=False)
 
     @cached_property
     def protocol(self) -> dict[str, Any]:

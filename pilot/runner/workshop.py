@@ -38,6 +38,12 @@ def owner_of(study: Study) -> str:
     return sha256(f"{socket.gethostname()}:{study.ledger.folder.resolve()}".encode())[:16]
 
 
+def images_of(study: Study) -> set[str | None]:
+    """The images that the run will use. None stands for an environment that was not pinned."""
+    external = any(arm.agent for arm in study.design.arms.values())
+    return {task.image for task in study.tasks.values() if task.spec.checks or external}
+
+
 def host_of(registration: Registration, root: Path, owner: str) -> Host:
     """Raises Damaged if a program in the design's folder has changed since registration."""
     folder = (root / registration.private["folder"]).resolve()
@@ -64,19 +70,17 @@ def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
 
 @contextmanager
 def open_workshop(
-    registration: Registration, tasks: Iterable[FrozenTask], host: Host, settings: GatewaySettings
+    registration: Registration, images: Iterable[str | None], host: Host, settings: GatewaySettings
 ) -> Iterator[Workshop]:
     """Tries the key, the sandbox and each memory server before any model is called."""
-    arms = registration.design.arms
-    external = any(arm.agent for arm in arms.values())
     with ExitStack() as stack:
         gateway = stack.enter_context(Gateway(settings))
         sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
-        for image in {task.image for task in tasks if task.spec.checks or external}:
+        for image in images:
             sandbox.probe(image)
         host.sweep()
         stack.callback(host.sweep)
-        for name, arm in arms.items():
+        for name, arm in registration.design.arms.items():
             if isinstance(arm.memory, McpServer):
                 offer = current_offer(arm.memory, host)
                 require_unchanged(arm.memory, offer, registration.memory_offer(name))
@@ -90,5 +94,5 @@ def recheck(workshop: Workshop, task: FrozenTask, changes: Changes, recorder: Re
 @contextmanager
 def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Workplace]:
     host = host_of(study.registration, study.project.root, owner_of(study))
-    with open_workshop(study.registration, study.tasks.values(), host, settings) as workshop:
+    with open_workshop(study.registration, images_of(study), host, settings) as workshop:
         yield Workplace(partial(run_attempt, workshop), partial(recheck, workshop))

@@ -1,1 +1,115 @@
-def installed_version(*a): return None
+"""Find out before any model is called whether an arm's agent can work."""
+
+import re
+from collections.abc import Iterable
+
+from pilot.agents.external.agent import brief_for, dialect_of, launch_of
+from pilot.agents.external.link import Answer, Asked, run_program
+from pilot.agents.external.presets import PROGRAMS, program_of
+from pilot.agents.external.program import ORIGIN, Launch
+from pilot.design.agent import PINNED, ExternalAgent
+from pilot.design.design import Design
+from pilot.errors import BadInput, SandboxFault
+from pilot.sandbox import HOME, TREE, Job, Sandbox
+
+PATIENCE_S = 120
+ROUTE_BYTES = 2**20
+_ECHO = f"""
+import os, urllib.request as web
+sent = os.urandom({ROUTE_BYTES})
+print(web.build_opener(web.ProxyHandler({{}})).open("{ORIGIN}/echo", sent).read() == sent)
+"""
+
+
+def check_route(sandbox: Sandbox, image: str | None) -> None:
+    """Send a mebibyte out through the relay and back. Raises a fatal SandboxFault."""
+
+    def echo(asked: Asked) -> Answer:
+        return Answer(200, asked.body)
+
+    launch = Launch(["python3", "-I", "-S", "-c", _ECHO])
+    try:
+        run = run_program(sandbox, image, {}, launch, PATIENCE_S, echo)
+    except SandboxFault as fault:
+        raise SandboxFault(
+            f"an agent's relay needs python3 in the sandbox: {fault}", True
+        ) from None
+    if run.output.strip() != "True":
+        cause = run.finished.stopped or run.finished.output.strip()[-500:] or "the bytes differ"
+        raise SandboxFault(f"the relay out of the sandbox does not work: {cause}", fatal=True)
+
+
+def installed_version(sandbox: Sandbox, image: str | None, preset: str) -> str | None:
+    """What the program says of itself, or None if it is absent or cannot start."""
+    command = ["env", *PROGRAMS[preset].version_command]
+    done = sandbox.run(Job(command, image=image, timeout_s=PATIENCE_S))
+    found = re.search(
+        r"^(?:codex-cli |This is mini-swe-agent version )?(\d+\.\d+\.\d+)", done.output, re.M
+    )
+    return found[1] if found and done.exit_code == 0 else None
+
+
+def check_design(design: Design) -> None:
+    """Raises BadInput for an arm that could not work in any image."""
+    for name, arm in design.arms.items():
+        if arm.agent is None:
+            continue
+        if arm.guard:
+            raise BadInput(
+                f"arms.{name}.guard: pilot cannot block an external agent's own searches; "
+                "remove 'guard', or give the agent a hook in 'agent.settings'"
+            )
+        if design.reminder:
+            raise BadInput(f"reminder: pilot cannot remind the external agent of arms.{name}")
+        dialect, spoken = dialect_of(design, arm.agent), program_of(arm.agent).dialects
+        if dialect not in spoken:
+            raise BadInput(
+                f"arms.{name}.agent: {arm.agent.preset} speaks {spoken[0]}, not {dialect}; if the "
+                f"gateway does too, set gateway.dialect or agent.dialect to {spoken[0]}"
+            )
+        try:
+            launch_of(brief_for(design, name, "", ""))
+        except BadInput as error:
+            raise BadInput(f"arms.{name}.agent.{error}") from None
+
+
+def agent_versions(
+    design: Design, sandbox: Sandbox, images: Iterable[str | None]
+) -> dict[str, str | None]:
+    """Each external arm's version, as every image has it; None for a plain command.
+
+    Raises BadInput for an arm that cannot work, and a SandboxFault if the relay does not.
+    """
+    check_design(design)
+    agents = {name: arm.agent for name, arm in design.arms.items() if arm.agent}
+    programs = {(a.preset, a.version, *(a.command or ())[:1]): n for n, a in agents.items()}
+    for image in set(images) if agents else ():
+        check_route(sandbox, image)
+        for name in programs.values():
+            if problem := _missing(agents[name], sandbox, image):
+                where = (
+                    "bubblewrap's view" if design.sandbox.backend == "bubblewrap" else "the image"
+                )
+                named = f" {image[:19]}" if image else ""
+                raise BadInput(f"arms.{name}.agent: {where}{named} has {problem}")
+    return {name: agent.version for name, agent in agents.items()}
+
+
+def _missing(agent: ExternalAgent, sandbox: Sandbox, image: str | None) -> str | None:
+    if agent.preset:
+        found = installed_version(sandbox, image, agent.preset)
+        if found == agent.version:
+            return None
+        has = (
+            f"{agent.preset} {found}, not {agent.version}"
+            if found
+            else f"no working {agent.preset}"
+        )
+        build = f"pilot task build --agent {agent.preset}"
+        return f"{has}. '{build}' adds {PINNED[agent.preset]} to a Docker image"
+    word = (agent.command or [""])[0]
+    in_session = "/" in word and (not word.startswith("/") or word.startswith((TREE, HOME)))
+    if in_session or "PATH" in agent.env:
+        return None
+    done = sandbox.run(Job(["sh", "-c", 'command -v "$1"', "sh", word], image=image))
+    return f"no command {word!r}" if done.exit_code else None

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import yaml
+
 from pilot.agents.external.program import (
     DUMMY_KEY,
     MCP_URL,
@@ -154,16 +156,14 @@ class MiniSweAgent:
             "cost_tracking": "ignore_errors",
             "model_kwargs": connection,
         }
-        # As the value of a variable, the instructions are never read as a template.
-        system = "{{ pilot_instructions }}"
-        agent = {"agent_class": "default", "cost_limit": 0, "system_template": system}
-        config = {"run": {"task": brief.prompt}, "model": model, "agent": agent}
-        settings = json.dumps(merged(config, brief.agent.settings), ensure_ascii=False)
+        task = f"{brief.prompt}\n\n{brief.instructions}"  # It has no instruction file.
+        agent = {"agent_class": "default", "cost_limit": 0}
+        config = {"run": {"task": task}, "model": model, "agent": agent}
+        settings = yaml.safe_dump(merged(config, brief.agent.settings))
         env = {
             "MSWEA_CONFIGURED": "1",
             "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-            "pilot_instructions": brief.instructions,
         }
         command = ["mini", "-c", "mini.yaml", "-c", f"{HOME}/.pilot/mini.yaml", "-o", REPORT]
         return Launch(command, env=env, files={".pilot/mini.yaml": settings})

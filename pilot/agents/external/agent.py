@@ -1,0 +1,143 @@
+"""One session of an external program: brief it, serve it, and take the diff of its tree."""
+
+import json
+from dataclasses import asdict, replace
+
+from pilot.agents.external.link import Run, run_program, source
+from pilot.agents.external.mcp import describe
+from pilot.agents.external.presets import program_of
+from pilot.agents.external.program import MCP_URL, REPORT, Account, Brief, Launch, merged
+from pilot.agents.external.proxy import Proxy
+from pilot.agents.external.witness import Witness
+from pilot.agents.session import Ending, Session
+from pilot.design.agent import ExternalAgent
+from pilot.design.design import Design
+from pilot.design.gateway import DialectName
+from pilot.design.prompts import Prompts
+from pilot.errors import MemoryFault, SandboxFault
+from pilot.files import Changes, File, Files
+from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.ledger.recorder import Payload
+from pilot.sandbox import HOME
+from pilot.sandbox.archive import parents
+from pilot.sandbox.launcher import Output
+from pilot.snapshots.rules import left_out
+from pilot.tools.repo import may_change
+
+SHELL_TOOL = ".pilot/pilot-tool"
+SHELL_TOOLS = f"""You also have the tools below. Call one from the shell, like this:
+{HOME}/{SHELL_TOOL} NAME 'ARGUMENTS AS A JSON OBJECT'"""
+_SANDBOX_STOPS = {"timeout": "timeout", "memory": "out-of-memory"}
+
+
+class ExternalProgram:
+    def __init__(self, agent: ExternalAgent) -> None:
+        self.agent = agent
+        self.program = program_of(agent)
+
+    def work(self, session: Session) -> Ending:
+        tree, design = session.tree or {}, session.design
+        instructions = self._instructions(session)
+        witness = Witness(session, instructions)
+        brief = brief_for(design, session.arm_name, session.prompt, instructions)
+        brief = replace(brief, has_tools=bool(witness.toolbox.specs))
+        proxy = Proxy(session, witness, self.program, brief)
+        sandbox, launch = session.workshop.sandbox, launch_of(brief)
+        run = run_program(sandbox, session.image, tree, launch, brief.timeout_s, proxy.serve)
+        files = dict(run.finished.files)
+        report = files.pop(REPORT, File(b"")).data.decode(errors="replace")
+        account = self.program.account(run.output, report)
+        self._record(session, run, account)
+        witness.end()
+        self._require_a_fair_start(session, proxy, run)
+        changes = {} if run.finished.too_large else _changes(session, tree, files)
+        answer = witness.last_words if account.answer is None else account.answer
+        return Ending(_stop(proxy, run), answer, changes)
+
+    def _instructions(self, session: Session) -> str:
+        """The program keeps its own system prompt, so pilot's default one is left out."""
+        system = session.system.removeprefix(Prompts().system).strip()
+        specs = [spec for group in session.offered for spec in group.specs]
+        tools = ""
+        if specs and not self.program.speaks_mcp:
+            tools = "\n".join([SHELL_TOOLS, *(json.dumps(describe(spec)) for spec in specs)])
+        editable = ", ".join(f"`{pattern}`" for pattern in session.task.spec.editable)
+        scope = f"Only changes to these files count: {editable}" if editable else "Change no file."
+        return "\n\n".join(filter(None, [system, session.memory_instructions, tools, scope]))
+
+    def _record(self, session: Session, run: Run, account: Account) -> None:
+        data = {
+            "session": session.name,
+            "preset": self.agent.preset,
+            "version": self.agent.version,
+            "exit_code": run.exit_code,
+            "own_usage": asdict(account.usage),
+            "tree_too_large": run.finished.too_large,
+        }
+        output = Output(session.design.sandbox.output_bytes)
+        output.add(run.output.encode())
+        texts = {"output": output.text(), "errors": run.finished.output}
+        payloads = {key: Payload("transcript", text) for key, text in texts.items()}
+        session.recorder.append("program", data, payloads)
+
+    def _require_a_fair_start(self, session: Session, proxy: Proxy, run: Run) -> None:
+        if self.agent.preset and not proxy.calls and proxy.stop != "budget":
+            said = proxy.refusals[-1:] or [run.finished.output.strip() or run.output.strip()]
+            cause = f"{run.finished.stopped or f'exit status {run.exit_code}'}: {said[0][-800:]}"
+            message = f"{self.agent.preset} ended before it had called the model ({cause})"
+            raise SandboxFault(message, fatal=run.finished.stopped is None)
+        by_prompt = session.arm.delivery in ("paged", "digest")
+        unaware = not (self.agent.preset or proxy.tools.reached or by_prompt)
+        if session.arm.memory and proxy.calls and unaware:
+            raise MemoryFault(
+                "the command called the model but never asked PILOT_MCP_URL for its tools, "
+                "so the arm's memory was hidden"
+            )
+
+
+def dialect_of(design: Design, agent: ExternalAgent) -> DialectName:
+    """A rehearsal without a gateway speaks whatever the program does."""
+    own = program_of(agent).dialects[0]
+    return agent.dialect or (design.gateway.dialect if design.gateway else own)
+
+
+def brief_for(design: Design, arm: str, prompt: str, instructions: str) -> Brief:
+    agent = design.arms[arm].agent
+    assert agent is not None
+    dialect, timeout_s = dialect_of(design, agent), agent.timeout_s or design.sandbox.timeout_s
+    return Brief(agent, design.model_of(arm), dialect, prompt, instructions, True, timeout_s)
+
+
+def launch_of(brief: Brief) -> Launch:
+    """The program's launch, with what every program gets and what the arm adds."""
+    launch = program_of(brief.agent).launch(brief)
+    tool = f'#!/bin/sh\nexec python3 -I -S {HOME}/{SHELL_TOOL}.py "$@"\n'
+    files = {**launch.files, SHELL_TOOL: tool, f"{SHELL_TOOL}.py": source("shell_tool.py")}
+    env = {**launch.env, "PILOT_MCP_URL": MCP_URL, "PILOT_TOOL": f"{HOME}/{SHELL_TOOL}"}
+    return replace(
+        launch,
+        env=merged(env, brief.agent.env, "env"),
+        files=merged(files, brief.agent.files, "files"),
+    )
+
+
+def _stop(proxy: Proxy, run: Run) -> str:
+    if stop := proxy.stop or _SANDBOX_STOPS.get(run.finished.stopped or ""):
+        return stop
+    if proxy.last_error in (CONTEXT_OVERFLOW, TRUNCATED):
+        return "context" if proxy.last_error == CONTEXT_OVERFLOW else "output-limit"
+    return "answered" if run.exit_code == 0 and not run.finished.too_large else "agent-error"
+
+
+def _changes(session: Session, before: Files, files: Files) -> Changes:
+    """Without caches and version control, which no snapshot holds either."""
+    after = {p.encode(errors="replace").decode(): f for p, f in files.items() if not left_out(p)}
+    changes: dict[str, File | None] = {path: None for path in before if path not in after}
+    # A deletion that is out of scope is undone, and then nothing else can stand in its place.
+    restored = {path for path in changes if not may_change(session.task.spec, path)}
+    folders = {folder for path in restored for folder in parents(path)}
+    for path, file in after.items():
+        displaces = path in folders or not restored.isdisjoint(parents(path))
+        if before.get(path) != file and not displaces:
+            changes[path] = file
+    return changes

@@ -1,0 +1,106 @@
+"""All that a program can reach: the registered model, within its limits, and pilot's tools."""
+
+from pilot.agents.external.link import Answer, Asked
+from pilot.agents.external.mcp import ToolServer
+from pilot.agents.external.program import MCP_PATH, Brief, Program
+from pilot.agents.external.vetting import Refusal, forwarded, vet
+from pilot.agents.external.witness import Witness
+from pilot.agents.session import BudgetSpent, Session
+from pilot.errors import GatewayFault
+from pilot.gateway import Exchange, Trail
+from pilot.gateway.reply import CONTEXT_OVERFLOW
+from pilot.gateway.values import Json, dumps, mapping
+from pilot.ledger.recorder import Payload
+from pilot.text import clip
+
+MAX_REFUSALS = 100
+
+
+class Proxy:
+    def __init__(self, session: Session, witness: Witness, program: Program, brief: Brief) -> None:
+        self.witness = witness
+        self.tools = ToolServer(witness.toolbox.specs, witness.call)
+        self.calls = 0
+        self.refusals: list[str] = []
+        self.stop: str | None = None
+        """Why pilot ended the program, if it did."""
+        self.last_error: str | None = None
+        """Of the latest reply: the output or the context limit."""
+        self._session = session
+        self._program = program
+        self._brief = brief
+        self._gateway = session.workshop.gateway.speaking(brief.dialect)
+        self._trail = Trail()
+
+    def serve(self, asked: Asked) -> Answer | None:
+        if asked.path.partition("?")[0].rstrip("/") == MCP_PATH:
+            return self.tools.serve(asked)
+        brief, design = self._brief, self._session.design
+        try:
+            body = vet(asked, brief.dialect, brief.model, design.params)
+        except Refusal as refusal:
+            return self._refuse(refusal)
+        self.witness.request(body)
+        if not self.calls and brief.agent.preset:
+            self.witness.require_opening(body, brief.instructions, self._program.speaks_mcp)
+        if self.calls == design.rounds:
+            self.stop = "rounds"
+            return None
+        try:
+            return self._forward(body, asked)
+        except BudgetSpent:
+            self.stop = "budget"
+            return None
+
+    def _forward(self, body: Json, asked: Asked) -> Answer:
+        session = self._session
+        exchange = self._gateway.send(
+            session.recorder,
+            self._completed(body),
+            role=session.role,
+            session=session.name,
+            headers=forwarded(asked.headers),
+            trail=self._trail,
+            prompt_version=session.prompt_version,
+        )
+        self.calls += 1
+        # The retry rule has had its turn. The program's own would be outside the registration.
+        if exchange.fault:
+            raise exchange.fault
+        self.last_error = exchange.reply.error
+        if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
+            _require_usable(body, exchange, self._brief.dialect)
+            self.witness.reply(body, exchange)
+        kind = "text/event-stream" if _is_stream(exchange) else "application/json"
+        return Answer(exchange.status or 502, exchange.body, {"content-type": kind})
+
+    def _completed(self, body: Json) -> Json:
+        params = self._session.design.params
+        body = body | {key: value for key, value in params.items() if not key.startswith("stream")}
+        if body.get("stream") and self._brief.dialect == "openai-chat":
+            body["stream_options"] = mapping(body.get("stream_options")) | {"include_usage": True}
+        return body
+
+    def _refuse(self, refusal: Refusal) -> Answer | None:
+        message = clip(str(refusal), 500).encode(errors="replace").decode()
+        self.refusals.append(message)
+        data = {"session": self._session.name, "why": refusal.why}
+        self._session.recorder.append("refused", data, {"detail": Payload("transcript", message)})
+        if len(self.refusals) == MAX_REFUSALS:
+            self.stop = "agent-error"
+            return None
+        error = {"type": "invalid_request_error", "message": f"pilot refused this: {message}"}
+        return Answer(refusal.status, dumps({"type": "error", "error": error}))
+
+
+def _is_stream(exchange: Exchange) -> bool:
+    return not exchange.body.lstrip().startswith((b"{", b"["))
+
+
+def _require_usable(body: Json, exchange: Exchange, dialect: str) -> None:
+    """Replies that pilot can read, but that a program would drop, and the arm be blamed for."""
+    if bool(body.get("stream")) != _is_stream(exchange):
+        raise GatewayFault("the gateway's reply does not follow the request's 'stream' field")
+    itemised = b"response.output_item.done" in exchange.body or not exchange.reading.items
+    if dialect == "openai-responses" and body.get("stream") and not itemised:
+        raise GatewayFault("the gateway's stream has output but no response.output_item.done event")

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import DesignFile, Jobs, Json, Rehearse, emit
+from pilot.cli.run import run_registration
+
+Few = Annotated[int, typer.Option(min=1, help="How many of the design's tasks to try.")]
+
+
+def trial(
+    design: DesignFile,
+    tasks: Few = 3,
+    jobs: Jobs = 1,
+    rehearsal: Rehearse = False,
+    as_json: Json = False,
+) -> None:
+    """Run a design on a few tasks, to find its faults and its cost. They then count as seen."""
+    from pilot import registrar
+    from pilot.registrar.trial import full_pairs, trial_of
+    from pilot.registry.project import Project
+    from pilot.report import trial as findings
+
+    project = Project()
+    draft = registrar.read_draft(design, project, rehearsal)
+    study = run_registration(project, registrar.register(project, trial_of(draft, tasks)), jobs)
+    document = findings.summarise(study, full_pairs(draft))
+    emit(document, findings.as_text(document), as_json)
+    if not study.finished:
+        raise typer.Exit(1)

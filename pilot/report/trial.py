@@ -1,0 +1,118 @@
+"""What a trial says about a design, before the study is paid for."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from pilot import audit
+from pilot.design.design import Design
+from pilot.outcomes import Attempt, Request, Study
+from pilot.outcomes.standing import REHEARSAL
+from pilot.text import count, table
+
+COLUMNS = {
+    "completed": "completed",
+    "edited": "edited",
+    "out_of_rounds": "out of rounds",
+    "invalid_calls": "invalid calls",
+    "tool_calls": "of calls",
+    "memory_writes": "entries written",
+    "memory_reads": "entries read",
+}
+
+
+def summarise(study: Study, full_pairs: int) -> dict[str, Any]:
+    """`full_pairs` is the size of the study that the design describes."""
+    rungs = audit.summarise(study)["arms"]
+    arms = {
+        name: _arm([a for a in study.attempts if a.arm == name], rungs.get(name), study.design)
+        for name in study.design.arms
+    }
+    projected = {
+        key: _scaled([arm[key] for arm in arms.values()], full_pairs) for key in ("tokens", "usd")
+    }
+    return {
+        "registration": study.registration.id,
+        "rehearsal": study.rehearsal,
+        "seen": list(study.units),
+        "arms": arms,
+        "projected": {"pairs": full_pairs, **projected},
+        "warnings": [line for name, arm in arms.items() for line in _warnings(study, name, arm)],
+    }
+
+
+def _arm(
+    attempts: Sequence[Attempt], rungs: Mapping[str, Any] | None, design: Design
+) -> dict[str, Any]:
+    """Rates and means are over the attempts that reached a candidate."""
+    done = [attempt for attempt in attempts if attempt.edited is not None]
+    answered = [r for attempt in done for r in attempt.requests if not r.failed]
+    edited = sum(bool(attempt.edited) for attempt in done)
+    written, read = (rungs["written"], rungs["read"]) if rungs else (0, 0)
+    if rungs and read is not None:
+        read += rungs["other_entries"]["read"]
+    return {
+        "attempts": len(attempts),
+        "completed": len(done),
+        "edited": edited,
+        "edit_rate": edited / len(done) if done else None,
+        "out_of_rounds": sum(attempt.stop == "rounds" for attempt in done),
+        "invalid_calls": sum(attempt.invalid_calls or 0 for attempt in attempts),
+        "tool_calls": sum(attempt.tool_calls or 0 for attempt in attempts),
+        "memory_writes": written,
+        "memory_reads": read,
+        "tokens": _mean([request.usage.total for request in answered], len(done)),
+        "usd": _mean([_cost(request, design) for request in answered], len(done)),
+    }
+
+
+def _cost(request: Request, design: Design) -> Decimal | None:
+    price = design.prices.get(request.model)
+    return price.estimate(request.usage) if price else request.stated_cost
+
+
+def _mean(amounts: Sequence[int | Decimal | None], attempts: int) -> Decimal | None:
+    if not attempts or None in amounts:
+        return None
+    return sum(filter(None, amounts), Decimal(0)) / attempts
+
+
+def _scaled(means: Sequence[Decimal | None], pairs: int) -> Decimal | None:
+    total = _mean(means, 1)
+    return None if total is None else round(total * pairs, 6)
+
+
+def _warnings(study: Study, name: str, arm: Mapping[str, Any]) -> list[str]:
+    if not arm["completed"]:
+        return [f"No attempt of {name} was completed: 'pilot show' gives the faults."]
+    asks_for_edits = any(task.spec.expects == "edit" for task in study.tasks.values())
+    settings = study.design.arms[name]
+    found = []
+    if asks_for_edits and not arm["edited"]:
+        found.append(f"{name} never edited.")
+    if 2 * arm["out_of_rounds"] >= arm["completed"]:
+        found.append(f"{name} mostly ran out of rounds: raise 'rounds', or set 'reminder'.")
+    if 0 < arm["tool_calls"] <= 5 * arm["invalid_calls"]:
+        found.append(f"A fifth or more of the tool calls of {name} were invalid.")
+    if settings.memory and not settings.start_from and arm["memory_writes"] == 0:
+        found.append(f"{name} wrote nothing to memory.")
+    if settings.memory and arm["memory_reads"] == 0:
+        found.append(f"{name} never read its memory, so it would not be tested: see 'delivery'.")
+    return found
+
+
+def as_text(trial: Mapping[str, Any]) -> str:
+    projected = trial["projected"]
+    tokens = "unknown" if projected["tokens"] is None else f"about {projected['tokens']:,.0f}"
+    usd = projected["usd"]
+    money = "unknown cost (give 'prices')" if usd is None else f"an estimated ${usd:,.4f}"
+    rows = [[name, *(arm[key] for key in COLUMNS)] for name, arm in trial["arms"].items()]
+    lines = [
+        f"Trial {trial['registration'][:12]}. Now marked as seen: {', '.join(trial['seen'])}.",
+        *([REHEARSAL] if trial["rehearsal"] else []),
+        table(["attempts", *COLUMNS.values()], rows),
+        f"The full study's {count(projected['pairs'], 'pair')}: {tokens} tokens and {money}, "
+        "without review or failed requests.",
+        *(f"Warning: {line}" for line in trial["warnings"]),
+    ]
+    return "\n".join(lines)

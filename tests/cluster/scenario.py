@@ -1,0 +1,80 @@
+"""A head and two workers on loopback, one of which is killed. Prints what happened as JSON.
+
+test_ray.py runs this in namespaces of its own, so that Ray sees only loopback and all of its
+processes end with this one.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from tests.support.gateway import FIX_CALL, ScriptedGateway, call, turn_of, turns
+from tests.support.lab import Lab
+
+ADDRESS = "127.0.0.1:6399"
+KEY = "sk-only-the-driver-has-this-1234"
+RAY = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
+SMALL = ["--node-ip-address=127.0.0.1", f"--object-store-memory={100 << 20}"]
+
+
+def start_node(folder, name, *options, hide=None):
+    """`hide` is a folder that this node cannot see."""
+    wrapper = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", hide, "--chdir", "/"] if hide else []
+    log = folder / f"{name}.log"
+    with log.open("w") as output:
+        node = subprocess.Popen([*wrapper, *RAY, *SMALL, *options], stdout=output, stderr=output)
+    while "Ray runtime started" not in log.read_text():
+        assert node.poll() is None, log.read_text()
+        time.sleep(0.2)
+    return psutil.Process(node.pid)
+
+
+def main(folder):
+    lab = Lab(folder / "project")
+    for n in range(4):
+        lab.task(f"t{n}")
+    head = ["--head", "--port=6399", "--include-dashboard=false", "--temp-dir=/dev/shm/ray"]
+    start_node(folder, "head", *head, "--num-cpus=0")
+    workers = [
+        start_node(folder, name, f"--address={ADDRESS}", "--num-cpus=1", hide=lab.root)
+        for name in ("first", "second")
+    ]
+    both_busy, lock, durable = threading.Barrier(2, timeout=300), threading.Lock(), []
+
+    def script(request):
+        with lock:
+            arrived = len(gateway.requests)
+            durable.append(len(lab.study().requests) >= arrived)
+            stalls = turn_of(request) == 1 and both_busy.n_waiting < 2 and not killed.is_set()
+        if stalls:
+            if both_busy.wait() == 0:
+                for process in [workers[0], *workers[0].children(recursive=True)]:
+                    process.kill()
+                killed.set()
+            killed.wait()
+        return turns(call("repo_read", path="value.txt"), FIX_CALL)(request)
+
+    killed = threading.Event()
+    with ScriptedGateway() as gateway:
+        gateway.script = script
+        design = lab.design(gateway, sandbox={"backend": "docker"})
+        design.write_text(
+            design.read_text().replace("gateway:\n", "gateway:\n  api_key_env: CLUSTER_KEY\n")
+        )
+        lab.pilot("register", design)
+        run = lab.spawn(
+            "run", "study", "--ray", ADDRESS, "--jobs", 2, env=os.environ | {"CLUSTER_KEY": KEY}
+        )
+        _, said = run.communicate()
+    logs = b"".join(p.read_bytes() for p in Path("/dev/shm/ray").rglob("*") if p.is_file())
+    facts = {"code": run.returncode, "said": said, "sent": len(gateway.requests)}
+    print(json.dumps(facts | {"durable": durable, "key_logged": KEY.encode() in logs}))
+
+
+main(Path(sys.argv[1]))
