@@ -1,7 +1,60 @@
 """An external agent program that replaces the constrained loop."""
 
-from pilot.design.base import Command, Section
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from pilot.design.base import AnyCase, Command, Seconds, Section, Text
+from pilot.design.gateway import DialectName
+from pilot.files import is_inside
+
+PINNED = {"codex": "0.177.3", "claude-code": "2.1.358", "mini-swe-agent": "2.4.6"}
+PRESET_TIMEOUT_S = 1800
 
 
 class ExternalAgent(Section):
-    command: Command
+    """`agent: codex` is short for `agent: {preset: codex}`."""
+
+    preset: Annotated[Literal["codex", "claude-code", "mini-swe-agent"], AnyCase] | None = None
+    version: Text | None = None
+    """A preset's version, which the image must have. By default, the one that pilot pins."""
+    command: Command | None = None
+    """Runs at the snapshot's root. `{prompt}` and `{model}` in a word are filled in."""
+    dialect: DialectName | None = None
+    """By default the gateway's. Name another if the same gateway speaks that too."""
+    timeout_s: Seconds | None = None
+    """The limit on one session. By default 1800 for a preset, and the sandbox's for a command."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+    """Added to a preset's own configuration file: hooks, for example."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """Executable text files for each session's fresh home, by their path in it."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """Variables for the program. They are stored, so they must hold no secret."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, value: Any) -> Any:
+        value = {"preset": value} if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            return value
+        if version := PINNED.get(str(value.get("preset")).strip().lower()):
+            given = {key: item for key, item in value.items() if item is not None}
+            return {"version": version, "timeout_s": PRESET_TIMEOUT_S} | given
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.preset is None) == (self.command is None):
+            raise ValueError(f"give either a 'command' or a 'preset' ({', '.join(PINNED)})")
+        if self.command and (self.version or self.settings):
+            raise ValueError(f"'{'version' if self.version else 'settings'}' needs a 'preset'")
+        for path in self.files:
+            if not is_inside(path):
+                raise ValueError(f"files: {path!r} must be a relative path inside the home")
+        for name, value in self.env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise ValueError(f"env: {name!r} cannot be set as a variable")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.preset, self.version, tuple(self.command or ())))

@@ -1,5 +1,6 @@
 """The gateway that a design names, shared by every thread of a run."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
@@ -22,6 +23,8 @@ class Gateway:
         self.settings = settings
         self.dialect = DIALECTS[settings.dialect]
         self._transport = Transport(settings)
+        self._siblings: dict[str, Gateway] = {}
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -31,7 +34,20 @@ class Gateway:
 
     def close(self) -> None:
         """From any thread: end requests in flight and retry waits, and refuse new requests."""
-        self._transport.connections.close()
+        with self._lock:
+            self._transport.connections.close()
+            for sibling in self._siblings.values():
+                sibling.close()
+
+    def speaking(self, dialect: str) -> "Gateway":
+        """The same address and key in another dialect. It is closed with this one."""
+        with self._lock:
+            if dialect == self.settings.dialect or self._transport.connections.closed.is_set():
+                return self
+            if dialect not in self._siblings:
+                settings = self.settings.model_copy(update={"dialect": dialect})
+                self._siblings[dialect] = Gateway(settings)
+            return self._siblings[dialect]
 
     def conversation(
         self,

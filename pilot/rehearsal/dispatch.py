@@ -1,6 +1,6 @@
 """Who answers a request."""
 
-from pilot.rehearsal import solver
+from pilot.rehearsal import programs, solver
 from pilot.rehearsal.request import Request, Turn
 from pilot.rehearsal.reviewer import review
 from pilot.rehearsal.stage import Stage
@@ -11,7 +11,7 @@ def respond(request: Request, stage: Stage) -> Turn:
 
     Reviewers come first, since a packet quotes the prompt that the solver looks for.
     """
-    for stand_in in (_review, solver.respond):
+    for stand_in in (_review, programs.respond, solver.respond):
         if (turn := stand_in(request, stage)) is not None:
             return turn
     return Turn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
