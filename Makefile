@@ -1,4 +1,4 @@
-# `make demo` and `make test` are all that a fresh machine needs. See docs/sandbox.md.
+# `make demo` and `make test` are all that a fresh machine needs. See docs/development.md.
 
 NPM_TOOLS := @modelcontextprotocol/server-memory@2026.8.31
 PYTEST_ARGS ?= -n 3
@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: test lint setup system demo
+.PHONY: test lint setup system demo bench corpus model-server
 .NOTPARALLEL:
 
 test: setup lint
@@ -29,6 +29,29 @@ demo: $(DEMO)/.installed
 	  || $(DEMO)/bin/python -c 'import pilot.sandbox as s; s.detect_backend()' 2>/dev/null \
 	  || scripts/need bwrap=bubblewrap
 	$(DEMO)/bin/pilot demo
+
+bench: setup .cache/inspect/.installed
+	$(TOOLS) scripts/with-engine python benchmarks/overhead.py
+	$(foreach name,scale reconcile memory,$(TOOLS) python benchmarks/$(name).py &&) true
+
+corpus: setup
+	$(TOOLS) scripts/with-engine python benchmarks/corpus_study.py $(TASKS)
+
+model-server: setup .cache/model-server/.installed
+	$(TOOLS) scripts/with-engine python benchmarks/model_server.py \
+	  $(CURDIR)/.cache/model-server/bin/transformers
+
+# Peers and the model server get environments of their own: pilot depends on none of them.
+.cache/inspect/.installed:
+	.venv/bin/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet inspect-ai==0.3.298 openai
+	@touch $@
+
+.cache/model-server/.installed:
+	.venv/bin/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.13.0
+	$(@D)/bin/pip install --quiet 'transformers[serving]' requests pillow
+	@touch $@
 
 .venv/.installed: pyproject.toml
 	scripts/make-venv .venv '.[dev,ray,timestamps]'

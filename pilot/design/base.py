@@ -68,12 +68,14 @@ def _listed(value: Any) -> Any:
 
 
 AnyCase = BeforeValidator(_lower)
-OneOrMany = BeforeValidator(_listed)
+OneOrMany = BeforeValidator(_listed, json_schema_input_type=str | list[str])
 Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, Field(pattern=r"\S")]
 Count = Annotated[int, Field(gt=0, lt=2**53)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 TreePath = Annotated[str, AfterValidator(_inside)]
-Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_words)]
+Command = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(_words, json_schema_input_type=str | list[str])
+]
 """A list of words, or one string that is split as a shell would split it. No shell runs it."""

@@ -1,0 +1,115 @@
+"""pilot beside a bare httpx loop and Inspect AI: CPU, concurrency, start-up and checks."""
+
+import subprocess
+import sys
+import time
+from contextlib import closing
+from functools import partial
+from statistics import median
+
+from measuring import (
+    INSPECT,
+    PEERS,
+    PILOT,
+    calls_served,
+    measure,
+    mock_gateway,
+    register,
+    scratch,
+    verdict,
+    write_files,
+)
+
+from pilot.design.check import Check
+from pilot.design.sandbox import SandboxSettings
+from pilot.files import File
+from pilot.sandbox import open_sandbox, run_check
+from pilot.text import table
+
+TIMES = 3
+SCRIPTS = {
+    "floor": (sys.executable, "floor.py"),
+    "inspect": (INSPECT / "python", "with_inspect.py"),
+}
+
+
+def run(client, episodes, calls, jobs=10, latency_s=0):
+    with scratch() as root, mock_gateway(calls, latency_s) as url:
+        if client == "pilot":
+            register(root, url, episodes, calls)
+            command = [PILOT, "run", "bench", "--jobs", jobs]
+        else:
+            python, script = SCRIPTS[client]
+            files = write_files(root / "files", calls)
+            command = [python, PEERS / script, url, episodes, jobs, files]
+        measured = measure(*command, cwd=root)
+        assert calls_served(url) == episodes * (calls + 1), f"{client} did other work"
+        return measured
+
+
+def cpu_a_call(episodes, calls):
+    """Less a run of two calls, which is the start-up. The clients take turns."""
+    samples = {client: [] for client in ("floor", "inspect", "pilot")}
+    for _ in range(TIMES):
+        for client, taken in samples.items():
+            extra = run(client, episodes, calls).cpu_s - run(client, 2, 0).cpu_s
+            taken.append(1000 * extra / (episodes * (calls + 1) - 2))
+    floor, inspect, pilot = map(median, samples.values())
+    name = f"CPU a call, {episodes} episodes x {calls} tool calls"
+    for other, theirs, most in (("Inspect AI", inspect, 0.2), ("bare httpx", floor, 2)):
+        yield row(name, f"{pilot:.2f} ms", f"{other} {theirs:.2f} ms", pilot / theirs, most)
+
+
+def concurrency(episodes=640, calls=8, jobs=32, latency_s=0.2):
+    ideal = episodes * (calls + 1) * latency_s / jobs
+    wall = run("pilot", episodes, calls, jobs, latency_s).wall_s
+    name = f"Wall time, {episodes} episodes, 200 ms, {jobs} jobs"
+    yield row(name, f"{wall:.1f} s", f"ideal {ideal:.1f} s", wall / ideal, 1.15)
+
+
+def start_up():
+    commands = (PILOT, INSPECT / "inspect")
+    turns = [[measure(c, "--help", cwd=PEERS).wall_s for c in commands] for _ in range(7)]
+    pilot, inspect = map(median, zip(*turns, strict=True))
+    yield row("--help", f"{pilot:.3f} s", f"Inspect AI {inspect:.2f} s", pilot / inspect, 0.1)
+
+
+def check_cost():
+    settings = SandboxSettings()
+    tests = "python3 -m pytest -q -p no:cacheprovider --junitxml=/tmp/r.xml"
+    checks = (
+        Check(name="true", command="true"),
+        Check(name="pytest", command=tests, junit="/tmp/r.xml", required=["none"]),
+    )
+    with closing(open_sandbox(settings, "benchmark")) as sandbox:
+        for check in checks:
+            bare = ["docker", "run", "--rm", "--network", "none", "-w", "/mnt", settings.image]
+            ways = (
+                partial(run_check, sandbox, check, {"a": File(b"a")}, {}, None),
+                partial(subprocess.run, [*bare, *check.command], capture_output=True),
+            )
+            pilot, docker = map(median, zip(*(map(timed, ways) for _ in range(15)), strict=True))
+            name = f"A check that runs {check.name}"
+            yield row(name, f"{pilot:.3f} s", f"docker run {docker:.3f} s", pilot / docker, 1.3)
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def row(name, ours, theirs, ratio, most):
+    return [name, ours, theirs, f"{ratio:.3f}", f"at most {most}", verdict(ratio <= most)]
+
+
+PARTS = {
+    "cpu": lambda: [*cpu_a_call(100, 8), *cpu_a_call(10, 80)],
+    "concurrency": concurrency,
+    "start": start_up,
+    "checks": check_cost,
+}
+
+if __name__ == "__main__":
+    rows = [line for part in sys.argv[1:] or PARTS for line in PARTS[part]()]
+    print(table(["Measure", "pilot", "Beside", "Ratio", "Target", ""], rows))
