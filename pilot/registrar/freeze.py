@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+import uuid
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.blobs import BlobStore, replace_file, sha256
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
@@ -17,7 +20,7 @@ from pilot.registry.frozen import canonical, freeze_task, freeze_tree
 from pilot.registry.project import Project
 from pilot.registry.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
 from pilot.registry.schedule import draw_schedule
-from pilot.sandbox import pin
+from pilot.sandbox import open_sandbox, pin
 from pilot.task import Task
 from pilot.tools import archive, repo
 from pilot.tools.host import Host
@@ -50,6 +53,9 @@ def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
     def pinned(image: str | None) -> dict[str, str] | None:
         try:
             found = pin(design.sandbox, image)
+            if external:
+                with closing(open_sandbox(design.sandbox, uuid.uuid4().hex)) as sandbox:
+                    check_image(design, sandbox, found.id if found else None)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
         return asdict(found) if found else None
@@ -59,6 +65,7 @@ def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
 
 def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> dict[str, Any]:
     design, image_of = draft.design, image_pinner(draft.design)
+    agents = agent_versions(design)
     fields = design.model_dump(mode="json") | {"tasks": []}
     commands = _commands(design)
     private = {
@@ -81,6 +88,7 @@ def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> dict[str, Any]:
         "parent": draft.parent,
         "design": {key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
         "arms": list(design.arms),
+        **({"agents": agents} if agents else {}),
         "private": blobs.put(canonical(private)),
         "tasks": {
             task.name: freeze_task(blobs, task, image_of(task), draft.fingerprints.get(task.name))

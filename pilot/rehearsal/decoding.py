@@ -23,7 +23,8 @@ def decode(dialect: str, body: Json) -> Request:
     for round in reader.rounds:
         if sorted(call.id for call in round.calls) != sorted(round.outputs):
             raise ValueError("each tool call needs an id of its own and one result")
-    tools = dict(_tools(body.get("tools"), None))
+    offers = [body, *(item for item in mappings(history) if item.get("type") == "additional_tools")]
+    tools = dict(tool for offer in offers for tool in _tools(offer.get("tools"), None))
     system = "\n".join(filter(None, reader.system))
     return Request(body["model"], system, opening.said, rounds, tools, body.get("stream") is True)
 
@@ -41,10 +42,13 @@ class _History:
             self.system.append(visible_text(content))
         elif role == "tool":
             self._result(item.get("tool_call_id"), content)
-        elif kind == "function_call_output":
+        elif kind in ("function_call_output", "custom_tool_call_output"):
             self._result(item.get("call_id"), item.get("output"))
         elif kind == "function_call":
             self._turn().calls.append(_call(item.get("call_id"), item))
+        elif kind == "custom_tool_call":
+            arguments = {"name": item.get("name"), "arguments": {"input": item.get("input")}}
+            self._turn().calls.append(_call(item.get("call_id"), arguments))
         elif role == "assistant":
             self._turn().calls.extend(_calls(item))
         elif role == "user":

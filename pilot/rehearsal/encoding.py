@@ -146,7 +146,11 @@ def _response(answer: Answer) -> Json:
         )
     for call in answer.turn.calls:
         item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id}
-        item |= {"name": call.name, "arguments": json.dumps(call.arguments)}
+        item["name"] = call.name
+        if call.freeform:
+            item |= {"type": "custom_tool_call", "input": call.arguments["input"]}
+        else:
+            item["arguments"] = json.dumps(call.arguments)
         items.append(item | ({"namespace": call.namespace} if call.namespace else {}))
     return {
         "id": f"resp_{answer.id}",

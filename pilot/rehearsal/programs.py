@@ -17,9 +17,11 @@ from pilot.rehearsal.request import Call, Request, Round, Turn
 from pilot.rehearsal.stage import Stage
 from pilot.sandbox import HOME
 
-SHELLS = {"exec_command": "cmd", "Bash": "command", "bash": "command"}
+SHELLS = {"exec_command": "cmd", "Bash": "command", "bash": "command", "exec": "input"}
 """Each program's shell tool, and the argument that takes the command."""
 MINI = "bash"
+SCRIPT = "exec"
+"""For some models Codex offers only this, which runs JavaScript that can call the shell."""
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 PREFIX = f"mcp__{SERVER}__"
 REPO_TOOLS = ("repo_list", "repo_read", "repo_search", "repo_replace")
@@ -30,7 +32,7 @@ path, old, new = edit["path"], *(edit[k].encode("utf-8", "surrogateescape") for 
 os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
 text = open(path, "rb").read() if os.path.exists(path) else b""
 open(path, "wb").write(text.replace(old, new, 1))"""
-_MARK = re.compile(r": (\S+);")
+_MARK = re.compile(r": (\w+);")
 _LISTED = re.compile(r'^\{"name": "([^"]+)", "description"', re.MULTILINE)
 _CODEX_HEADING = re.compile(r"\A(?:[A-Z][^\n]*\n){1,5}?Output:\n?")
 
@@ -63,13 +65,16 @@ def _as_the_programs(call: Call, request: Request, shell: str) -> Call:
         "repo_replace": ["python3", "-I", "-c", _REPLACE, arguments],
     }.get(call.name, [f"{HOME}/{SHELL_TOOL}", call.name, arguments])
     command = f": {call.name}; {shlex.join(words)}"  # The mark tells later rounds what this was.
+    if shell == SCRIPT:
+        command = f"text((await tools.exec_command({json.dumps({'cmd': command})})).output)"
+        return Call(shell, {"input": command}, call.id, request.tools[shell], freeform=True)
     return Call(shell, {SHELLS[shell]: command}, call.id, request.tools[shell])
 
 
 def _as_the_loops(round: Round, shell: str) -> Round:
     calls = []
     for call in round.calls:
-        mark = _MARK.match(str(call.arguments.get(SHELLS[shell], "")))
+        mark = _MARK.search(str(call.arguments.get(SHELLS[shell], "")))
         calls.append(replace(call, name=mark[1] if mark else call.name.removeprefix(PREFIX)))
     return Round(calls, {id: _unwrapped(text) for id, text in round.outputs.items()}, round.said)
 

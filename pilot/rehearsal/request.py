@@ -12,6 +12,8 @@ class Call:
     id: str = ""
     namespace: str | None = None
     """The group that the tool was offered in, which only OpenAI Responses has."""
+    freeform: bool = False
+    """It takes text, which stands in `arguments["input"]`. Only OpenAI Responses has that too."""
 
 
 @dataclass(slots=True)

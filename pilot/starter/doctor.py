@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
 from pilot.design.gateway import GatewaySettings
@@ -45,12 +46,27 @@ def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
         return
     yield "tasks", partial(_tasks, design, folder)
     yield "sandbox", partial(_sandbox, design.sandbox)
+    if any(arm.agent for arm in design.arms.values()):
+        yield "agents", partial(_agents, design, folder)
     for name, arm in design.arms.items():
         if arm.memory:
             yield f"memory of {name}", partial(_memory, arm.memory, folder)
     if design.gateway and not design.rehearsal:
-        for model in dict.fromkeys(map(design.model_of, design.arms)):
-            yield f"gateway, {model}", partial(_gateway, design.gateway, model, design.params)
+        yield from _gateway_probes(design, design.gateway)
+
+
+def _gateway_probes(design: Design, gateway: GatewaySettings) -> Iterator[tuple[str, Probe]]:
+    """One for each model, in each dialect that some arm speaks to it."""
+    routes: list[tuple[str, str]] = []
+    for name, arm in design.arms.items():
+        if arm.intake or not arm.agent:
+            routes.append((design.model_of(name), gateway.dialect))
+        if arm.agent:
+            routes.append((design.model_of(name), arm.agent.dialect or gateway.dialect))
+    for model, dialect in dict.fromkeys(routes):
+        settings = gateway.model_copy(update={"dialect": dialect})
+        part = f"gateway, {model}" + ("" if dialect == gateway.dialect else f", {dialect}")
+        yield part, partial(_gateway, settings, model, design.params)
 
 
 def _tasks(design: Design, folder: Path) -> str:
@@ -64,6 +80,17 @@ def _sandbox(settings: SandboxSettings) -> str:
         user = sandbox.run(Job(["id", "-u"])).output.strip()
     where = f"image {settings.image} ({pinned.architecture})" if pinned else "no pinned image"
     return f"{settings.backend} runs commands as user {user}; {where}"
+
+
+def _agents(design: Design, folder: Path) -> str:
+    versions = agent_versions(design)
+    images = {load_task(path).spec.image for path in find_tasks(folder, design.tasks)} or {None}
+    with closing(open_sandbox(design.sandbox, uuid.uuid4().hex)) as sandbox:
+        for image in images:
+            pinned = pin(design.sandbox, image)
+            check_image(design, sandbox, pinned.id if pinned else None)
+    programs = ", ".join(f"{arm} runs {version}" for arm, version in versions.items())
+    return f"{programs}; the relay out of the sandbox works"
 
 
 def _memory(memory: str | McpServer, folder: Path) -> str:

@@ -27,6 +27,7 @@ from pilot.tools.repo import may_change
 SHELL_TOOL = ".pilot/pilot-tool"
 SHELL_TOOLS = f"""You also have the tools below. Call one from the shell, like this:
 {HOME}/{SHELL_TOOL} NAME 'ARGUMENTS AS A JSON OBJECT'"""
+_BY_PROMPT = ("paged", "digest")
 _SANDBOX_STOPS = {"timeout": "timeout", "memory": "out-of-memory"}
 
 
@@ -86,9 +87,11 @@ class ExternalProgram:
             cause = f"{run.finished.stopped or f'exit status {run.exit_code}'}: {said[0][-800:]}"
             message = f"{self.agent.preset} ended before it had called the model ({cause})"
             raise SandboxFault(message, fatal=run.finished.stopped is None)
-        by_prompt = session.arm.delivery in ("paged", "digest")
-        unaware = not (self.agent.preset or proxy.tools.reached or by_prompt)
-        if session.arm.memory and proxy.calls and unaware:
+        if not (session.arm.memory and proxy.witness.rounds):
+            return
+        if session.prompt != session.question and not proxy.witness.prompt_shown:
+            raise MemoryFault("the agent program never showed the model the arm's whole prompt")
+        if not (self.agent.preset or proxy.tools.reached or session.arm.delivery in _BY_PROMPT):
             raise MemoryFault(
                 "the command called the model but never asked PILOT_MCP_URL for its tools, "
                 "so the arm's memory was hidden"

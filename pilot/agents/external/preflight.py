@@ -1,7 +1,6 @@
 """Find out before any model is called whether an arm's agent can work."""
 
 import re
-from collections.abc import Iterable
 
 from pilot.agents.external.agent import brief_for, dialect_of, launch_of
 from pilot.agents.external.link import Answer, Asked, run_program
@@ -49,11 +48,15 @@ def installed_version(sandbox: Sandbox, image: str | None, preset: str) -> str |
     return found[1] if found and done.exit_code == 0 else None
 
 
-def check_design(design: Design) -> None:
-    """Raises BadInput for an arm that could not work in any image."""
+def agent_versions(design: Design) -> dict[str, str]:
+    """Each external arm's program. Raises BadInput for an arm that could work in no image."""
+    versions = {}
     for name, arm in design.arms.items():
         if arm.agent is None:
             continue
+        versions[name] = (
+            f"{arm.agent.preset} {arm.agent.version}" if arm.agent.preset else "command"
+        )
         if arm.guard:
             raise BadInput(
                 f"arms.{name}.guard: pilot cannot block an external agent's own searches; "
@@ -71,28 +74,19 @@ def check_design(design: Design) -> None:
             launch_of(brief_for(design, name, "", ""))
         except BadInput as error:
             raise BadInput(f"arms.{name}.agent.{error}") from None
+    return versions
 
 
-def agent_versions(
-    design: Design, sandbox: Sandbox, images: Iterable[str | None]
-) -> dict[str, str | None]:
-    """Each external arm's version, as every image has it; None for a plain command.
-
-    Raises BadInput for an arm that cannot work, and a SandboxFault if the relay does not.
-    """
-    check_design(design)
+def check_image(design: Design, sandbox: Sandbox, image: str | None) -> None:
+    """Raises BadInput if an arm's program is missing, and a SandboxFault if the relay fails."""
     agents = {name: arm.agent for name, arm in design.arms.items() if arm.agent}
-    programs = {(a.preset, a.version, *(a.command or ())[:1]): n for n, a in agents.items()}
-    for image in set(images) if agents else ():
+    if agents:
         check_route(sandbox, image)
-        for name in programs.values():
-            if problem := _missing(agents[name], sandbox, image):
-                where = (
-                    "bubblewrap's view" if design.sandbox.backend == "bubblewrap" else "the image"
-                )
-                named = f" {image[:19]}" if image else ""
-                raise BadInput(f"arms.{name}.agent: {where}{named} has {problem}")
-    return {name: agent.version for name, agent in agents.items()}
+    for agent, name in {agent: name for name, agent in agents.items()}.items():
+        if problem := _missing(agent, sandbox, image):
+            docker = design.sandbox.backend == "docker"
+            where = f"the image {(image or design.sandbox.image)[:19]}" if docker else "the sandbox"
+            raise BadInput(f"arms.{name}.agent: {where} has {problem}")
 
 
 def _missing(agent: ExternalAgent, sandbox: Sandbox, image: str | None) -> str | None:

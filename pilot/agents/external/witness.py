@@ -51,6 +51,7 @@ class Witness:
         self.toolbox = session.begin(instructions)
         self.rounds = 0
         self.last_words = ""
+        self.prompt_shown = False
         self._session = session
         self._labels = {s.name: group.label for group in session.offered for s in group.specs}
         self._names = {_spelled(name): name for name in self._labels}
@@ -88,6 +89,9 @@ class Witness:
 
     def reply(self, body: Json, exchange: Exchange) -> None:
         """Record an answered request: which of pilot's results it held, and the model's turn."""
+        if not self.prompt_shown:
+            prompt = plain(self._session.prompt)
+            self.prompt_shown = any(prompt in plain(told.text) for told in told_in(body))
         if self._unshown:
             self._find_shown(body, exchange.request)
         calls = list(calls_in(exchange.reading.items))
