@@ -120,32 +120,32 @@ def net_value(use: Use, terms: list[dict[str, Any]], distinct_terms: int) -> dic
     }
 
 
-def render(value: dict[str, Any]) -> str:
-    words = {True: "yes", False: "no", None: "unknown"}
-    unique, precise, cheap = value["unique"], value["precise"], value["cheap"]
-    figures = ("mean", "p50", "p90", "max")
+def render(value: Mapping[str, Any]) -> str:
+    return "\n".join([table(["Measure", "Value"], measures(value)), *findings(value)])
+
+
+def measures(value: Mapping[str, Any]) -> list[list[str]]:
+    unique, cheap = value["unique"], value["cheap"]
+    labels = ", ".join(f"{unique[label]} {label}" for label in LABELS)
     rows = [
-        [name, *((precise[name] or {}).get(figure) for figure in figures)]
-        for name in ("matched", "printed")
+        ["lookups", f"{value['lookups']:,}, after {value['dropped_in_bursts']:,} in bursts"],
+        ["terms sampled", f"{unique['sampled']} of {unique['distinct_terms']:,}: {labels}"],
     ]
-    costs = [[name.replace("_", " "), total, cheap["per_active_day"].get(name)]
-             for name, total in cheap["total"].items()]  # fmt: skip
-    return "\n".join(
-        [
-            f"Net positive: {words[value['net_positive']]}",
-            *(f"  {name}: {words[met]}" for name, met in value["conditions"].items()),
-            f"{count(value['lookups'], 'lookup')}, after dropping "
-            f"{value['dropped_in_bursts']:,} in scripted bursts.",
-            f"{unique['sampled']} of {count(unique['distinct_terms'], 'term')} sampled: "
-            + ", ".join(f"{unique[label]} {label}" for label in LABELS)
-            + ".",
-            _rate(unique),
-            "",
-            table(["Rows a search", *figures], rows),
-            "",
-            table(["Cost", "Total", f"A day ({cheap['active_days']} active)"], costs),
-        ]
-    )
+    for name in ("matched", "printed"):
+        spread = (value["precise"][name] or {}).items()
+        shown = ", ".join(f"{figure} {round(number, 1):,}" for figure, number in spread)
+        rows.append([f"rows {name} a search", shown or "unknown"])
+    for name, total in cheap["total"].items():
+        daily = cheap["per_active_day"].get(name)
+        rate = "" if daily is None else f" ({daily:,} an active day)"
+        rows.append([name.replace("_", " "), f"{total:,}{rate}"])
+    return rows
+
+
+def findings(value: Mapping[str, Any]) -> list[str]:
+    words = {True: "yes", False: "no", None: "unknown"}
+    conditions = "; ".join(f"{name}: {words[met]}" for name, met in value["conditions"].items())
+    return [_rate(value["unique"]), f"Net positive: {words[value['net_positive']]} ({conditions})."]
 
 
 def _rate(unique: dict[str, Any]) -> str:

@@ -32,6 +32,8 @@ class Ids(Section):
     """A regular expression for a text result, with `^` and `$` at each line."""
     term: Text = "query"
     """For a search, the argument that holds what was asked for."""
+    text: Text = "text"
+    """For a write, the argument that holds the entry's words, for the stored-entry audit."""
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
@@ -56,8 +58,8 @@ class Call(Section):
 
 class MemoryMap(Section):
     write: Annotated[dict[str, Ids], Field(min_length=1)]
-    search: dict[str, Ids] = {}
-    open: dict[str, Ids] = {}
+    search: dict[str, Ids] = Field(default_factory=dict)
+    open: dict[str, Ids] = Field(default_factory=dict)
     id_pattern: Pattern | None = None
     """What any id looks like, so that an invented one is noticed in an answer."""
     control: Call | None = None
@@ -84,7 +86,7 @@ class MemoryMap(Section):
 
 _ID = "mem_[0-9a-f]+"
 _ENTITIES = {"field": "entities.name"}
-_PERMALINK = r"^permalink: (.+)$"
+_NOTE = {"field": "permalink", "pattern": r"\A(?:.+\n)+?permalink: (.+)$", "text": "content"}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "builtin": {
@@ -95,7 +97,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "control": {"tool": "memory_open", "arguments": {"id": "{id}"}},
     },
     "memex": {
-        "write": {"memory_write": {"pattern": rf"\AStored ({_ID})"}},
+        "write": {"memory_write": {"pattern": rf"\AStored ({_ID})", "text": "body"}},
         "search": {
             "memory_search": {"pattern": rf"^\d+\. ({_ID}) "},
             "memory_grep": {"pattern": rf"^({_ID}):\d+:", "term": "pattern"},
@@ -109,8 +111,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "server-memory": {
         "write": {
-            "create_entities": _ENTITIES,
-            "add_observations": {"field": "results.entityName", "needs": "addedObservations"},
+            "create_entities": _ENTITIES | {"text": "observations"},
+            "add_observations": {
+                "field": "results.entityName",
+                "needs": "addedObservations",
+                "text": "contents",
+            },
         },
         "search": {"search_nodes": _ENTITIES, "read_graph": _ENTITIES},
         "open": {"open_nodes": _ENTITIES},
@@ -119,13 +125,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "basic-memory": {
         "write": {
-            "write_note": {"field": "permalink", "pattern": _PERMALINK},
-            "edit_note": {"field": "permalink", "pattern": _PERMALINK},
+            "write_note": _NOTE,
+            "edit_note": _NOTE,
         },
         "search": {
             "search_notes": {"field": "results.permalink", "pattern": r"^- permalink: (.+)$"}
         },
-        "open": {"read_note": {"field": "permalink", "pattern": _PERMALINK}},
+        "open": {"read_note": _NOTE},
         "control": {"tool": "read_note", "arguments": {"identifier": "{id}"}},
         "remove": {"tool": "delete_note", "arguments": {"identifier": "{id}"}},
     },

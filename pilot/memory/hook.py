@@ -69,7 +69,9 @@ def decide(event: "Record", store: Path) -> str | None:
         return None
     transcript = Path(event["transcript_path"])
     entry, text = _last_question(transcript)
-    if not guard.asks_about_history(text):
+    prompts = {event.get("prompt_id"), entry.get("promptId")} - {None}
+    # Two ids: the transcript is behind, or something other than the user began this turn.
+    if len(prompts) > 1 or not guard.asks_about_history(text):
         return None
     turn = {"session": event["session_id"], "turn": entry["uuid"]}
     with lines.locked(store / LOG) as log:

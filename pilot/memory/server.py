@@ -8,6 +8,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from pilot.errors import MemoryFault
+from pilot.memory.scrub import scrub
 from pilot.memory.toolset import BuiltinMemory
 from pilot.toolset import ToolResult
 from pilot.version import __version__
@@ -37,4 +38,6 @@ def serve(memory: BuiltinMemory) -> None:
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
+    memory.ledger.rows()  # The rows and the patterns load now, so that no lookup waits for them.
+    scrub("")
     asyncio.run(run())

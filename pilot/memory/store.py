@@ -25,6 +25,16 @@ MAX_TERM = 500
 CLIP = 300
 """Characters kept of a session's first prompt, and of its outcome."""
 
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("id", "kind", "session", "text", "repository", "outcome"), str),
+    **{"commits": list, "tools": list, "errors": int, "automated": bool},
+}
+_OPTIONAL = {key: kind() for key, kind in list(_TYPES.items())[4:]}
+
+
+class BadStore(BadInput):
+    """The ledger holds a line that is JSON, but no row."""
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
@@ -145,10 +155,10 @@ class WorkLedger:
                 with path.open("rb") as file:
                     file.seek(self._offset)
                     for line in file:
-                        if not line.endswith(b"\n"):
-                            break
                         if row := parse_row(line, path):
                             self._rows[row.id] = row, fold(f"{row.id} {row.repository} {row.body}")
+                        if not line.endswith(b"\n"):
+                            break  # Its writer may not be done, so it is read again.
                         self._offset += len(line)
             return list(self._rows.values())
 
@@ -164,22 +174,23 @@ def parse_row(line: bytes, source: object = ROWS) -> Row | None:
     if record is None:
         return None
     time = lines.moment(record.get("time"))
-    names = [record.get(key) for key in ("id", "kind", "session", "text")]
-    if record.get("format") != lines.FORMAT or not time or {*map(type, names)} != {str}:
+    record = _OPTIONAL | record
+    typed = tuple(map(type, map(record.get, _TYPES))) == tuple(_TYPES.values())
+    if record.get("format") != lines.FORMAT or not time or not typed:
         start = line[:60].decode(errors="replace").strip()
-        raise BadInput(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
+        raise BadStore(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
     return Row(
         record["id"],
         time,
         record["kind"],
         record["session"],
         record["text"],
-        record.get("repository", ""),
-        record.get("outcome", ""),
-        tuple(record.get("commits") or ()),
-        tuple(record.get("tools") or ()),
-        record.get("errors", 0),
-        record.get("automated", False),
+        record["repository"],
+        record["outcome"],
+        tuple(map(str, record["commits"])),
+        tuple(map(str, record["tools"])),
+        record["errors"],
+        record["automated"],
     )
 
 

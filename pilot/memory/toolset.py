@@ -7,7 +7,7 @@ from typing import Any
 
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
-from pilot.memory.store import KINDS, MAX_TERM, Found, Row, WorkLedger, session_row
+from pilot.memory.store import KINDS, MAX_TERM, BadStore, Found, Row, WorkLedger, session_row
 from pilot.text import count
 from pilot.toolset import ToolResult, ToolSpec, text_tool
 
@@ -131,7 +131,7 @@ class BuiltinMemory:
 def _as_fault() -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except (OSError, BadStore) as error:
         raise MemoryFault(f"the built-in memory failed: {error}") from error
 
 

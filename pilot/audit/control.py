@@ -1,0 +1,69 @@
+"""The positive control. It shows that a record can be reached, and says nothing of the agent."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from pilot.audit.rungs import Entry, Lineage
+from pilot.audit.stores import open_builtin, open_served
+from pilot.design.arm import Arm, McpServer
+from pilot.errors import Expired, MemoryFault
+from pilot.files import Files
+from pilot.outcomes.evidence import store_at
+from pilot.tools.host import Host
+
+log = logging.getLogger(__name__)
+
+BATCH = 100
+
+Test = tuple[Files, list[Entry]]
+
+
+def run_controls(
+    arm: Arm, lineages: Sequence[Lineage], known: Mapping[str, bool], host: Host, jobs: int
+) -> dict[str, bool]:
+    """Whether each entry not yet `known` opens, by ref. One that cannot be tried is left out."""
+    server = arm.memory if isinstance(arm.memory, McpServer) else None
+    if server and not (server.map and server.map.control):
+        return {}
+
+    def run(batch: Sequence[Lineage]) -> dict[str, bool]:
+        try:
+            tests = [test for lineage in batch for test in _tests(lineage, known)]
+            asked = [(store, [entry.id for entry in entries]) for store, entries in tests]
+            if server:
+                opened = [open_served(server, store, ids, host) for store, ids in asked]
+            else:
+                opened = open_builtin(asked, host) if asked else []
+        except MemoryFault as fault:
+            log.warning("accessible stays unknown: %s", fault)
+            return {}
+        return {
+            str(entry.ref): entry.id in ids
+            for (_, entries), ids in zip(tests, opened, strict=True)
+            for entry in entries
+        }
+
+    size = 1 if server else BATCH
+    batches = [lineages[start : start + size] for start in range(0, len(lineages), size)]
+    with ThreadPoolExecutor(jobs) as pool:
+        return {ref: found for done in pool.map(run, batches) for ref, found in done.items()}
+
+
+def _tests(lineage: Lineage, known: Mapping[str, bool]) -> Iterator[Test]:
+    """Each session's new entries, with the store as that session left it."""
+    due = [entry for entry in lineage.written if entry.ref not in known]
+    for trace in lineage.traces:
+        for number, session in enumerate(trace.sessions, 1):
+            entries = [
+                entry
+                for entry in due
+                if entry.trace is trace
+                and entry.writes[0][1].record.data["session"] == session.name
+            ]
+            # A session that was cut short may have written after the last snapshot.
+            if entries and session.answer is not None:
+                try:
+                    yield store_at(trace.payloads, trace.store_after(number)), entries
+                except Expired:
+                    return

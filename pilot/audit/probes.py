@@ -1,0 +1,116 @@
+"""The parts of an audit that read the tasks' snapshots: stored-entry labels and net value."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any
+
+from pilot.audit import value
+from pilot.audit.results import words_of
+from pilot.audit.rungs import Entry, Lineage
+from pilot.audit.stored import SESSION_LINE, Label, Reach, label
+from pilot.audit.stores import builtin_rows
+from pilot.audit.trace import Trace, Use
+from pilot.errors import Expired
+from pilot.outcomes import Study
+from pilot.outcomes.evidence import store_at
+
+_NOT_SHOWN = re.compile(r"^\[([\d,]+) older rows? not shown\]\Z", re.MULTILINE)
+_INHERITED = Label(
+    "undecidable",
+    "no recorded call wrote it, so its words are not known",
+    "an ablation shows whether it mattered",
+)
+
+
+class Prober:
+    def __init__(self, study: Study, arm: str) -> None:
+        self._study = study
+        self._arm = study.design.arms[arm]
+        self._reach = lru_cache(maxsize=2)(self._load)
+
+    def _load(self, task: str) -> Reach:
+        return Reach(self._study.design, self._arm, self._study.tasks[task].load())
+
+    def labels(self, lineage: Lineage) -> Iterator[tuple[Entry, Label]]:
+        """The agent's entries, and any others that a session was shown."""
+        for entry in lineage.entries.values():
+            trace = _deciding(lineage, entry)
+            sessions = (record for record in trace.records if record.type == "session")
+            tools = frozenset(tool for record in sessions for tool in record.data["tools"])
+            words = self._words(entry)
+            if isinstance(words, Label):
+                yield entry, words
+            else:
+                yield entry, label(words, self._reach(trace.attempt.task), tools)
+
+    def _words(self, entry: Entry) -> str | Label:
+        if entry.ref:
+            writes = ((use.rule, trace.arguments(use)) for trace, use in entry.writes)
+            return "\n".join(words_of(rule, asked, entry.id) for rule, asked in writes if rule)
+        if self._arm.memory == "builtin":
+            last = entry.trace.store_after(len(entry.trace.sessions))
+            with suppress(Expired):
+                if row := builtin_rows(store_at(entry.trace.payloads, last)).get(entry.id):
+                    return row.text if row.is_note else SESSION_LINE
+        return _INHERITED
+
+    def net_value(self, lineages: Sequence[Lineage]) -> dict[str, Any]:
+        """A term counts once for each task. Bursts are looked for within an attempt."""
+        lookups, injected, written, dropped = [], [], [], 0
+        by_task: dict[str, list[value.Lookup]] = {}
+        for trace in (trace for lineage in lineages for trace in lineage.traces):
+            uses = [use for session in trace.sessions for use in session.uses if use.ok]
+            asked = [self._lookup(trace, use) for use in uses if use.kind in ("search", "open")]
+            kept = value.without_bursts(asked)
+            dropped += len(asked) - len(kept)
+            lookups += kept
+            by_task.setdefault(trace.attempt.task, []).extend(kept)
+            injected += [(use.time, len(use.text)) for use in uses if use.kind == "page"]
+            written += [use.time for use in uses if use.kind == "write" for _ in use.ids]
+            written += [
+                datetime.fromisoformat(it.time)
+                for it in trace.records
+                if it.data.get("by") == "harness" and it.type == "store"
+            ]
+        terms = {
+            (task, term): found
+            for task, own in by_task.items()
+            for term, found in value.terms_of(own).items()
+        }
+        judged = []
+        for task, term in value.sample(terms, self._study.design.seed):
+            reach = self._reach(task)
+            sources = {name: partial(reach.source, name) for name in reach.sources}
+            judged += [
+                it | {"task": task} for it in value.judge({term: terms[task, term]}, sources)
+            ]
+        notes = sum(len(lineage.written) for lineage in lineages) or self._inherited_notes(lineages)
+        return value.net_value(
+            value.Use(lookups, dropped, notes, written, injected), judged, len(terms)
+        )
+
+    def _inherited_notes(self, lineages: Sequence[Lineage]) -> int:
+        entries = (entry for lineage in lineages for entry in lineage.entries.values())
+        return sum(self._words(entry) != SESSION_LINE for entry in entries)
+
+    def _lookup(self, trace: Trace, use: Use) -> value.Lookup:
+        arguments = trace.arguments(use)
+        term = arguments.get(use.rule.term) if use.rule and isinstance(arguments, dict) else None
+        matched = None  # Only the built-in memory says how many rows it left out.
+        if self._arm.memory == "builtin" and not use.record.data["clipped"]:
+            hidden = _NOT_SHOWN.search(use.text)
+            matched = len(use.ids) + (int(hidden[1].replace(",", "")) if hidden else 0)
+        term = term if isinstance(term, str) else ""
+        return value.Lookup(
+            use.time, term, matched, len(use.ids), len(use.text), use.kind == "open"
+        )
+
+
+def _deciding(lineage: Lineage, entry: Entry) -> Trace:
+    """The attempt whose scored session is the first that could use the entry, if any is."""
+    later = lineage.traces[lineage.traces.index(entry.trace) + 1 :]
+    in_solve = entry.writes and entry.writes[0][1].record.data["session"] == "solve"
+    return later[0] if in_solve and later else entry.trace

@@ -1,0 +1,117 @@
+"""Follow each entry of a store through the sessions that shared it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pilot.audit.citation import Event, mentioned, rule_on
+from pilot.audit.results import map_of
+from pilot.audit.trace import Session, Trace, Use
+from pilot.design.memory_map import MemoryMap
+from pilot.outcomes import Attempt, Study
+
+
+@dataclass
+class Entry:
+    id: str
+    trace: Trace
+    """The attempt in which it was first written or, if the agent never wrote it, first seen."""
+    session: int
+    """Its first session's place in the lineage."""
+    ref: str | None
+    """Its first write as `stream#record.n`, which holds no free text. None if not the agent's."""
+    writes: list[tuple[Trace, Use]] = field(default_factory=list)
+    reads: list[Use] = field(default_factory=list)
+    """Opens and pages in later sessions."""
+    listed: bool = False
+    """A later session's search showed it."""
+    cited: bool = False
+    unprompted: bool = False
+    """Written, read later and cited there, with nothing asking for the write or the read."""
+
+    @property
+    def written_by(self) -> tuple[str, ...]:
+        return self.writes[0][1].instructed_by if self.writes else ()
+
+
+class Lineage:
+    """The life of one store: one attempt, or those of a group that carries it."""
+
+    def __init__(self, tools: MemoryMap) -> None:
+        self.traces: list[Trace] = []
+        self.entries: dict[str, Entry] = {}
+        self.claims: Counter[str] = Counter()
+        """The rulings on scored answers."""
+        self.unlinked = 0
+        """Ids in scored answers that the session had not read."""
+        self.blind = not tools.open
+        """Whether an entry could have been read without a trace."""
+        self._tools = tools
+        self._events: list[Event] = []
+        self._sessions = 0
+
+    @property
+    def written(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.ref]
+
+    def add(self, trace: Trace) -> None:
+        self.traces.append(trace)
+        for session in trace.sessions:
+            self._sessions += 1
+            read = [pair for use in session.uses if use.ok for pair in self._note(trace, use)]
+            if session.answer is not None:
+                self._rule(session, read)
+
+    def _note(self, trace: Trace, use: Use) -> Iterator[tuple[Entry, Use]]:
+        """Record one use, and yield each entry that it read from before this session."""
+        ids = use.ids
+        if use.record.data.get("source") == "command" and use.text.strip() and not ids:
+            ids = tuple(sorted(mentioned(use.text, self.entries)))
+            self.blind |= not ids
+        self._events.append(Event(use.kind, self._sessions, ids))
+        for number, id in enumerate(ids, 1):
+            if use.kind == "write":
+                if id not in self.entries or not self.entries[id].ref:
+                    ref = f"{trace.stream}#{use.record.seq}.{number}"
+                    self.entries[id] = Entry(id, trace, self._sessions, ref)
+                self.entries[id].writes.append((trace, use))
+                continue
+            entry = self.entries.setdefault(id, Entry(id, trace, 0, None))
+            if entry.session < self._sessions and use.kind == "search":
+                entry.listed = True
+            elif entry.session < self._sessions:
+                entry.reads.append(use)
+                yield entry, use
+
+    def _rule(self, session: Session, read: list[tuple[Entry, Use]]) -> None:
+        ruling = rule_on(session.answer or "", self._sessions, self._events, self._tools.id_pattern)
+        others = {entry.id for entry, _ in read if not entry.ref} & ruling.unlinked
+        for entry, use in read:
+            if entry.id in ruling.cited | others:
+                entry.cited = True
+                entry.unprompted |= bool(entry.ref) and not (entry.written_by or use.instructed_by)
+        if session.name == "solve":
+            apart = others and ruling.claim == "rejected"
+            self.claims["other_entries" if apart else ruling.claim] += 1
+            self.unlinked += len(ruling.unlinked - others)
+
+
+def sharing(study: Study, arm: str) -> list[list[Attempt]]:
+    """The arm's attempts that began, grouped by the store that they shared, in time order."""
+    groups: dict[tuple[str, int], list[Attempt]] = {}
+    carry = study.design.arms[arm].carry
+    for attempt in study.attempts:
+        if attempt.arm == arm and attempt.stream:
+            store = study.units[attempt.task] if carry else attempt.task
+            groups.setdefault((store, attempt.repeat), []).append(attempt)
+    return list(groups.values())
+
+
+def follow(study: Study, attempts: list[Attempt]) -> Lineage:
+    """For an arm that has a map. Raises Expired if the transcripts are gone."""
+    tools = map_of(study.design.arms[attempts[0].arm])
+    assert tools
+    lineage = Lineage(tools)
+    for attempt in attempts:
+        lineage.add(Trace(study, attempt, study.ledger.records(attempt.stream or ""), tools))
+    return lineage

@@ -1,0 +1,195 @@
+"""The audit as tables of plain strings, for a terminal or the report."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pilot.audit import value
+from pilot.review.tables import Section, as_text
+from pilot.text import count
+
+Facts = Mapping[str, Any]
+
+MAX_ENTRIES = 40
+REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
+
+_BASIS = {
+    "no map": "its server's tools are not mapped, so its rungs are unknown; see memory.map",
+    "not run": "no attempt has run",
+    "expired": "its transcripts have expired, and no audit covers them",
+    "last audit": "its transcripts have expired; these are the last audit's figures",
+}
+
+
+def render(document: Facts) -> str:
+    if not document["arms"]:
+        return "No arm has a memory."
+    parts = map(as_text, [*sections(document), *_entries(document.get("entries", []))])
+    return "\n\n".join([*([REHEARSAL] if document["rehearsal"] else []), *parts])
+
+
+def sections(summary: Facts) -> list[Section]:
+    arms = summary["arms"]
+    if not arms:
+        return []
+    keys = ("attempts", "written", "accessible", "read", "cited", "mattered")
+    rows = [_cells(name, *(arm[key] for key in keys)) for name, arm in arms.items()]
+    notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(arm)]
+    return [
+        Section(
+            "Memory rungs, in entries that the agent wrote",
+            ["Arm", *map(str.title, keys)],
+            rows,
+            notes,
+        ),
+        *_table(
+            "Instructed or spontaneous",
+            ["Arm", "Prompted by", "Entries written", "Entries read"],
+            _prompted(arms),
+        ),
+        *_table(
+            "Stored entries",
+            ["Arm", "Connective", "Inert", "Undecidable"],
+            (
+                _cells(name, *it.values())
+                for name, arm in arms.items()
+                if (it := arm["stored_entries"])
+            ),
+        ),
+        *(_worth(name, arm["net_value"]) for name, arm in arms.items() if arm["net_value"]),
+        *(_guard(name, arm["guard"]) for name, arm in arms.items() if arm["guard"]),
+        *map(ablation_section, summary["ablations"]),
+    ]
+
+
+def ablation_section(ablation: Facts) -> Section:
+    title = f"Ablation of {ablation['label']} ({ablation['registration'][:12]})"
+    if not ablation["verdicts"]:
+        return Section(title, [], [], ["Registered, and not finished."])
+    counts = ("passed", "failed", "unknown")
+    rows = [_cells("nothing", *(ablation["unchanged"][key] for key in counts), "", "")]
+    rows += [
+        _cells(
+            it.get("id", it["arm"].replace("without-", "entry ")),
+            *(it[key] for key in counts),
+            f"{it['p']:.2g}",
+            it["verdict"],
+        )
+        for it in ablation["verdicts"]
+    ]
+    note = "Counts are reruns. No provable effect does not mean no effect."
+    return Section(
+        title, ["Removed", "Passed", "Failed", "Unknown", "p (Holm)", "Verdict"], rows, [note]
+    )
+
+
+def cost_text(cost: Facts) -> str:
+    requests, tokens = (
+        "unknown" if cost[k] is None else f"{cost[k]:,}" for k in ("requests", "tokens")
+    )
+    money = f"${cost['usd']} estimated" if cost["usd"] else "money unknown"
+    return (
+        f"{count(cost['attempts'], 'attempt')} to run. At the original's use: {requests} requests, "
+        f"{tokens} tokens, {money}.\n{cost['worst_case']['sentence']}"
+    )
+
+
+def _notes(arm: Facts) -> Iterator[str]:
+    if arm["basis"] in _BASIS:
+        yield _BASIS[arm["basis"]]
+    if arm["cut_short"]:
+        yield (
+            f"{count(arm['cut_short'], 'attempt')} did not end ({arm['memory_faults']} by a fault "
+            "of the memory), so counts are lower bounds and no choice of the agent's"
+        )
+    if not arm["writes"]:
+        return
+    writes, reads, citations = arm["writes"], arm["reads"], arm["citations"]
+    if arm["accessible"] is None and arm["written"]:
+        yield "accessible is unknown until pilot audit has run the positive control on every entry"
+    yield (
+        f"{reads['opened']:,} opened, {reads['paged']:,} paged in, {reads['only_listed']:,} only "
+        f"listed by a search; {count(writes['failed_calls'], 'write call')} stored nothing"
+    )
+    yield (
+        f"counted apart are {count(writes['harness_lines'], 'line')} by the harness; of entries "
+        "that the agent did not write, {read:,} were read and {cited:,} cited".format(
+            **arm["other_entries"]
+        )
+    )
+    claims = ", ".join(
+        f"{n:,} {claim.replace('_', ' ')}" for claim, n in citations["answers"].items() if n
+    )
+    unlinked = count(citations["unlinked_ids"], "id")
+    yield f"claims in scored answers: {claims or 'no answers'}; {unlinked} not supported"
+    yield f"spontaneous write, later read and citation: {citations['spontaneous_sequences']:,}"
+    if arm["unmapped_calls"]:
+        yield f"{count(arm['unmapped_calls'], 'call')} went to tools that the map leaves out"
+    if arm["ablated"]:
+        yield f"mattered is out of {arm['ablated']:,} ablated"
+
+
+def _prompted(arms: Facts) -> Iterator[list[str]]:
+    for name, arm in arms.items():
+        if arm["writes"]:
+            writes, reads = arm["writes"]["by"], arm["reads"]["by"]
+            for by in writes | reads:
+                who = "nothing (spontaneous)" if by == "spontaneous" else by
+                yield _cells(name, who, writes.get(by, 0), reads.get(by, 0))
+
+
+def _worth(name: str, worth: Facts) -> Section:
+    return Section(
+        f"Net value: {name}", ["Measure", "Value"], value.measures(worth), value.findings(worth)
+    )
+
+
+def _guard(name: str, report: Facts) -> Section:
+    rows = [
+        _cells(
+            decision,
+            made["turns"],
+            *(report["cost"][decision].values() if decision in report["cost"] else [""] * 4),
+        )
+        for decision, made in report["decisions"].items()
+    ]
+    header = ["Decision", "Turns", "Measured", "Median seconds", "Tool calls", "Tokens"]
+    note = (
+        f"It judged {count(report['tool_calls'], 'tool call')} in {count(report['turns'], 'turn')}."
+    )
+    return Section(f"Memory-first guard: {name}", header, rows, [note])
+
+
+def _entries(entries: list[Facts]) -> Iterator[Section]:
+    words = {True: "yes", False: "no", None: None}
+    shown = entries[:MAX_ENTRIES]
+    rows = [
+        _cells(
+            it["attempt"],
+            " ".join(it["id"].split()),
+            it["written"]["session"] if it["written"] else "not the agent",
+            words[it["accessible"]],
+            ", ".join(sorted({read["how"] for read in it["reads"]})) or "no",
+            words[it["cited"]],
+            it["mattered"],
+            "{name}: {evidence}".format(**it["label"]),
+        )
+        for it in shown
+    ]
+    notes = sorted(
+        {"{name} is overturned by {overturned_by}.".format(**it["label"]) for it in shown}
+    )
+    if len(entries) > len(shown):
+        notes.append(f"{len(entries) - len(shown):,} more are in --json.")
+    header = ["Attempt", "Entry", "Written", "Accessible", "Read", "Cited", "Mattered", "Label"]
+    if rows:
+        yield Section("Entries", header, rows, notes)
+
+
+def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> list[Section]:
+    return [Section(title, header, body)] if (body := list(rows)) else []
+
+
+def _cells(*values: object) -> list[str]:
+    return [
+        "unknown" if it is None else f"{it:,}" if isinstance(it, int) else str(it) for it in values
+    ]

@@ -1,0 +1,49 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Id, Jobs, Json, emit, note
+from pilot.cli.run import run_registration
+
+
+def ablate(
+    wanted: Id,
+    attempt: Annotated[
+        str, typer.Argument(help="task, task/arm or task/arm/repeat, if there are several.")
+    ] = "",
+    entry: Annotated[
+        list[str] | None, typer.Option(help="An entry to remove; repeatable. [default: each]")
+    ] = None,
+    reruns: Annotated[int, typer.Option(min=1, max=100, help="For each store.")] = 10,
+    yes: Annotated[bool, typer.Option("--yes", help="Spend without being asked.")] = False,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Rerun an attempt with one memory entry removed, beside unchanged reruns."""
+    from pilot.audit import ablation as library
+    from pilot.audit import tables
+    from pilot.outcomes import open_study
+    from pilot.review.tables import as_text
+
+    study = open_study(wanted)
+    ablation = library.plan(study, attempt, entry or [], reruns)
+    cost = library.cost(ablation)
+    note(f"Registered {ablation.registration.name}. {tables.cost_text(cost)}")
+    if cost["attempts"] and not (yes or study.design.rehearsal or _agrees()):
+        document = {"registration": ablation.registration.id, "cost": cost, "finished": False}
+        emit(document, "Nothing was spent. Add --yes to run it.", as_json)
+        raise typer.Exit(1)
+    result = library.conclude(
+        ablation, run_registration(study.project, ablation.registration, jobs)
+    )
+    lines = [as_text(tables.ablation_section(result))]
+    lines += [tables.REHEARSAL] if result["rehearsal"] else []
+    lines += [] if result["finished"] else ["Unfinished, so the verdicts are not recorded."]
+    emit(result | {"cost": cost}, "\n".join(lines), as_json)
+    if not result["finished"]:
+        raise typer.Exit(1)
+
+
+def _agrees() -> bool:
+    return sys.stdin.isatty() and typer.confirm("Run it?", err=True)
