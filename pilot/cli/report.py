@@ -1,5 +1,6 @@
 """`pilot report`"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +26,7 @@ def report(
     from pilot.report.plain import as_csv, as_markdown, as_text
     from pilot.report.private import read_words
 
+    gc.set_threshold(100_000)  # Rows hold no cycles, and scanning them takes a tenth of the time.
     study = open_study(id)
     built, words = build_report(study), read_words(study)
     if html:

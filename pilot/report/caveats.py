@@ -44,3 +44,22 @@ def billing_limits(billing: Summary) -> Limits:
     if kinds := billing["discrepancy_counts"]:
         found = listed(f"{kind} {number:,}" for kind, number in sorted(kinds.items()))
         yield Limit("billing-discrepancies", f"The bill and the ledger differ: {found}.")
+
+
+def memory_limits(memory: Summary) -> Limits:
+    for arm, rungs in sorted(memory["arms"].items()):
+        others = rungs["other_entries"]
+        if rungs["attempts"] and rungs["read"] is None:
+            yield Limit("memory-unknown", f"Whether {arm} read its memory is unknown.")
+        elif rungs["read"] == 0 and not (others and others["read"]):
+            yield Limit(
+                "memory-unread",
+                f"No memory entry was opened or paged in under {arm}, so this is no test of what "
+                "reading one does.",
+            )
+        if faults := rungs["memory_faults"]:
+            yield Limit(
+                "memory-faults",
+                f"The memory of {arm} failed in {count(faults, 'attempt')}: a fault of the "
+                "harness, and no choice of the agent's.",
+            )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, fields
 
-from pilot import billing, review
+from pilot import audit, billing, review
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
@@ -31,6 +31,7 @@ def parts(report: Report, words: Words | None) -> list[Part]:
         "Stages": _stages(stage, found, words.amendments if words else {}),
         "Use": _use(stage, found),
         "Cost": _cost(report),
+        "Memory": _memory(report),
         "Reviews": [*_ratings(stage, found), *_sections(review.sections(reviewed))],
         "Design": _design(stage),
     }
@@ -157,6 +158,18 @@ def _cost(report: Report) -> Blocks:
             yield Table(header, rows, title)
 
 
+def _memory(report: Report) -> Blocks:
+    yield from _sections(audit.sections(report.memory[report.stage.registration]))
+    rungs = ("written", "accessible", "read", "cited", "mattered")
+    rows = [
+        [stage.name, arm, *(counts[rung] for rung in rungs)]
+        for stage in report.stages
+        for arm, counts in report.memory[stage.registration]["arms"].items()
+    ]
+    if rows and len(report.stages) > 1:
+        yield Table(["Stage", "Arm", *map(str.title, rungs)], rows, "Rungs by stage")
+
+
 def _ratings(stage: Stage, found: Findings) -> Blocks:
     if not found.ratings:
         return
@@ -178,7 +191,8 @@ def _sections(sections: Iterable[review.Section]) -> Blocks:
         if section.rows:
             yield Table(section.header, section.rows, section.title)
         if section.notes:
-            yield " ".join(section.notes)
+            prefix = "" if section.rows else f"{section.title}: "
+            yield Bullets([prefix + note for note in section.notes])
 
 
 def _design(stage: Stage) -> Blocks:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from pilot import billing, review
+from pilot import audit, billing, review
 from pilot.analysis.evidence import Rating, Stage
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
@@ -28,6 +28,8 @@ class Report:
     billing: Json
     """Cost over all stages, as `pilot reconcile` sums it up."""
     review: Json
+    memory: dict[str, Json]
+    """Each stage's audit, by registration."""
 
     @property
     def stages(self) -> list[Stage]:
@@ -36,7 +38,11 @@ class Report:
     @cached_property
     def findings(self) -> Findings:
         found = analyse(self.stage, self.stages)
-        more = [*caveats.review_limits(self.review), *caveats.billing_limits(self.billing)]
+        more = [
+            *caveats.memory_limits(self.memory[self.stage.registration]),
+            *caveats.review_limits(self.review),
+            *caveats.billing_limits(self.billing),
+        ]
         return replace(found, limits=found.limits + more)
 
     def document(self) -> Json:
@@ -58,7 +64,8 @@ def build_report(study: Study) -> Report:
     index = studies.index(study)
     splits = {name: costs["by"][name] for name in ("stage", "role", "arm")}
     brief = costs | {"by": splits, "attempts": [], "discrepancies": []}
-    return Report(stages[index], stages[:index], stages[index + 1 :], brief, reviews[index])
+    memory = {item.registration.id: audit.summarise(item) for item in studies}
+    return Report(stages[index], stages[:index], stages[index + 1 :], brief, reviews[index], memory)
 
 
 def _extras(study: Study, costs: Json, reviewed: Json) -> dict[str, Json]:

@@ -86,7 +86,7 @@ def _ratios(report: Report) -> Plot:
     shown = [item for item in report.findings.ratios if item.registered]
     ends = [end for item in shown for end in (item.ratio, *(item.interval or ())) if end]
     widest = max((max(end, 1 / end) for end in ends), default=1)
-    step = next((size for size in (1.1, 1.25, 1.5, 2) if size**2 >= widest), 4)
+    step = next((size for size in (1.1, 1.25, 1.5, 2, 3) if size**2 >= widest), 4)
 
     def scale(value: float) -> float:
         return min(100, max(0, 50 + 25 * math.log(max(value, 1e-9), step)))

@@ -39,10 +39,16 @@ def test_an_honest_document_recomputes_and_gives_the_same_page(report, document)
     assert public_page(read_report(document)) == public_page(report)
 
 
-def test_reviews_and_costs_reach_every_format_and_the_limits(reviewed):
+def test_reviews_costs_and_memory_reach_every_format_and_the_limits(reviewed):
     text = reviewed.pilot("report", "study", "--html", "r.html", "--markdown", "r.md").out
     for form in (text, *((reviewed.root / name).read_text() for name in ("r.html", "r.md"))):
-        for words in ("Agreement", "Blind test", "By stage", "also reviewed, as solver"):
+        for words in (
+            "Agreement",
+            "Blind test",
+            "Memory rungs",
+            "By stage",
+            "also reviewed, as solver",
+        ):
             assert words in form
 
 

@@ -132,3 +132,14 @@ def test_public_forms_hold_no_private_text(lab):
     forms = [form(report) for form in (public_page, as_markdown, as_csv, as_text)]
     assert not any("canary" in form for form in [*forms, json.dumps(report.document())])
     assert report.findings.comparisons[0].units == 1
+
+
+def test_memory_that_was_never_read_is_a_limit(lab):
+    def kinds(name):
+        return {limit["kind"] for limit in lab.json("report", name)["limits"]}
+
+    lab.task()
+    for name, intake in (("empty", False), ("filled", True)):
+        memory = {"memory": "builtin", "intake": intake, "delivery": "look"}
+        lab.run(name=name, arms={"control": {}, "memory": memory})
+    assert "memory-unread" in kinds("empty") and "memory-unread" not in kinds("filled")
