@@ -10,6 +10,7 @@ import math
 import multiprocessing
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ from concurrent.futures import ProcessPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
+import msgspec
+
 from pilot import registrar
 from pilot.registry.project import Project
 from pilot.text import table
@@ -26,6 +29,8 @@ from pilot.text import table
 PER_ATTEMPT = 20
 ROWS_PER_REQUEST = 10
 LIMIT_S, LIMIT_MIB = 30, 2048
+BILLS = {"with-ids": "reconciled", "without-ids": "candidate matched subtotal"}
+ENCODER = msgspec.json.Encoder()
 OTHER = {"billing_source": "wallet", "cache_ratio": 0.1, "completion_ratio": 8, "frt": -1000}
 OTHER |= {"group_ratio": 1, "model_price": -1, "model_ratio": 0.625, "user_group_ratio": -1}
 ROW = {"user_id": 7, "type": 2, "content": "", "username": "demo", "token_name": "pilot-run"}
@@ -33,8 +38,8 @@ ROW |= {"model_name": "m", "use_time": 3, "is_stream": False, "channel": 2, "cha
 ROW |= {"token_id": 11, "group": "default", "ip": ""}
 
 
-def build(root: Path, requests: int, with_ids: bool) -> Decimal:
-    """Write a project and its bill. Returns what the requests cost."""
+def build(root: Path, requests: int) -> Decimal:
+    """Write a project and, beside it, its two bills. Returns what the requests cost."""
     (root / "task/repo").mkdir(parents=True)
     (root / "task/repo/a.txt").write_text("a")
     (root / "task/task.yaml").write_text("{prompt: Say a., snapshot: repo, expects: answer}")
@@ -45,7 +50,11 @@ def build(root: Path, requests: int, with_ids: bool) -> Decimal:
     project = Project(root)
     registration = registrar.register(project, registrar.read_draft(root / "design.yaml", project))
     draw, quota = random.Random(1), 0
-    with project.write(registration, "run") as writer, (root / "bill.jsonl").open("w") as bill:
+    with (
+        project.write(registration, "run") as writer,
+        (root.parent / "with-ids.jsonl").open("wb") as bill,
+        (root.parent / "without-ids.jsonl").open("wb") as bare,
+    ):
         for attempt in range(requests // PER_ATTEMPT):
             arm, repeat = ("control", "memory")[attempt % 2], attempt // 2 + 1
             labels = {"task": "task", "arm": arm, "repeat": repeat, "position": 1, "rerun": 0}
@@ -54,8 +63,8 @@ def build(root: Path, requests: int, with_ids: bool) -> Decimal:
                     rows = [draw_row(draw, ours=n == 0) for n in range(ROWS_PER_REQUEST)]
                     record(stream, rows[0])
                     quota += rows[0]["quota"]
-                    hidden = {} if with_ids else {"request_id": ""}
-                    bill.writelines(json.dumps(row | hidden) + "\n" for row in rows)
+                    bill.write(ENCODER.encode_lines(rows))
+                    bare.write(ENCODER.encode_lines(row | {"request_id": ""} for row in rows))
                 stream.append("finished", {"outcome": "passed", "stop": "answered"})
     return Decimal(quota) / 500_000
 
@@ -69,7 +78,7 @@ def draw_row(draw: random.Random, ours: bool) -> dict:
         "quota": tokens_in + 4 * tokens_out,
         "prompt_tokens": tokens_in,
         "completion_tokens": tokens_out,
-        "other": json.dumps(OTHER | {"cache_tokens": tokens_in // 2}, separators=(",", ":")),
+        "other": ENCODER.encode(OTHER | {"cache_tokens": tokens_in // 2}).decode(),
     }
 
 
@@ -82,23 +91,32 @@ def record(stream, row: dict) -> None:
     stream.append("reply", reply | {"rehearsal": True, "unsent": False})
 
 
-def measure(requests: int, with_ids: bool) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak MiB of one command whose answer is checked."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out:
+def measure(requests: int) -> dict[str, tuple[float, float, float]]:
+    """Wall seconds, CPU seconds and peak MiB for each bill, on its own copy of one ledger."""
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "project")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            usd = pool.submit(build, Path(folder), requests, with_ids).result()
-        command = [sys.executable, "-m", "pilot", "reconcile", "big", "bill.jsonl", "--json"]
+            usd = pool.submit(build, root, requests).result()
+        figures = {}
+        for name, level in BILLS.items():
+            summary, figures[name] = run(shutil.copytree(root, Path(folder, name)), name)
+            gateway = summary["gateway"]
+            assert (Decimal(gateway["usd"]), gateway["level"]) == (usd, level), gateway
+            assert not gateway["unknown_requests"], gateway
+            assert summary["discrepancy_counts"] == {
+                "no_request": requests * (ROWS_PER_REQUEST - 1)
+            }
+    return figures
+
+
+def run(root: Path, bill: str) -> tuple[dict, tuple[float, float, float]]:
+    command = [sys.executable, "-m", "pilot", "reconcile", "big", f"../{bill}.jsonl", "--json"]
+    with tempfile.TemporaryFile() as out:
         start = time.monotonic()
-        child = subprocess.Popen(command, cwd=folder, stdout=out)
-        _, _, used = os.wait4(child.pid, 0)
-        wall = time.monotonic() - start
+        _, _, used = os.wait4(subprocess.Popen(command, cwd=root, stdout=out).pid, 0)
+        figures = time.monotonic() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
         out.seek(0)
-        summary = json.load(out)
-    gateway = summary["gateway"]
-    assert Decimal(gateway["usd"]) == usd and not gateway["unknown_requests"], gateway
-    assert gateway["level"] == ("reconciled" if with_ids else "candidate matched subtotal")
-    assert summary["discrepancy_counts"] == {"no_request": requests * (ROWS_PER_REQUEST - 1)}
-    return wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+        return json.load(out), figures
 
 
 def main() -> None:
@@ -108,8 +126,9 @@ def main() -> None:
     rows = full * ROWS_PER_REQUEST
     allowed = 10 * math.log(rows) / math.log(rows / 10)
     lines, verdicts = [], []
-    for with_ids, name in ((True, "with ids"), (False, "without ids")):
-        small, large = (measure(size, with_ids) for size in (full // 10, full))
+    tenth, whole = measure(full // 10), measure(full)
+    for name in BILLS:
+        small, large = tenth[name], whole[name]
         for size, figures in ((full // 10, small), (full, large)):
             lines.append([name, size, size * ROWS_PER_REQUEST, *(f"{x:.1f}" for x in figures)])
         growth = large[1] / small[1]

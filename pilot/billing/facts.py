@@ -125,6 +125,15 @@ def _ranges(numbers: list[int]) -> str:
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs)
 
 
+def inclusive(
+    tokens: int | None, cached: int | None, written: int | None, exclusive: bool = True
+) -> int | None:
+    """Input with its cached part. A count below its own cache reads cannot have included them."""
+    if tokens is not None and (exclusive or (cached or 0) > tokens):
+        return tokens + (cached or 0) + (written or 0)
+    return tokens
+
+
 def add(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, Decimal(0))
 

@@ -3,23 +3,16 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
 from sys import intern
-from typing import Literal
 
 from msgspec.structs import replace
 
-from pilot.billing.facts import EXACT, Row
+from pilot.billing import new_api
+from pilot.billing.facts import EXACT, Row, inclusive
 from pilot.billing.options import ColumnMap, Options
-from pilot.billing.records import Record, need
+from pilot.billing.records import Record, Shortcut, need
 from pilot.sheets import column_key
 from pilot.sheets.dates import DAY
-
-_NEW_API_KINDS: dict[int, Literal["charge", "error", "refund"]] = {
-    2: "charge",
-    5: "error",
-    6: "refund",
-}
 
 
 @dataclass(frozen=True)
@@ -31,56 +24,7 @@ class Format:
     """None for a record that is no usage, such as a top-up or an idle day."""
     zone: str | None = None
     """The zone that the service writes its times in."""
-
-
-def _new_api(record: Record, options: Options) -> Row | None:
-    kind = _NEW_API_KINDS.get(need("type", record.count("type")))
-    if kind is None:
-        return None
-    fresh, cached, written = record.count("prompt_tokens"), None, None
-    served = None
-    if other := record.nested("other"):
-        row, record.fields = record.fields, other
-        cached, written, exclusive = _new_api_cache(record)
-        served = record.text("upstream_model_name") if "upstream_model_name" in other else None
-        record.fields = row
-        fresh = _inclusive(fresh, cached, written, exclusive)
-    at, span = record.moment("created_at")
-    request_id, quota = record.text("request_id"), need("quota", record.count("quota"))
-    return Row(
-        record.statement,
-        record.line,
-        kind,
-        (request_id,) if request_id else (),
-        at,
-        at + span,
-        _model(record.text("model_name")),
-        fresh,
-        cached,
-        written,
-        record.count("completion_tokens"),
-        _divide(-quota if kind == "refund" else quota, options.quota_per_unit),
-        served,
-    )
-
-
-def _new_api_cache(other: Record) -> tuple[int | None, int | None, bool]:
-    """Cache reads, cache writes, and whether `prompt_tokens` leaves them out."""
-    fields, cached = other.fields, other.count("cache_tokens")
-    exclusive = fields.get("claude") is True or fields.get("usage_semantic") == "anthropic"
-    if fields.keys().isdisjoint(_NEW_API_WRITES):
-        return cached, None if cached is None else 0, exclusive
-    total, created, short, long = (other.count(name) or 0 for name in _NEW_API_WRITES)
-    unmarked = short + long > 0 and "usage_semantic" not in fields
-    return cached, total or max(created, short + long), exclusive or unmarked
-
-
-_NEW_API_WRITES = (
-    "cache_write_tokens",
-    "cache_creation_tokens",
-    "cache_creation_tokens_5m",
-    "cache_creation_tokens_1h",
-)
+    shortcut: Callable[[str, Options], Shortcut] | None = None
 
 
 def _litellm(record: Record, options: Options) -> Row:
@@ -88,7 +32,7 @@ def _litellm(record: Record, options: Options) -> Row:
     cached = record.count(f"{extra}.cache_read_input_tokens")
     if cached is None:
         cached = record.count(f"{details}.prompt_tokens_details.cached_tokens")
-    at, span = record.moment("starttime")
+    at, span = record.moment("starttime" if "starttime" in record.fields else "start_time")
     group, model = _model(record.text("model_group")), _model(record.text("model"))
     return Row(
         record.statement,
@@ -139,7 +83,8 @@ def _openai_usage(record: Record, options: Options) -> Row | None:
 
 def _openai_costs(record: Record, options: Options) -> Row | None:
     amount = "amount_" if "amount_value" in record.fields else "amount."
-    if (usd := record.decimal(f"{amount}value")) is None:
+    usd = record.decimal(f"{amount}value")
+    if usd is None and not record.text(f"{amount}currency") and not record.text("line_item"):
         return None
     _in_dollars(record, f"{amount}currency")
     model, comma, _ = (record.text("line_item") or "").rpartition(",")
@@ -158,7 +103,7 @@ def _anthropic_usage(record: Record, options: Options) -> Row | None:
         return None
     written = (short or 0) + (long or 0)
     model = record.text("model_version") or record.text("model")
-    return _period(record, model, [_inclusive(fresh, cached, written), cached, written, output])
+    return _period(record, model, [inclusive(fresh, cached, written), cached, written, output])
 
 
 def _anthropic_costs(record: Record, options: Options) -> Row:
@@ -219,7 +164,7 @@ def mapped(columns: ColumnMap) -> Format:
             start,
             end,
             _model(record.text(names["model"])) if columns.model else None,
-            _inclusive(count(record, "input_tokens"), cached, written, exclusive),
+            inclusive(count(record, "input_tokens"), cached, written, exclusive),
             cached,
             written,
             count(record, "output_tokens"),
@@ -228,15 +173,6 @@ def mapped(columns: ColumnMap) -> Format:
         )
 
     return Format("mapped", [column_key(name) for name in columns.columns], read)
-
-
-def _inclusive(
-    tokens: int | None, cached: int | None, written: int | None, exclusive: bool = True
-) -> int | None:
-    """Input with its cached part. A count below its own cache reads cannot have included them."""
-    if tokens is not None and (exclusive or (cached or 0) > tokens):
-        return tokens + (cached or 0) + (written or 0)
-    return tokens
 
 
 def _ids(record: Record, names: Collection[str]) -> tuple[str, ...]:
@@ -252,14 +188,15 @@ def _in_dollars(record: Record, name: str) -> None:
         raise ValueError(f"{name}: {currency[:20]!r} is not USD, and pilot converts no currency")
 
 
-@lru_cache(maxsize=1 << 16)
-def _divide(quota: int, per_dollar: int) -> Decimal:
-    return Decimal(quota) / per_dollar
-
-
 FORMATS = (
-    Format("new-api", {"type", "created_at", "quota", "model_name"}, _new_api),
+    Format(
+        "new-api",
+        {"type", "created_at", "quota", "model_name"},
+        new_api.read,
+        shortcut=new_api.shortcut,
+    ),
     Format("litellm", {"spend", "starttime", "prompt_tokens"}, _litellm, "UTC"),
+    Format("litellm", {"spend", "start_time", "prompt_tokens"}, _litellm, "UTC"),
     Format("openrouter", {"created_at", "cost_total", "tokens_prompt"}, _openrouter, "UTC"),
     Format("openrouter", {"id", "total_cost", "native_tokens_prompt"}, _openrouter, "UTC"),
     Format(

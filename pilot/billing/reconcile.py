@@ -34,16 +34,21 @@ def covered(studies: Iterable[Study]) -> list[Study]:
     return list(found.values())
 
 
-def reconcile(studies: Sequence[Study], new: Sequence[Statement], replace: bool = False) -> None:
-    """Match `new` and, unless `replace`, every statement that was imported before."""
+def reconcile(
+    studies: Sequence[Study], new: Sequence[Statement], replace: bool = False
+) -> list[Study]:
+    """Match `new` and, unless `replace`, every statement that was imported before.
+
+    Returns the studies as they were read for the matching.
+    """
     with ExitStack() as stack:
         writers = [
             stack.enter_context(s.project.write(s.registration, "reconcile")) for s in studies
         ]
-        studies = [_current(study) for study in studies]
+        studies = [refreshed(study) for study in studies]
         statements = _all_statements([] if replace else studies, new)
         if not statements and not replace:
-            return
+            return list(studies)
         rows, conflicts = merge([statement.rows for statement in statements])
         calls = [call for study in studies for call in calls_of(study)]
         matching = match(calls, rows) if statements else Matching()
@@ -59,12 +64,20 @@ def reconcile(studies: Sequence[Study], new: Sequence[Statement], replace: bool 
             if result != stored.latest(study):
                 with writer.stream(stored.STREAM) as stream:
                     stream.append(stored.RESULT, msgspec.to_builtins(result), durable=True)
+    return list(studies)
 
 
-def _current(study: Study) -> Study:
-    """The study as it is now that its ledger is locked. What was read is kept if it still holds."""
+def refreshed(study: Study) -> Study:
+    """The study as it is now. A long ledger is slow to read, so attempts are kept if they hold."""
+
+    def others(one: Study) -> dict[str, object]:
+        streams = one.ledger.streams.items()
+        return {name: state.seal for name, state in streams if not name.startswith(stored.STREAM)}
+
     now = Study(study.project, study.registration)
-    return study if now.ledger.journal.head == study.ledger.journal.head else now
+    if "history" in vars(study) and all(others(study).values()) and others(now) == others(study):
+        now.history = study.history
+    return now
 
 
 def _all_statements(studies: Sequence[Study], new: Sequence[Statement]) -> list[Statement]:

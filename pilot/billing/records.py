@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import lru_cache
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from pilot.billing.facts import Row
 from pilot.billing.options import ColumnMap
 from pilot.errors import BadInput
 from pilot.sheets import Dates, Moment, Numbers, column_key, open_text
@@ -20,6 +20,8 @@ MAX_ENVELOPES = 8
 BLANK = frozenset({"", "-", "--", "null", "none", "n/a", "na"})
 
 Fields = dict[str, Any]
+Shortcut = Callable[[int, str | msgspec.Raw], Row | None]
+"""Reads a row straight from its JSON, or gives None to have it read field by field."""
 T = TypeVar("T")
 
 _WHOLE = msgspec.json.Decoder(float_hook=Decimal)
@@ -130,25 +132,42 @@ class JsonFile:
         """Whether rows are numbered by their line. In a document they are counted from 1."""
         self.pages: list[Fields] = []
         """What each envelope said beside its rows."""
+        self.respelled = False
+        """Whether any row's keys had another case or spacing."""
+        self.shortcut: Shortcut | None = None
+        self._count = 0
 
     def error(self, number: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}:{'' if self.by_line else ' row '}{number}: {cause}")
 
-    def rows(self) -> Iterator[tuple[int, Fields]]:
-        self.pages = []
-        counter = count(1)
+    def rows(self) -> Iterator[tuple[int, Fields | Row]]:
         for line, text in self._values():
             try:
-                if len(text) < MAX_ROW and self._is_row(value := _WHOLE.decode(text)):
-                    yield (line if self.by_line else next(counter)), keyed(value)
+                number = line if self.by_line else self._count + 1
+                if (row := self._row(number, text)) is not None:
+                    self._count += 1
+                    yield number, row
                     continue
                 self.by_line = False
-                for fields in self._unwrap(text, 0):
-                    yield next(counter), fields
+                for row in self._unwrap(text, 0):
+                    self._count += 1
+                    yield self._count, row
             except RecursionError:
                 raise BadInput(f"{self.path}:{line}: JSON that is nested too deeply") from None
             except (ValueError, ArithmeticError) as error:
                 raise self._malformed(line, text, error) from None
+
+    def _row(self, number: int, text: str | msgspec.Raw) -> Fields | Row | None:
+        """None if the JSON is not a row but wraps some."""
+        if len(text) >= MAX_ROW:
+            return None
+        if self.shortcut and (row := self.shortcut(number, text)):
+            return row
+        if not self._is_row(value := _WHOLE.decode(text)):
+            return None
+        fields = keyed(value)
+        self.respelled |= fields is not value
+        return fields
 
     def _is_row(self, value: Any) -> bool:
         if type(value) is not dict:
@@ -175,14 +194,14 @@ class JsonFile:
                 first = False
                 yield line, text
 
-    def _unwrap(self, text: str | msgspec.Raw, depth: int) -> Iterator[Fields]:
+    def _unwrap(self, text: str | msgspec.Raw, depth: int) -> Iterator[Fields | Row]:
         if depth > MAX_ENVELOPES:
             raise RecursionError
         value = _SHALLOW.decode(text) or []
         if isinstance(value, list):
             for item in value:
-                if len(item) < MAX_ROW and self._is_row(row := _WHOLE.decode(item)):
-                    yield keyed(row)
+                if (row := self._row(self._count + 1, item)) is not None:
+                    yield row
                 else:
                     yield from self._unwrap(item, depth + 1)
             return
@@ -195,7 +214,8 @@ class JsonFile:
                 f"{self.path}: holds the gateway's refusal: {str(rest['message'])[:200]}"
             )
         if inner == "results":
-            yield from (rest | fields for fields in self._unwrap(value[inner], depth + 1))
+            for row in self._unwrap(value[inner], depth + 1):
+                yield row if isinstance(row, Row) else rest | row
         elif inner:
             self.pages.append(rest)
             yield from self._unwrap(value[inner], depth + 1)

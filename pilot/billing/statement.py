@@ -16,7 +16,14 @@ MAX_BYTES = 2 << 30
 LABEL = 12
 """How much of its hash a statement is known by."""
 
-_TIMES = ("created_at", "starttime", "usage_date_utc", "start_time_iso", "end_time_iso")
+_TIMES = (
+    "created_at",
+    "starttime",
+    "start_time",
+    "usage_date_utc",
+    "start_time_iso",
+    "end_time_iso",
+)
 _AMOUNTS = ("cost", "spend", "amount", "quota", "tokens")
 _TOTALS = {"total", "totals", "sum", "subtotal", "grand_total"}
 
@@ -44,11 +51,16 @@ def read_statement(path: Path, options: Options) -> Statement:
     form, seen = None, 0
     unseen = {column_key(name) for name in options.map.columns} if options.map else set()
     for line, fields in records:
+        seen += 1
+        if isinstance(fields, Row):
+            rows.append(fields)
+            continue
         if form is None:
             form = _format(source, line, fields, options)
             record = _record(sha256[:LABEL], path, source, form, options)
+            if form.shortcut and isinstance(source, JsonFile) and not source.respelled:
+                source.shortcut = form.shortcut(record.statement, options)
         record.line, record.fields = line, fields
-        seen += 1
         try:
             if unseen:
                 unseen = {name for name in unseen - fields.keys() if record.get(name) is None}
@@ -93,7 +105,8 @@ def _open(path: Path, options: Options) -> Table | JsonFile:
         raise BadInput(f"{path}: a statement is CSV or JSON; save this one as CSV UTF-8")
     with open_text(path, options.encoding) as file:
         head = file.read(4096)
-    if head.lstrip().startswith(("{", "[")) and "\0" not in head:
+    named_json = path.suffix.lower() in (".json", ".jsonl") and head.strip()
+    if (named_json or head.lstrip().startswith(("{", "["))) and "\0" not in head:
         return JsonFile(path, options.encoding, options.map)
     try:
         return Table(path, lambda keys: _known(keys, options) is not None, options.encoding)
@@ -132,7 +145,7 @@ def _record(
             names = tuple(map(column_key, given))
         by_word = not times and not columns
         for _, fields in _open(path, options).rows():
-            for name, value in fields.items():
+            for name, value in () if isinstance(fields, Row) else fields.items():
                 wanted = any(word in name for word in _AMOUNTS) if by_word else name in names
                 if wanted and isinstance(value, str):
                     yield value

@@ -32,6 +32,7 @@ class Mark(StrEnum):
 
 
 def reconcile(
+    context: typer.Context,
     id: Id,
     statements: Annotated[
         list[Path] | None, Argument(metavar="[STATEMENT]...", help="CSV, JSON or JSON Lines.")
@@ -67,6 +68,7 @@ def reconcile(
 
     Exits 1 if there is a discrepancy.
     """
+    import gc
     from tempfile import TemporaryDirectory
 
     from pilot import billing
@@ -80,6 +82,8 @@ def reconcile(
 
     if not fetch and (key_env or user is not None):
         raise BadInput("--key-env and --user go with --fetch")
+    gc.disable()  # Millions of rows hold no cycles, and collecting would scan them often.
+    context.call_on_close(gc.enable)
     mark = decimal and decimal.value
     costs = books.read_costs(cost or [], mark)
     columns = column_map and read_yaml(column_map, ColumnMap)
@@ -97,11 +101,13 @@ def reconcile(
             fetch_rows(named[:1] + books.covered(named), fetch, path, key_env, user, note)
             new.append(read_statement(path, Options(quota_per_unit=quota_per_unit)))
         if new or also or replace:
-            books.reconcile(books.covered(named), new, replace)
+            matched = books.reconcile(books.covered(named), new, replace)
+            by_id = {one.registration.id: one for one in matched}
+            named = [by_id[one.registration.id] for one in named]
     del new
     if costs:
         books.enter_costs(named[0], costs)
-    study, *others = (open_study(one.registration.id) for one in named)
+    study, *others = map(books.refreshed, named)
     summary = billing.summarise(study, others)
     render = {"text": billing.as_text, "markdown": billing.as_markdown, "csv": billing.as_csv}
     emit(summary, render[layout](summary), as_json)

@@ -15,6 +15,9 @@ DAY = 86400
 YEARS = range(1990, 2200)
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?", re.ASCII)
+_ISO_SECONDS = re.compile(
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?", re.ASCII
+)
 _GROUPED = re.compile(r"\d{1,3}(?:[.,\s'\u2019]\d{3}){3,4}", re.ASCII)
 _ROUNDED = re.compile(r"\d[.,](\d+)[eE]\+?(\d{1,2})", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])\s?(\d{1,2})\2\s?(?:\d{4}|\d{2})(?!\d)")
@@ -54,6 +57,8 @@ class Dates:
             raise ValueError(f"{text[:40]!r} is not a date or time") from None
 
     def _read(self, text: str) -> Moment:
+        if _ISO_SECONDS.fullmatch(text):
+            return Moment(self._unix(datetime.fromisoformat(text), text), 1)
         if number := _number(text):
             if 20_000 < number < 100_000:
                 when = _SERIAL_ZERO + timedelta(seconds=round(number * DAY))

@@ -1,6 +1,7 @@
 """Exact numbers from cells, with either decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
@@ -9,6 +10,7 @@ MAX_DIGITS = 18
 MAX_PLACES = 40
 
 _PLAIN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+_BELOW_ONE = re.compile(r"0(?:\.\d+)?", re.ASCII)
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _DOLLARS = re.compile(r"\s*(?:US\$|\$|USD)\s*", re.IGNORECASE)
@@ -36,6 +38,8 @@ class Numbers:
         self.usual = usual
 
     def decimal(self, text: str) -> Decimal:
+        if self.mark != "," and _BELOW_ONE.fullmatch(text):
+            return bounded(Decimal(text))
         negative, digits = _bare(text)
         readings = _readings(digits)
         if not readings or (self.mark and self.mark not in readings):
@@ -49,12 +53,20 @@ class Numbers:
         """A whole number from zero up. `2,100` can only be 2100, and `37.0` is 37."""
         if text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS:
             return int(text)
-        if _EITHER.fullmatch(text) and not self.mark and not text.endswith("000"):
+        if _EITHER.fullmatch(text) and not self.mark and self._is_grouped(text):
             return int(text[:-4] + text[-3:])
         value = self.decimal(text)
         if value < 0 or value != value.to_integral_value():
             raise ValueError(f"{text[:40]!r} is not a whole number from zero up")
         return int(value)
+
+    def _is_grouped(self, text: str) -> bool:
+        """`96,000` could be 96, but not in a file that writes other counts with no decimals."""
+        return not text.endswith("000") or (not self._agreed and self._has_bare_counts)
+
+    @cached_property
+    def _has_bare_counts(self) -> bool:
+        return any(text.isdigit() for text in self.evidence())
 
     def _settle(self, text: str, readings: dict[str, Decimal]) -> str:
         if mark := self.mark or self._agreed:
@@ -86,6 +98,7 @@ def bounded(value: Decimal) -> Decimal:
 
 def _bare(text: str) -> tuple[bool, str]:
     """Whether a number is negative, and its digits without sign, currency or spaces."""
+    text = unicodedata.normalize("NFKC", text) if text.isdecimal() else text
     text = _DOLLARS.sub("", text.strip().removeprefix("'"), count=1).replace("\u2212", "-")
     text = _SPACES.sub("", text)
     if text.startswith("(") and text.endswith(")"):

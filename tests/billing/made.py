@@ -1,8 +1,6 @@
 """Real registrations and ledgers, holding requests that a test makes up."""
 
 import json
-import subprocess
-import sys
 import uuid
 from dataclasses import asdict
 
@@ -12,6 +10,7 @@ from pilot import registrar
 from pilot.outcomes import Study
 from pilot.registry.project import Project
 from pilot.usage import Usage
+from tests.support.lab import Lab
 
 
 def register(root, name="study", **fields):
@@ -63,7 +62,5 @@ def write_rows(path, rows):
 
 def pilot(root, *words, code=0):
     """Run the real command. Returns its JSON with --json, or else what it printed."""
-    command = [sys.executable, "-m", "pilot", *map(str, words)]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
-    assert done.returncode == code and "Traceback" not in done.stderr, done.stdout + done.stderr
-    return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr * (code == 2)
+    done = Lab(root).pilot(*words, code=code)
+    return json.loads(done.out) if "--json" in words else done.out + done.err * (code == 2)

@@ -9,6 +9,7 @@ from pilot.billing import as_csv, as_markdown, as_text, summarise
 from pilot.billing.options import Options
 from pilot.billing.reconcile import covered, enter_costs, read_costs, reconcile
 from pilot.billing.statement import read_statement
+from pilot.cli.standin import bill_of
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.check import check_ledger
 from pilot.usage import Usage
@@ -176,6 +177,18 @@ def test_statement_text_stays_text_and_other_traffic_stays_private(tmp_path, bil
     summary["by"]["model"][0] |= {"name": "=1+1", "usd": "-0.5"}
     (model,) = [r for r in csv.DictReader(as_csv(summary).splitlines()) if r["by"] == "model"]
     assert (model["name"], model["usd"]) == ("'=1+1", "-0.5")
+
+
+def test_a_rehearsed_run_reconciles_with_the_stand_ins_own_bill(lab):
+    lab.task()
+    arms = {"control": {}, "memory": {"memory": "builtin", "intake": True}}
+    study = lab.run(arms=arms, rehearsal={"solve_rate": 1, "overload_rate": 0})
+    quota = sum(json.loads(line)["quota"] for line in bill_of(study).read_text().splitlines())
+    summary = lab.json("reconcile", "study", bill_of(study))
+    assert summary["rehearsal"] and summary["gateway"]["level"] == "reconciled"
+    assert Decimal(summary["gateway"]["usd"]) * 500_000 == quota > 0
+    assert [row["name"] for row in summary["by"]["role"]] == ["intake", "solve"]
+    assert sum(Decimal(a["usd_per_success"]) for a in summary["per_success"]) * 500_000 == quota
 
 
 def test_a_rehearsal_says_so(tmp_path):

@@ -119,6 +119,11 @@ def test_cost_csvs_and_an_openrouter_generation(read):
     assert (row.ids, row.input, row.output, row.usd) == (("gen-1",), 9, 2, Decimal("0.5"))
 
 
+def test_a_cost_that_is_left_out_is_unknown_not_skipped(read):
+    rows = read(sample("openai-costs.json").replace("0.0216", "null")).rows
+    assert (len(rows), rows[0].usd) == (8, None)
+
+
 def test_a_european_spreadsheet_gives_the_same_rows(read):
     lines = ["Aktivität;;", ""]
     for cells in csv.reader(sample("openrouter.csv").splitlines()):

@@ -46,6 +46,8 @@ def test_an_ambiguous_mark_is_settled_by_the_flag_or_the_file():
 
 def test_counts():
     assert [Numbers().count(text) for text in ("37.0", "2,100", "2.100")] == [37, 2100, 2100]
+    assert Numbers(evidence=lambda: ["520"], usual=".").count("96.000") == 96000
+    assert Numbers(evidence=lambda: ["7", "2100.000"]).count("96.000") == 96
     for text in ("-1", "1.5", "1,000"):
         with pytest.raises(ValueError, match=r"whole number|--decimal"):
             Numbers().count(text)
