@@ -1,4 +1,4 @@
-"""The same workload in Inspect AI, run by its own Python. `with_inspect.py URL EPISODES JOBS FILES`."""
+"""The same workload and arguments as floor.py, in Inspect AI, run by its own Python."""
 
 import sys
 from pathlib import Path

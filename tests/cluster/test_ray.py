@@ -9,14 +9,13 @@ from tests.support.lab import REPOSITORY, Lab
 
 ALONE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
 ALONE += ["--tmpfs", "/dev/shm", "--die-with-parent"]
-LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
 def test_a_run_survives_a_lost_worker_with_no_shared_disk(tmp_path):
     done = subprocess.run(
         [*ALONE, sys.executable, "-m", "tests.cluster.scenario", tmp_path],
         cwd=REPOSITORY,
-        env=os.environ | LOOPBACK_ONLY | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token_hex()},
+        env=os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token_hex()},
         capture_output=True,
         text=True,
         timeout=900,
