@@ -1,23 +1,44 @@
+from typing import Annotated
+
+import typer
+
 from pilot.cli.common import DesignFile, Json, Rehearse, emit
 
+Timestamp = Annotated[
+    str | None, typer.Option(metavar="URL", help="An RFC 3161 authority, to date the registration.")
+]
 
-def register(design: DesignFile, rehearsal: Rehearse = False, as_json: Json = False) -> None:
+
+def register(
+    design: DesignFile,
+    rehearsal: Rehearse = False,
+    timestamp: Timestamp = None,
+    as_json: Json = False,
+) -> None:
     """Freeze a design, its tasks and its schedule under a SHA-256."""
     from pilot import registrar
     from pilot.outcomes import Study
+    from pilot.publish.timestamps import Authority, stamp_registration
     from pilot.registrar import summary
     from pilot.registry.project import Project
     from pilot.runner.seen import seen_elsewhere
 
     project = Project()
+    authority = None if timestamp is None else Authority(timestamp)
     registration = registrar.register(project, registrar.read_draft(design, project, rehearsal))
-    study = Study(project, registration)
+    if authority:
+        stamp_registration(project, registration, authority)
+    study, token = Study(project, registration), registration.timestamp_path
     document = summary.summarise(study) | {"seen_before": seen_elsewhere(study)}
+    document["timestamp"] = str(token) if token.exists() else None
     lines = [summary.as_text(document)]
     if seen := document["seen_before"]:
         lines.append(
             "Warning: these tasks have already run under a registration that 'amends' does not "
             f"name: {', '.join(sorted(seen))}."
         )
-    lines.append("Not independently timestamped.")
+    if token.exists():
+        lines.append("Timestamped. 'pilot verify --trust-root FILE' checks the token's signature.")
+    else:
+        lines.append("Not independently timestamped.")
     emit(document, "\n".join([*lines, f"Next: pilot run {registration.id[:12]}"]), as_json)

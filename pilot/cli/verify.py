@@ -1,21 +1,51 @@
+"""`pilot verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-from pilot.cli.common import Id, Json, emit
+from pilot.cli.common import Jobs, Json, emit
+from pilot.errors import BadInput
 
 
-def verify(wanted: Id, as_json: Json = False) -> None:
-    """Check a registration and its ledger against their hashes."""
-    from dataclasses import asdict
-
-    from pilot.ledger.check import check_ledger
+def verify(
+    wanted: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID|BUNDLE", help="A registration's name or hash prefix, or a bundle's folder."
+        ),
+    ],
+    trust_root: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="PEM certificates of timestamp authorities you trust."),
+    ] = None,
+    rerun_checks: Annotated[
+        bool, typer.Option("--rerun-checks", help="Run the frozen checks on each candidate again.")
+    ] = False,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Check a study's results, or a published bundle, against their hashes."""
+    from pilot.publish.manifest import MANIFEST, is_bundle
+    from pilot.publish.results import verify_results
+    from pilot.publish.timestamps import read_trust
     from pilot.registry.project import Project
 
-    project = Project()
-    registration = project.find(wanted)
-    registration.check()
-    found = check_ledger(project.ledger(registration))
-    ok = not found.problems and not found.unfinished
-    lines = found.problems + [f"unfinished: {line}" for line in found.unfinished]
-    emit({"ok": ok} | asdict(found), "\n".join(lines) or "Verified.", as_json)
-    if not ok:
+    project, path = Project(), Path(wanted)
+    trust = read_trust(trust_root) if trust_root else None
+    rerun_jobs = jobs if rerun_checks else 0
+    folder = path.parent if path.name == MANIFEST else path
+    if wanted and is_bundle(folder):
+        from pilot.publish.outsider import verify_bundle
+
+        argument = verify_bundle(folder, project, trust, rerun_jobs)
+    else:
+        if path.parent in (project.registrations, project.results):
+            wanted = path.name
+        elif "/" in wanted:
+            raise BadInput(f"{wanted} is not a bundle: there is no {path / MANIFEST}")
+        argument = verify_results(project, wanted, trust, rerun_jobs)
+    emit(argument.document(), argument.as_text(), as_json)
+    if not argument.ok:
         raise typer.Exit(1)

@@ -1,0 +1,71 @@
+"""`pilot expire`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from pilot.cli.common import Id, Json, emit
+from pilot.errors import BadInput
+from pilot.text import count, table
+
+KINDS = "transcript, candidate, check, store, review, statement or note"
+
+
+def expire(
+    wanted: Id,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Such as 90d, 12h, 6w or 1y.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option("--kind", metavar="KIND", help=f"{KINDS}. Repeatable.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Remove even what unfinished work needs.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove payloads for good, by age or kind. Outcomes, figures and hashes stay."""
+    from pilot.analysis.gather import family
+    from pilot.outcomes import open_study
+    from pilot.publish import retention
+
+    if older_than is None and not kind:
+        raise BadInput("say what is to expire: --older-than AGE, --kind KIND, or both")
+    age = None if older_than is None else retention.read_age(older_than)
+    selection = retention.Selection(retention.read_kinds(kind or retention.KINDS), age, force)
+    study = open_study(wanted)
+    plan = (retention.plan if dry_run else retention.expire)(study, selection)
+    document = {
+        "registration": study.registration.id,
+        "dry_run": dry_run,
+        "removed": [
+            {"kind": name, "payloads": number, "bytes": plan.bytes[name]}
+            for name, number in sorted(plan.payloads.items())
+        ],
+        "needed": [
+            {"kind": name, "payloads": number, "why": why, "kept": not force}
+            for (name, why), number in sorted(plan.needed.items())
+        ],
+        "other_stages": [stage.registration.name for stage in family(study) if stage is not study],
+    }
+    emit(document, _as_text(document), as_json)
+
+
+def _as_text(done: dict[str, Any]) -> str:
+    title = "Would expire" if done["dry_run"] else "Expired"
+    rows = [[it["kind"], f"{it['payloads']:,}", f"{it['bytes']:,}"] for it in done["removed"]]
+    lines = [table([title, "Payloads", "Bytes"], rows) if rows else "Nothing to expire."]
+    for item in done["needed"]:
+        what = count(item["payloads"], f"{item['kind']} payload")
+        if item["kept"]:
+            lines.append(f"Kept {what}: {item['why']}. --force removes them.")
+        else:
+            lines.append(f"Forced: {what}, although {item['why']}.")
+    lines.append(
+        "The registration's own inputs are kept: prompts, snapshots, archives, checks, solutions "
+        "and starting stores, those of enrolled tasks too."
+    )
+    if others := done["other_stages"]:
+        lines.append(f"The study's other stages keep their own copies: {', '.join(others)}.")
+    return "\n".join(lines)

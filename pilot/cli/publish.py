@@ -1,0 +1,36 @@
+"""`pilot publish`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Id, Json, emit
+
+
+def publish(
+    wanted: Id,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    timestamp: Annotated[
+        str | None, typer.Option(metavar="URL", help="An RFC 3161 authority, to date the results.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a public bundle: hashes, outcomes and the report, with no transcript or diff."""
+    from dataclasses import asdict
+
+    from pilot.outcomes import open_study
+    from pilot.publish import bundle
+    from pilot.publish.timestamps import Authority
+
+    authority = None if timestamp is None else Authority(timestamp)
+    done = bundle.publish(open_study(wanted), out, authority)
+    lines = [
+        done.verdict,
+        f"Wrote {len(done.files)} files to {out}. The bundle's SHA-256 is {done.sha256}.",
+        *([] if done.finished else ["The run is unfinished, and the report says so."]),
+        f"The results are {'' if done.timestamped else 'not independently '}timestamped.",
+        "The question, and the names of tasks, arms, models and raters, are in it: read it first.",
+        f"Anyone can check it with: pilot verify {out}",
+    ]
+    emit(asdict(done), "\n".join(lines), as_json)

@@ -1,0 +1,1 @@
+"""Evidence that leaves the project or its keeping: bundles, timestamps, verification, expiry."""

@@ -1,0 +1,124 @@
+"""A public bundle: which files it may hold, and how `pilot publish` writes them."""
+
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pilot.analysis.gather import family
+from pilot.blobs import sha256
+from pilot.errors import BadInput, Damaged, PilotError
+from pilot.ledger.ledger import Ledger
+from pilot.outcomes import Study
+from pilot.publish.argument import Argument
+from pilot.publish.manifest import DOCUMENT, MANIFEST, TOKEN, protocol_name, token_name
+from pilot.publish.results import check_stage
+from pilot.publish.timestamps import Authority
+from pilot.registry.registration import PROTOCOL_FILE
+from pilot.report.document import Json, Report, build_report, read_report
+from pilot.report.page import public_page
+from pilot.report.plain import as_csv, as_markdown
+from pilot.version import FORMAT, __version__
+
+RENDERINGS = {"report.md": as_markdown, "report.html": public_page, "attempts.csv": as_csv}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Published:
+    registration: str
+    folder: str
+    sha256: str
+    """Of `bundle.json`, which names every other file and each ledger's head."""
+    files: list[str]
+    verdict: str
+    rehearsal: bool
+    finished: bool
+    timestamped: bool
+    """Whether the bundle, and so each ledger's head, was stamped."""
+
+
+def as_bytes(document: Any) -> bytes:
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def renderings(report: Report) -> dict[str, bytes]:
+    return {name: render(report).encode() for name, render in RENDERINGS.items()}
+
+
+def publish(study: Study, folder: Path, authority: Authority | None = None) -> Published:
+    """Nothing is copied from a ledger: each file is a registration's protocol, or computed."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"--out {folder}: a bundle needs a new or empty folder")
+    stages = family(study)
+    heads = _heads(stage.ledger for stage in stages)
+    _require_verified(stages)
+    # Rendered from the document, as a reader's `pilot verify` will render it.
+    document = json.loads(as_bytes(build_report(study).document()))
+    report = read_report(document)
+    if heads != _heads(stage.project.ledger(stage.registration) for stage in stages):
+        raise PilotError("the results changed while they were being read; publish again")
+    files = {DOCUMENT: as_bytes(document), **renderings(report), **_protocols(stages)}
+    manifest = {
+        "format": FORMAT,
+        "harness": __version__,
+        "registration": study.registration.id,
+        "ledgers": heads,
+        "files": {name: sha256(content) for name, content in files.items()},
+    }
+    files[MANIFEST] = as_bytes(manifest)
+    if authority:
+        files[TOKEN] = authority.stamp(files[MANIFEST])
+    elif study.registration.timestamp_path.exists():
+        log.warning("the registration is timestamped but its results are not: see --timestamp")
+    _write(folder, files)
+    return Published(
+        registration=study.registration.id,
+        folder=str(folder),
+        sha256=sha256(files[MANIFEST]),
+        files=sorted(files),
+        verdict=document["verdict"],
+        rehearsal=report.stage.rehearsal,
+        finished=report.stage.finished,
+        timestamped=authority is not None,
+    )
+
+
+def _heads(ledgers: Iterable[Ledger]) -> dict[str, Json]:
+    return {
+        ledger.registration: {"records": len(ledger.journal.records), "hash": ledger.journal.head}
+        for ledger in ledgers
+    }
+
+
+def _require_verified(stages: Iterable[Study]) -> None:
+    argument = Argument("")
+    for stage in stages:
+        check_stage(stage.project, stage.registration, argument)
+        advice = f"Nothing was published. See 'pilot verify {stage.registration.id[:12]}'."
+        if argument.problems:
+            raise Damaged(f"{argument.problems[0]}\n{advice}")
+        if argument.unfinished:
+            raise PilotError(f"{argument.unfinished[0]}\n{advice}")
+
+
+def _protocols(stages: Iterable[Study]) -> dict[str, bytes]:
+    files = {}
+    for registration in (stage.registration for stage in stages):
+        files[protocol_name(registration.id)] = (registration.folder / PROTOCOL_FILE).read_bytes()
+        if registration.timestamp_path.exists():
+            files[token_name(registration.id)] = registration.timestamp_path.read_bytes()
+    return files
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    """The manifest goes last, so that a bundle which was cut short is not taken for one."""
+    try:
+        for name in sorted(files, key=lambda name: name == MANIFEST):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(files[name])
+    except OSError as error:
+        raise BadInput(f"--out {folder}: {error.strerror}") from None

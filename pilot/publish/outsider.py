@@ -1,0 +1,206 @@
+"""`pilot verify BUNDLE`: what anyone can check offline, and more where the results are at hand.
+
+1. The bundle holds the files that its manifest lists, and no others.
+2. Each stage's plan and rows are those of the registration whose hash it bears.
+3. Every figure follows from the rows.
+4. The Markdown, CSV and HTML say what the rows give.
+5. A trusted authority signed the tokens.
+6. With the full results: they verify, and give this very report.
+7. On request, the frozen checks give the same results again.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pilot.blobs import sha256
+from pilot.errors import BadInput, Damaged
+from pilot.publish import manifest as names
+from pilot.publish.argument import Argument, Claim
+from pilot.publish.bundle import RENDERINGS, as_bytes, renderings
+from pilot.publish.dating import Dating
+from pilot.publish.plan import departures
+from pilot.publish.results import OWNER, SOURCE, check_stage, rerun_checks
+from pilot.publish.tie import tie
+from pilot.publish.timestamps import Trust
+from pilot.registry.project import Project
+from pilot.registry.registration import Registration
+from pilot.report.check import differences
+from pilot.report.document import Json, Report, read_report
+from pilot.text import count
+from pilot.version import FORMAT, __version__
+
+MAX_FILE_BYTES = 256 << 20
+
+LISTED = "The bundle holds the files that its manifest lists, unchanged, and no others."
+REGISTERED = "The plan is the registered one, and every scheduled attempt has its row."
+FIGURES = "The verdict, its limits and every figure follow from the rows."
+RENDERED = "The Markdown, CSV and HTML say what the rows give."
+TIED = "Each row is what the ledger recorded."
+OUTSIDER = [
+    "That each row's outcome, tokens, cost and ratings are what happened. The rows agree with each "
+    "other, but the ledger behind them is private, and the bundle has only its hash.",
+    "What the prompts, snapshots, archives, checks and patches were, or that the checks are fair.",
+    "What the registration holds only by hash: each arm's settings, and each task's group and "
+    "kind of verifier. Nor which tasks were enrolled or excluded later.",
+]
+
+
+def verify_bundle(
+    folder: Path, project: Project, trust: Trust | None = None, rerun_jobs: int = 0
+) -> Argument:
+    argument = Argument(f"The bundle in {folder}")
+    listed, registered, figures, rendered = map(
+        argument.claim, (LISTED, REGISTERED, FIGURES, RENDERED)
+    )
+    manifest, document, report = None, {}, None
+    with listed.reading(folder / names.MANIFEST):  # 1
+        manifest = _read_manifest(folder)
+        argument.registration = manifest["registration"]
+        _check_files(folder, manifest, listed)
+    with figures.reading(folder / names.DOCUMENT):
+        document = _read_json(folder / names.DOCUMENT)
+        report = read_report(document)
+    if manifest is None or report is None:
+        for claim in (registered, figures, rendered):
+            claim.unchecked = "the bundle cannot be read"
+        return argument
+    argument.subject = (
+        f"{report.stage.name} ({manifest['registration'][:12]}), published in {folder}"
+    )
+    argument.rehearsal = any(stage.rehearsal for stage in report.stages)
+    _check_plans(folder, manifest, report, registered)  # 2
+    with figures.reading(folder / names.DOCUMENT):  # 3
+        figures.problems += differences(document)
+    with rendered.reading(folder / names.DOCUMENT):  # 4
+        _check_renderings(folder, report, rendered)
+    if (figures.problems or rendered.problems) and manifest["harness"] != __version__:
+        argument.notes.append(
+            f"The bundle says that pilot {manifest['harness']} made it, and this is "
+            f"{__version__}. Wording can differ between versions: verify it with that one."
+        )
+    _check_dates(folder, manifest, report, argument, trust)  # 5
+    _check_results(project, manifest, document, argument, rerun_jobs)  # 6, 7
+    argument.notes += _standing(report)
+    return argument
+
+
+def _read(path: Path) -> bytes:
+    if path.is_symlink() or not path.is_file():
+        raise Damaged(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise Damaged(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return path.read_bytes()
+
+
+def _read_json(path: Path) -> Json:
+    """One spelling only: a repeated key could show a reader one value and this check another."""
+    raw = _read(path)
+    document: Json = json.loads(raw)
+    if document["format"] > FORMAT:
+        raise BadInput(f"{path} needs a newer pilot")
+    if as_bytes(document) != raw:
+        raise Damaged(f"{path} was edited: it is not laid out as pilot writes it")
+    return document
+
+
+def _read_manifest(folder: Path) -> Json:
+    path = folder / names.MANIFEST
+    manifest = _read_json(path)
+    stages = manifest["ledgers"]
+    hashes = all(re.fullmatch("[0-9a-f]{64}", key) for key in stages)
+    counted = all(type(head["records"]) is int for head in stages.values())
+    if not (hashes and counted and manifest["registration"] in stages and manifest["harness"]):
+        raise Damaged(f"{path} does not name its stages as pilot does")
+    return manifest
+
+
+def _check_files(folder: Path, manifest: Json, claim: Claim) -> None:
+    """Only names from the allowlist are opened, whatever the manifest says."""
+    files, stages = manifest["files"], manifest["ledgers"]
+    required = {names.DOCUMENT, *RENDERINGS, *map(names.protocol_name, stages)}
+    allowed = required | (files.keys() & set(map(names.token_name, stages)))
+    for name in sorted(allowed):
+        with claim.reading(folder / name):
+            if sha256(_read(folder / name)) != files.get(name):
+                claim.problems.append(f"{folder / name} does not match its hash in the manifest")
+    present = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir()}
+    visible = {name for name in present if "/." not in f"/{name}"}
+    extra = (visible | files.keys()) - allowed - {names.MANIFEST, names.TOKEN}
+    claim.problems += [f"{folder}/{name} is no part of a bundle" for name in sorted(extra)]
+
+
+def _check_plans(folder: Path, manifest: Json, report: Report, claim: Claim) -> None:
+    ids = [stage.registration for stage in report.stages]
+    if ids != list(manifest["ledgers"]) or report.stage.registration != manifest["registration"]:
+        claim.problems.append("the report's stages are not those of the manifest")
+        return
+    for number, stage in enumerate(report.stages):
+        path = folder / names.protocol_name(stage.registration)
+        with claim.reading(path):
+            raw = _read(path)
+            if sha256(raw) != stage.registration:
+                raise Damaged(f"{path} has changed since it was registered")
+            claim.problems += departures(stage, json.loads(raw))
+        if stage.parent and stage.parent not in ids[:number]:
+            claim.problems.append(f"{stage.name}: the stage that it amends is left out")
+        if stage.timestamped and names.token_name(stage.registration) not in manifest["files"]:
+            claim.problems.append(f"{stage.name}: it claims a timestamp, and has no token")
+
+
+def _check_renderings(folder: Path, report: Report, claim: Claim) -> None:
+    for name, expected in renderings(report).items():
+        with claim.reading(folder / name):
+            if (found := _read(folder / name)) != expected:
+                lines = zip(found.split(b"\n"), expected.split(b"\n"), strict=False)
+                first = next((n for n, (a, b) in enumerate(lines, 1) if a != b), None)
+                where = f"from line {first}" if first else "at its end"
+                claim.problems.append(f"{folder / name} differs from what the rows give, {where}")
+
+
+def _check_dates(
+    folder: Path, manifest: Json, report: Report, argument: Argument, trust: Trust | None
+) -> None:
+    dating = Dating(argument, trust)
+    for stage in (stage for stage in report.stages if stage.registration in manifest["ledgers"]):
+        key, ran = stage.registration, any(row.ran for row in stage.attempts + stage.replaced)
+        token, protocol = folder / names.token_name(key), folder / names.protocol_name(key)
+        dating.registration(key, stage.name, token, protocol, stage.timestamped if ran else None)
+    token, what = folder / names.TOKEN, "This bundle, with each ledger's head,"
+    if not (token.is_file() and dating.check(token, folder / names.MANIFEST, what)):
+        argument.notes.append("The results are not independently timestamped.")
+        argument.cannot_check.append(OWNER)
+    dating.close()
+
+
+def _check_results(
+    project: Project, manifest: Json, document: Json, argument: Argument, rerun_jobs: int
+) -> None:
+    stages = [Registration(project.registrations / key) for key in manifest["ledgers"]]
+    argument.cannot_check.append(SOURCE)
+    if not any(project.ledger(stage).folder.exists() for stage in stages):
+        where = "the folder that holds the study's registrations/ and results/"
+        if rerun_jobs:
+            raise BadInput(f"--rerun-checks needs the full results: run it in {where}")
+        argument.claim(TIED).unchecked = f"with the full results, run this in {where}"
+        argument.cannot_check[:0] = OUTSIDER
+        return
+    before = argument.problems
+    for stage in stages:
+        check_stage(project, stage, argument)
+    damaged, claim = argument.problems != before, argument.claim(TIED)
+    if damaged:
+        claim.unchecked = "the evidence for it is damaged"
+    else:
+        with claim.reading(project.results):
+            tie(project, manifest, document, argument, claim)
+    rerun_checks(project, stages, argument, rerun_jobs)
+
+
+def _standing(report: Report) -> Iterator[str]:
+    for stage in report.stages:
+        if not stage.finished:
+            yield f"{stage.name} was unfinished when this was published."
+        if stage.gaps:
+            yield f"The ledger of {stage.name} had {count(stage.gaps, 'gap')} from crashes or cuts."

@@ -1,0 +1,96 @@
+"""Run the frozen checks again on stored candidates. Nothing is recorded."""
+
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pilot.errors import Expired, Fault
+from pilot.ledger.recorder import Payload
+from pilot.outcomes import Attempt, Outcome, Study
+from pilot.outcomes.evidence import read_candidate
+from pilot.progress import progress
+from pilot.publish.argument import Argument, Claim
+from pilot.runner.judging import Judge
+from pilot.runner.pool import Interrupted, run_all
+from pilot.runner.workshop import swept_sandbox
+from pilot.sandbox import Sandbox
+from pilot.text import count
+
+
+class _Verdicts:
+    """A Recorder that keeps only whether each check passed."""
+
+    def __init__(self) -> None:
+        self.passed: dict[str, bool] = {}
+
+    def append(
+        self,
+        type: str,
+        data: Mapping[str, Any],
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        self.passed[data["name"]] = data["passed"]
+        return len(self.passed)
+
+
+def rerun(studies: Sequence[Study], argument: Argument, claim: Claim, jobs: int) -> None:
+    due = {
+        study: [a for a in study.history if _frozen(a) in ("passed", "failed")] for study in studies
+    }
+    total = sum(map(len, due.values()))
+    done: list[bool] = []
+    lock = threading.Lock()
+
+    def work(study: Study, sandbox: Sandbox, attempt: Attempt) -> None:
+        try:
+            differences, stored = _differences(study, sandbox, attempt), True
+        except Expired:
+            differences, stored = [], False
+        with lock:
+            claim.problems += differences
+            done.append(stored)
+            update(len(done), "")
+
+    try:
+        with progress("candidates", total) as update:
+            for study in (study for study in studies if due[study]):
+                # An owner of its own, so that the sweep spares a run that is going on.
+                with swept_sandbox(study.registration, uuid.uuid4().hex[:16]) as sandbox:
+                    for image in {study.tasks[attempt.task].image for attempt in due[study]}:
+                        sandbox.probe(image)
+                    run_all([(study, sandbox, a) for a in due[study]], lambda j: work(*j), jobs)
+    except (Fault, Interrupted) as error:
+        claim.unfinished.append(f"the checks could not all run: {error}")
+    claim.problems.sort()
+    argument.notes.append(f"The checks ran again on {sum(done):,} of {count(total, 'candidate')}.")
+    if expired := done.count(False):
+        claim.unchecked = f"{count(expired, 'candidate')} expired"
+    elif not total:
+        claim.unchecked = "no candidate has been judged by a check"
+
+
+def _frozen(attempt: Attempt) -> Outcome:
+    """What the registered checks said, whatever people said later."""
+    rechecks = [item.outcome for item in attempt.overrides if item.basis == "recheck"]
+    return rechecks[-1] if rechecks else attempt.recorded_outcome
+
+
+def _differences(study: Study, sandbox: Sandbox, attempt: Attempt) -> list[str]:
+    where = study.ledger.stream_path(str(attempt.stream))
+    candidate = read_candidate(study.ledger, attempt.stream)
+    if candidate is None:
+        return [f"{where} has an outcome but no candidate"]
+    task, now = study.tasks[attempt.task], _Verdicts()
+    outcome = Judge(sandbox, task.load(), task.image, now).decide(candidate.changes)
+    then = {check.name: check.passed for check in attempt.checks}
+    changed = [
+        f"{where}: the check {name} now {'passes' if passed else 'fails'}, against the record"
+        for name, passed in now.passed.items()
+        if then.get(name) != passed
+    ]
+    if not changed and outcome != _frozen(attempt):
+        return [f"{where}: the outcome is now {outcome}, against the record"]
+    return changed

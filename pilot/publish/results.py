@@ -1,0 +1,246 @@
+"""`pilot verify ID`: check a registration and its results, and those of the stages it amends.
+
+1. The registration and every frozen input match their hashes.
+2. The ledger is whole: see pilot.ledger.check.
+3. Each attempt is one that the schedule called for, and its outcome follows from its checks.
+4. The runs name the registration's timestamp token, and a trusted authority signed that.
+5. On request, the frozen checks give the same results again.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pilot.blobs import sha256
+from pilot.errors import BadInput, Damaged
+from pilot.ledger.chain import Record
+from pilot.ledger.check import Findings, check_ledger
+from pilot.ledger.ledger import Ledger
+from pilot.outcomes import Attempt, Study
+from pilot.outcomes.reading import read_attempt
+from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
+from pilot.publish.argument import COUNTS, Argument, Claim
+from pilot.publish.dating import Dating
+from pilot.publish.timestamps import Trust
+from pilot.registry.frozen import tree_blobs
+from pilot.registry.project import Project
+from pilot.registry.registration import PROTOCOL_FILE, Registration
+from pilot.text import count
+
+FROZEN = "The registration and every frozen input match their hashes."
+WHOLE = "The ledger is sealed, and every record and payload in it is as it was written."
+SCHEDULED = "Each attempt was scheduled, ran once, and has the outcome that its checks give."
+RERUN = "The frozen checks, run again on each stored candidate, give the same results."
+OWNER = (
+    "That the ledger was never rewritten as a whole, which its owner can do until its head is "
+    "timestamped or someone else holds a copy."
+)
+SOURCE = "That the replies came from the model named, or that no other run was made and left out."
+CLOCK_SLACK = timedelta(minutes=5)
+
+
+def verify_results(
+    project: Project, wanted: str, trust: Trust | None = None, rerun_jobs: int = 0
+) -> Argument:
+    """With `rerun_jobs`, the frozen checks run again, that many at once."""
+    argument = Argument(wanted, cannot_check=[OWNER, SOURCE])
+    stages = []
+    with argument.claim(FROZEN).reading(project.registrations):
+        stages = _lineage(project, _find(project, wanted))
+        argument.registration = stages[-1].id
+        argument.subject = "; amended by ".join(f"{_name(it)} ({it.id[:12]})" for it in stages)
+    if not stages:
+        return argument
+    checked = [check_stage(project, stage, argument) for stage in stages]  # 1, 2, 3
+    dating = Dating(argument, trust)
+    for stage, seen in zip(stages, checked, strict=True):  # 4
+        _date(stage, seen, dating, argument)
+    dating.close()
+    rerun_checks(project, stages, argument, rerun_jobs)  # 5
+    return argument
+
+
+def _find(project: Project, wanted: str) -> Registration:
+    """Results whose registration is gone are damage, not a mistyped name."""
+    try:
+        return project.find(wanted)
+    except BadInput:
+        is_hash = re.fullmatch("[0-9a-f]{4,64}", wanted)
+        left = list(project.results.glob(f"{wanted}*")) if is_hash else []
+        if len(left) != 1:
+            raise
+        return Registration(project.registrations / left[0].name)
+
+
+def _lineage(project: Project, registration: Registration) -> list[Registration]:
+    stages = [registration]
+    with suppress(Damaged):  # Reported when that stage is checked.
+        while parent := stages[0].parent:
+            stages.insert(0, Registration(project.registrations / parent))
+    return stages
+
+
+def _name(registration: Registration) -> str:
+    try:
+        return registration.name
+    except Damaged:
+        return registration.id[:12]
+
+
+class Seen:
+    """What is kept of a ledger's streams as they are checked, so that each is read only once."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.attempts: list[Attempt] = []
+        self.runs: list[Record] = []
+        self.rehearsal = False
+
+    def __call__(self, name: str, records: list[Record]) -> None:
+        self.rehearsal |= any(r.type == "reply" and r.data["rehearsal"] for r in records)
+        if not records or records[0].type != "begin":
+            return
+        if name.startswith("run."):
+            self.runs.append(records[0])
+        elif name.startswith(ATTEMPTS):
+            rest = [record for record in records if record.type not in ("request", "reply")]
+            self.attempts.append(read_attempt(name, rest, bool(self._ledger.streams[name].seal)))
+
+
+def check_stage(project: Project, registration: Registration, argument: Argument) -> Seen:
+    frozen, whole, scheduled = map(argument.claim, (FROZEN, WHOLE, SCHEDULED))
+    name, ledger, before = _name(registration), project.ledger(registration), argument.problems
+    _check_frozen(registration, frozen)  # 1
+    seen = Seen(ledger)
+    with whole.reading(ledger.folder):  # 2
+        found = check_ledger(ledger, seen)
+        whole.problems += found.problems
+        whole.unfinished += found.unfinished
+        argument.counts.update({key: getattr(found, key) for key in COUNTS})
+        argument.notes += _payload_notes(name, found)
+    with suppress(Damaged, OSError, LookupError):
+        argument.rehearsal = bool(argument.rehearsal or seen.rehearsal)
+        argument.rehearsal |= registration.protocol["design"]["rehearsal"] is not None
+        _note_gaps(name, ledger, argument)
+    if argument.problems != before:
+        scheduled.unchecked = "the evidence for it is damaged"
+    else:
+        with scheduled.reading(ledger.folder):  # 3
+            study = Study(project, registration)
+            scheduled.problems += _unscheduled(study, seen.attempts)
+            argument.notes += _standing(study, seen.attempts)
+    frozen.problems += _token_faults(registration, seen.runs)
+    return seen
+
+
+def _check_frozen(registration: Registration, claim: Claim) -> None:
+    """Unlike `Registration.check`, this goes on after a fault, to name them all."""
+    blobs, before = registration.blobs, len(claim.problems)
+    named, present = set(), set(blobs)
+    with claim.reading(registration.folder):
+        named.add(registration.protocol["private"])
+        for task in registration.tasks.values():
+            with claim.reading(blobs.path(task.digest)):
+                named |= task.named_blobs()
+        for stores in registration.private["stores"].values():
+            for digest in stores.values():
+                named |= tree_blobs(blobs, digest)
+    if len(claim.problems) == before:
+        added = sorted(present - named)
+        claim.problems += [f"{blobs.path(it)} was added after registration" for it in added]
+        present = set()
+    for digest in sorted(named | present):
+        with claim.reading(blobs.path(digest)):
+            blobs.get(digest)
+
+
+def _token_faults(registration: Registration, runs: Sequence[Record]) -> Iterator[str]:
+    path = registration.timestamp_path
+    named = {run.data.get("timestamp") for run in runs} - {None}
+    if named and not path.is_file():
+        yield f"{path}, which the run names, is missing"
+    elif named and named != {sha256(path.read_bytes())}:
+        yield f"{path} is not the token that the run names"
+
+
+def _payload_notes(name: str, found: Findings) -> Iterator[str]:
+    if found.expired:
+        yield f"{name}: {count(found.expired, 'payload')} expired. The hashes and outcomes remain."
+    if found.lingering:
+        left = count(found.lingering, "expired payload")
+        yield f"{name}: {left} still on disk. Repeat 'pilot expire' to remove them."
+    if found.lost:
+        yield f"{name}: {count(found.lost, 'payload')} lost in a crash, as the ledger records."
+
+
+def _note_gaps(name: str, ledger: Ledger, argument: Argument) -> None:
+    for gap in ledger.gaps:
+        argument.gaps.append({"registration": ledger.registration, "time": gap.time} | gap.data)
+        argument.notes.append(
+            f"{name} has a gap, at record {gap.seq} of its journal: a command found the ledger "
+            f"unsealed, with {count(len(gap.data['interrupted']), 'stream')} interrupted, "
+            f"{len(gap.data['unlisted']):,} unlisted, and "
+            f"{count(gap.data['journal_records_lost'], 'journal record')} cut off."
+        )
+
+
+def _unscheduled(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
+    slots = {(p.task, p.repeat, a, n) for p in study.pairs for n, a in enumerate(p.arms, 1)}
+    tries: Counter[tuple[object, ...]] = Counter()
+    for attempt in attempts:
+        where = study.ledger.stream_path(str(attempt.stream))
+        slot = (attempt.task, attempt.repeat, attempt.arm, attempt.position)
+        tries[*slot, attempt.rerun] += attempt.stop != VOID
+        if slot not in slots or not 0 <= attempt.rerun <= study.design.reruns:
+            yield f"{where} is not in the schedule"
+        elif attempt.stop != VOID and tries[*slot, attempt.rerun] > 1:
+            yield f"{where} is a second try at {attempt.label}"
+        elif attempt.recorded_outcome not in ("unknown", _by_checks(study, attempt)):
+            yield f"{where} says {attempt.recorded_outcome}, which its checks do not"
+
+
+def _by_checks(study: Study, attempt: Attempt) -> str:
+    spec = study.tasks[attempt.task].spec
+    if not spec.checks:
+        return "unverified"
+    passed = {check.name for check in attempt.checks if check.passed}
+    complete = attempt.edited or spec.expects == "answer"
+    return "passed" if complete and passed == {check.name for check in spec.checks} else "failed"
+
+
+def _standing(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
+    ended = {(a.task, a.repeat, a.arm) for a in attempts if a.stop not in (*PENDING, VOID)}
+    due = sum(len(pair.arms) for pair in study.pairs)
+    name = study.registration.name
+    if not study.ledger.streams:
+        yield f"Nothing is recorded for {name}: it has not run, or its results are elsewhere."
+    elif len(ended) < due and study.stopped != "stopping-rule":
+        yield f"The run of {name} is unfinished: {len(ended):,} of {count(due, 'attempt')} ended."
+    if corrections := study.events("correction", "outcome"):
+        yield f"{name} has {count(len(corrections), 'correction')} by hand; its report lists them."
+
+
+def _date(registration: Registration, seen: Seen, dating: Dating, argument: Argument) -> None:
+    name, protocol = _name(registration), registration.folder / PROTOCOL_FILE
+    named = bool(seen.runs[0].data.get("timestamp")) if seen.runs else None
+    time = dating.registration(registration.id, name, registration.timestamp_path, protocol, named)
+    with suppress(ValueError, TypeError):
+        if time and seen.runs and datetime.fromisoformat(seen.runs[0].time) < time - CLOCK_SLACK:
+            argument.notes.append(
+                f"The run of {name} is dated before its own token, so its clock was wrong."
+            )
+
+
+def rerun_checks(
+    project: Project, stages: Sequence[Registration], argument: Argument, jobs: int
+) -> None:
+    damaged, claim = not argument.ok, argument.claim(RERUN)
+    if not jobs or damaged:
+        claim.unchecked = "the claims above must hold first" if jobs else "pass --rerun-checks"
+        return
+    from pilot.publish.rerun import rerun
+
+    with claim.reading(project.results):
+        rerun([Study(project, stage) for stage in stages], argument, claim, jobs)

@@ -1,0 +1,165 @@
+"""`pilot expire`: remove payloads by age or kind. Records, and so every figure, stay."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import get_args
+
+from pilot import audit
+from pilot.audit import recorded
+from pilot.audit.summary import NO_EVIDENCE, PROBED
+from pilot.billing.stored import STREAM as RECONCILE
+from pilot.blobs import replace_file, sync_folder
+from pilot.errors import BadInput, Damaged
+from pilot.ledger import pack
+from pilot.ledger.check import check_ledger, listed_files
+from pilot.ledger.ledger import Ledger
+from pilot.ledger.recorder import Kind
+from pilot.ledger.writer import Writer
+from pilot.outcomes import Study
+from pilot.outcomes.study import ATTEMPTS
+from pilot.publish.needs import needs
+
+KINDS: tuple[str, ...] = get_args(Kind)
+STATEMENT = "statement"
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "y": 365 * 24}
+
+
+def read_age(text: str) -> timedelta:
+    units = r"h|hours?|d|days?|w|weeks?|y|years?"
+    found = re.fullmatch(rf"([0-9]{{1,5}}(?:\.[0-9]{{1,2}})?)\s*({units})?", text.strip().lower())
+    if not found:
+        raise BadInput(
+            f"--older-than {text[:40]}: give hours, days, weeks or years, such as 12h, 90d or 1y"
+        )
+    return timedelta(hours=float(found[1]) * _HOURS[(found[2] or "d")[0]])
+
+
+def read_kinds(given: Iterable[str]) -> set[str]:
+    words = {word for text in given for word in re.split(r"[\s,;]+", text.strip().lower())}
+    if unknown := {word for word in words if word.removesuffix("s") not in KINDS}:
+        raise BadInput(f"--kind '{min(unknown)[:40]}': the kinds are {', '.join(KINDS)}")
+    return {word.removesuffix("s") for word in words}
+
+
+@dataclass
+class Plan:
+    streams: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The kinds to remove from each stream."""
+    files: set[str] = field(default_factory=set)
+    payloads: Counter[str] = field(default_factory=Counter)
+    """By kind, as are the bytes."""
+    bytes: Counter[str] = field(default_factory=Counter)
+    needed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Payloads that unfinished work needs, by kind and why. They stay unless forced."""
+
+    def count(self, kind: str, size: int) -> None:
+        self.payloads[kind] += 1
+        self.bytes[kind] += size
+
+
+@dataclass(frozen=True)
+class Selection:
+    kinds: set[str]
+    age: timedelta | None = None
+    """A payload is as old as the end of its stream."""
+    force: bool = False
+
+
+def plan(study: Study, selection: Selection) -> Plan:
+    """What is due, with whatever an earlier expiry left when it was cut short."""
+    ledger, found = study.ledger, Plan()
+    if problems := check_ledger(ledger).problems:
+        raise Damaged(f"{problems[0]}\nA tombstone could hide that, so nothing has expired.")
+    old, needed = _old_streams(ledger, selection.age), needs(study)
+    for name, state in ledger.streams.items():
+        if name not in old and not state.expired:
+            continue
+        for reference, content in pack.read_pack(ledger.pack_path(name)).contents.items():
+            kind = pack.kind_of(reference)
+            if kind not in state.expired:
+                if name not in old or kind not in selection.kinds:
+                    continue
+                if why := needed.get((name, kind)):
+                    found.needed[kind, why] += 1
+                    if not selection.force:
+                        continue
+            found.streams[name].add(kind)
+            found.count(kind, len(content))
+    for digest in _statements(study, old if STATEMENT in selection.kinds else set()):
+        found.files.add(digest)
+        found.count(STATEMENT, ledger.files.path(digest).stat().st_size)
+    return found
+
+
+def _old_streams(ledger: Ledger, age: timedelta | None) -> set[str]:
+    now = datetime.now(UTC)
+    return {
+        record.data["stream"]
+        for record in ledger.journal.records
+        if record.type == "sealed" and (not age or now - datetime.fromisoformat(record.time) >= age)
+    }
+
+
+def _statements(study: Study, old: set[str]) -> Iterator[str]:
+    """A statement is as old as the last matching that used it. Enrolled tasks are inputs."""
+    used = {name: listed_files(records) for name, records in study.streams(f"{RECONCILE}.")}
+    due: dict[str, bool] = {}
+    for record in study.ledger.journal.records:
+        if record.type == "started":
+            name = record.data["stream"]
+            due |= dict.fromkeys(used.get(name, ()), name in old)
+        elif record.type == "expired":
+            due |= dict.fromkeys(record.data["files"], True)
+    inputs = listed_files(study.events("enrolment", "enrolled"))
+    present = set(study.ledger.files) - inputs
+    return (digest for digest in sorted(due) if due[digest] and digest in present)
+
+
+def expire(study: Study, selection: Selection) -> Plan:
+    """Tombstones go first, so a crash at any point leaves nothing that looks missing."""
+    with study.project.write(study.registration, "expire") as writer:
+        study = Study(study.project, study.registration)
+        ledger, due = study.ledger, plan(study, selection)
+        if any(name.startswith(ATTEMPTS) for name in due.streams):
+            _keep_memory_figures(study, writer)
+        _tombstone(ledger, due, writer)
+        for name, kinds in due.streams.items():
+            contents = pack.read_pack(ledger.pack_path(name)).contents
+            kept = {key: it for key, it in contents.items() if pack.kind_of(key) not in kinds}
+            replace_file(ledger.pack_path(name), pack.entries(kept))
+        # A killed command's half-written copy of a file may hold what is being removed.
+        _remove([*map(ledger.files.path, due.files), *ledger.folder.rglob(".partial-*")])
+    return due
+
+
+def _keep_memory_figures(study: Study, writer: Writer) -> None:
+    """The rungs are the only figures that are read from payloads, so they are written down."""
+    known = recorded.figures(study)
+    for arm, summary in audit.summarise(study)["arms"].items():
+        if summary["basis"] == "ledger" and arm not in known:
+            figures = {key: summary[key] for key in (*NO_EVIDENCE, *PROBED)}
+            data = {"arm": arm, "covers": recorded.coverage(study), "figures": figures}
+            with writer.stream(recorded.AUDIT) as stream:
+                stream.append("figures", data)
+
+
+def _tombstone(ledger: Ledger, due: Plan, writer: Writer) -> None:
+    alike = defaultdict(list)
+    for name, kinds in due.streams.items():
+        if new := kinds - ledger.streams[name].expired:
+            alike[frozenset(new)].append(name)
+    for shared, names in alike.items():
+        writer.tombstone(names, sorted(shared), [])
+    if due.files:
+        writer.tombstone([], [], sorted(due.files))
+
+
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths}:
+        sync_folder(folder)

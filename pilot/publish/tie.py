@@ -1,0 +1,140 @@
+"""Tie a bundle to the full results: make its report again from the ledgers as they then were."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from pilot.analysis.gather import family
+from pilot.audit import recorded
+from pilot.audit.summary import NO_EVIDENCE
+from pilot.ledger.chain import Chain
+from pilot.ledger.ledger import Ledger, StreamState
+from pilot.outcomes import Study
+from pilot.publish.argument import Argument, Claim
+from pilot.registry.project import Project
+from pilot.registry.registration import Registration
+from pilot.report.document import Json, build_report, rounded
+from pilot.text import count
+
+MAX_DIFFERENCES = 200
+
+
+class _EarlierLedger(Ledger):
+    """A ledger up to an earlier head. Sealed streams never change, so the journal decides."""
+
+    def __init__(self, now: Ledger, records: int) -> None:
+        super().__init__(now.folder, now.registration)
+        self._now = now
+        self._records = now.journal.records[:records]
+
+    @cached_property
+    def journal(self) -> Chain:
+        head = self._records[-1].hash if self._records else self.registration
+        return Chain(self._records, head, b"")
+
+    @cached_property
+    def streams(self) -> dict[str, StreamState]:
+        """With today's tombstones, so that what has expired since is not taken for missing."""
+        started = (record.data["stream"] for record in self._records if record.type == "started")
+        return {name: self._now.streams[name] for name in started}
+
+    @property
+    def sealed(self) -> bool:
+        return True
+
+
+class _EarlierProject(Project):
+    def __init__(self, now: Project, heads: Mapping[str, Json]) -> None:
+        super().__init__(now.root)
+        self._ledgers = {
+            key: _EarlierLedger(Ledger(now.results / key, key), head["records"])
+            for key, head in heads.items()
+        }
+
+    def all(self) -> list[Registration]:
+        return [Registration(self.registrations / key) for key in sorted(self._ledgers)]
+
+    def ledger(self, registration: Registration) -> Ledger:
+        return self._ledgers[registration.id]
+
+
+def tie(project: Project, manifest: Json, document: Json, argument: Argument, claim: Claim) -> None:
+    heads = manifest["ledgers"]
+    then = _EarlierProject(project, heads)
+    for registration in then.all():
+        ledger, head = then.ledger(registration), heads[registration.id]
+        if (len(ledger.journal.records), ledger.journal.head) != (head["records"], head["hash"]):
+            claim.problems.append(
+                f"{ledger.journal_path} does not hold the published head at record "
+                f"{head['records']}: it was cut or rewritten, or is an older copy"
+            )
+        elif grown := len(project.ledger(registration).journal.records) - head["records"]:
+            argument.notes.append(
+                f"The journal of {registration.name} has grown by {count(grown, 'record')} since "
+                "this was published. The bundle is tied to the ledger as it then was."
+            )
+    if claim.problems:
+        return
+    registration = Registration(project.registrations / manifest["registration"])
+    earlier = Study(then, registration)
+    report = build_report(earlier)
+    for stage in family(earlier):
+        _mend_rungs(Study(project, stage.registration), stage, report.memory, document, claim)
+    found = list(differences(document, report.document(), ""))
+    claim.problems += [f"{line} in the ledger" for line in found[:MAX_DIFFERENCES]]
+    if more := found[MAX_DIFFERENCES:]:
+        claim.problems.append(f"and {count(len(more), 'more difference')}")
+    argument.notes += _since(earlier, Study(project, registration), heads)
+
+
+def _mend_rungs(now: Study, earlier: Study, memory: Json, document: Json, claim: Claim) -> None:
+    """Where transcripts have expired since, the rungs are those that were written down first."""
+    key, covers = now.registration.id, recorded.coverage(earlier)
+    audits = (record.data for record in now.events(f"{recorded.AUDIT}.", "figures"))
+    kept: dict[str, Json] = {}
+    for data in audits:
+        if data["covers"] == covers:
+            kept.setdefault(data["arm"], data["figures"])
+    for arm, rebuilt in memory[key]["arms"].items():
+        published = document["memory"][key]["arms"][arm]
+        if published["basis"] != "ledger" or rebuilt["basis"] not in ("expired", "last audit"):
+            continue
+        if rebuilt["basis"] == "expired":
+            # A later audit may have tried entries that were then untried.
+            untried = {"accessible": None} if published["accessible"] is None else {}
+            figures = kept.get(arm, published) | untried
+            rebuilt |= {name: figures[name] for name in NO_EVIDENCE}
+            if arm not in kept:
+                claim.unchecked = "the rows were, but the transcripts behind the rungs have expired"
+        rebuilt["basis"] = "ledger"
+
+
+def differences(published: Any, recorded: Any, place: str) -> Iterator[str]:
+    """Names the row by its attempt, where it is one."""
+    if rounded(published) == rounded(recorded):
+        return
+    if isinstance(published, dict) and isinstance(recorded, dict):
+        if {"task", "arm", "repeat"} <= recorded.keys():
+            place += f" ({recorded['task']}/{recorded['arm']}/{recorded['repeat']})"
+        for key in recorded | published:
+            yield from differences(published.get(key), recorded.get(key), f"{place}.{key}")
+    elif isinstance(published, list) and isinstance(recorded, list):
+        if len(published) != len(recorded):
+            yield f"{place[1:]} has {len(published)} items in the bundle, but {len(recorded)}"
+        else:
+            for index, pair in enumerate(zip(published, recorded, strict=True)):
+                yield from differences(*pair, f"{place}[{index}]")
+    else:
+        yield f"{place[1:]} is {published!r:.60} in the bundle, but {recorded!r:.60}"
+
+
+def _since(earlier: Study, now: Study, heads: Mapping[str, Json]) -> Iterator[str]:
+    if others := [s.registration.name for s in family(now) if s.registration.id not in heads]:
+        yield f"The study has stages that this bundle does not show: {', '.join(others)}."
+    if now.ledger.journal.head != earlier.ledger.journal.head:
+        outcomes = {attempt.label: attempt.outcome for attempt in earlier.attempts}
+        if changed := [a.label for a in now.attempts if outcomes.get(a.label) != a.outcome]:
+            yield (
+                f"{count(len(changed), 'outcome')} of {now.registration.name} changed after "
+                f"publishing, the first being {changed[0]}."
+            )
