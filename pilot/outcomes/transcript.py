@@ -37,7 +37,7 @@ def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
             yield Step("model", f"model, round {data['round']}", text("text"))
         case "tool":
             name = data["name"] or text("name")
-            state = "invalid call" if data["invalid"] else "result" if data["ok"] else "error"
+            state = "invalid call" if data["invalid"] else "error" if data["ok"] is False else "result"
             yield Step("call", f"call {name}", text("arguments"))
             yield Step("result", state, text("result"))
         case "candidate":
@@ -48,6 +48,10 @@ def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
             verdict = "passed" if data["passed"] else f"failed ({data['reason']})"
             seen = "visible" if data["visible"] else "held out"
             yield Step("check", f"check {data['name']}, {seen}: {verdict}", text("output"))
+        case "program":
+            code = data["exit_code"]
+            status = "was ended" if code is None else f"exited with {code}"
+            yield Step("event", f"{data['preset'] or 'the command'} {status}", text("errors"))
         case _:
             if title := _event(record):
                 yield Step("event", title, text("detail"))
