@@ -54,7 +54,9 @@ def _clause(item: Comparison, plan: Plan) -> str:
     if unknown := item.table["unknown"]:
         p += f"; {count(unknown, 'pair')} with unknown outcomes"
     confidence = f"{level(plan.analysis.alpha)} interval"
-    if item.result == "inconclusive":
+    if item.result == "inconclusive" and len(plan.treatments) > 1:
+        claim = f"{item.arm} against {item.baseline} is inconclusive"
+    elif item.result == "inconclusive":
         claim = f"{item.arm} was not shown to pass more or less often than {item.baseline}"
     elif plan.anytime:
         claim = f"{item.arm} {'beat' if item.result == 'higher' else 'lost to'} {item.baseline}"

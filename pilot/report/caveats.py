@@ -18,6 +18,10 @@ def review_limits(review: Summary) -> Limits:
             f"Reviewers conflicted on {count(len(conflicts), 'packet')}, of which "
             f"{adjudicated:,} had an adjudication.",
         )
+    for panel in review["panels"]:
+        if panel["reviewers"] and not panel["post_hoc"] and panel["rated"] < panel["candidates"]:
+            rated = f"{panel['rated']:,} of {count(panel['candidates'], 'candidate')}"
+            yield Limit("review-unfinished", f"The registered review has rated {rated}.")
     panels = [panel for panel in review["panels"] if panel["rated"]]
     if same := sorted({name for panel in panels for name in panel["solver_models"]}):
         yield Limit("reviewer-is-solver", f"The solver's model also reviewed, as {listed(same)}.")

@@ -106,7 +106,7 @@ def _stages(stage: Stage, found: Findings, reasons: Mapping[str, str]) -> Blocks
             for item in found.stages
         ],
     )
-    why = {key: f" Reason for it: {reason}" for key, reason in reasons.items()}
+    why = {key: f" Its reason: {reason}" for key, reason in reasons.items()}
     yield Bullets([f"{s.name}. {s.verdict}{why.get(s.registration, '')}" for s in found.stages])
 
 
@@ -162,12 +162,19 @@ def _memory(report: Report) -> Blocks:
     yield from _sections(audit.sections(report.memory[report.stage.registration]))
     rungs = ("written", "accessible", "read", "cited", "mattered")
     rows = [
-        [stage.name, arm, *(counts[rung] for rung in rungs)]
+        [
+            stage.name,
+            arm,
+            *(counts[rung] for rung in rungs),
+            (counts["other_entries"] or {}).get("read"),
+        ]
         for stage in report.stages
         for arm, counts in report.memory[stage.registration]["arms"].items()
     ]
     if rows and len(report.stages) > 1:
-        yield Table(["Stage", "Arm", *map(str.title, rungs)], rows, "Rungs by stage")
+        yield Table(
+            ["Stage", "Arm", *map(str.title, rungs), "Other entries read"], rows, "Rungs by stage"
+        )
 
 
 def _ratings(stage: Stage, found: Findings) -> Blocks:

@@ -76,6 +76,7 @@ def test_more_arms_are_corrected_for():
     first, second = findings(stage("PFF " * 6)).comparisons
     assert (first.p, first.adjusted_p, first.result) == (1 / 32, 1 / 16, "inconclusive")
     assert second.arm == "third"
+    assert "third against control is inconclusive" in findings(stage("PFF " * 7)).verdict
 
 
 def test_tasks_with_no_verifier_are_neither_passes_nor_unknowns():

@@ -143,3 +143,8 @@ def test_memory_that_was_never_read_is_a_limit(lab):
         memory = {"memory": "builtin", "intake": intake, "delivery": "look"}
         lab.run(name=name, arms={"control": {}, "memory": memory})
     assert "memory-unread" in kinds("empty") and "memory-unread" not in kinds("filled")
+
+
+def test_a_registered_review_that_has_not_run_is_a_limit(lab):
+    record(register(lab.root, 1, review={"reviewers": ["a", "b"]}), mixed)
+    assert "review has rated 0 of 2 candidates" in lab.pilot("report", "study").out
