@@ -41,12 +41,14 @@ Image = Annotated[
 ]
 
 
-def _settings(backend: Backend | None, image: str | None) -> "SandboxSettings":
+def _settings(
+    backend: Backend | None, image: str | None, timeout: int | None = None
+) -> "SandboxSettings":
     from pilot.design.sandbox import SandboxSettings
     from pilot.sandbox import detect_backend
 
     chosen = backend.value if backend else detect_backend()
-    return SandboxSettings.model_validate({"backend": chosen, "image": image})
+    return SandboxSettings.model_validate({"backend": chosen, "image": image, "timeout_s": timeout})
 
 
 def _many(metavar: str, help: str) -> Any:
@@ -88,6 +90,9 @@ def import_(
         bool,
         typer.Option("--external", help="Keep solutions that only an external agent can make."),
     ] = False,
+    timeout: Annotated[
+        int | None, typer.Option(metavar="SECONDS", min=1, max=604800, help="The check's limit.")
+    ] = None,
     sandbox: Sandbox = None,
     image: Annotated[str | None, typer.Option(help="The image that the tasks run in.")] = None,
     jobs: Jobs = 2,
@@ -98,10 +103,10 @@ def import_(
     from pilot.prepare.importing import Options, import_all
     from pilot.prepare.sources import find_sources
 
-    options = Options(check, editable or (), tests or (), image, build, external, clone)
+    options = Options(check, editable or (), tests or (), image, build, external, clone, timeout)
     with TemporaryDirectory(prefix="pilot-import-") as scratch:
         sources = find_sources(origin, commit or [], out, options, Path(scratch))
-        with open_bench(_settings(sandbox, image)) as bench:
+        with open_bench(_settings(sandbox, image, timeout)) as bench:
             results = import_all(sources, bench, jobs)
     text = f"{_import_text(results)} They were tried in {bench.settings.backend}."
     emit({"sandbox": bench.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
@@ -131,28 +136,33 @@ def build(
         list[Path] | None, typer.Argument(metavar="[DIR]...", help="Tasks, or folders of them.")
     ] = None,
     lock: Annotated[list[Path] | None, _many("FILE", "Replaces the snapshot's lock files.")] = None,
+    agent: Annotated[
+        list[str] | None, _many("NAME", "Add codex, claude-code or mini-swe-agent.")
+    ] = None,
     image: Annotated[
         str | None, typer.Option(help="The base. By default the task's image, or pilot-python.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Install locked Python and Node dependencies into an image, and name it in each task."""
+    from pilot.prepare.agents import preset_names
     from pilot.prepare.bench import each, open_bench
-    from pilot.prepare.dependencies import build_task, install
+    from pilot.prepare.building import Wanted, build_image, build_task
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.locks import locked_by
 
-    tasks, locked = task_folders(folders or []), locked_by(lock) if lock else None
-    if not tasks and not locked:
-        raise BadInput("name the tasks to build, or a lock file with --lock")
+    tasks = task_folders(folders or [])
+    wanted = Wanted(image, locked_by(lock) if lock else None, preset_names(agent or []))
+    if not (tasks or lock or agent):
+        raise BadInput("name the tasks to build, a lock file with --lock, or an --agent")
     with open_bench(_settings(Backend.docker, image)) as bench:
-        if locked and not tasks:
-            name = install(locked, bench.settings.image, bench)
+        if not tasks:
+            name = build_image(bench.settings.image, wanted.locked, wanted.agents, bench)
             emit({"image": name}, name, as_json)
             return
-        built = each(lambda folder: build_task(folder, bench, image, locked), tasks, 1, "tasks")
+        built = each(lambda folder: build_task(folder, wanted, bench), tasks, 1, "tasks")
     lines = [
-        f"{task.task}: {task.image}, from {', '.join(task.locks)}"
+        f"{task.task}: {task.image}, with {', '.join(task.contents)}"
         if task.image
         else f"{task.task}: {f'refused: {task.refused}' if task.refused else 'no lock file'}"
         for task in built

@@ -3,10 +3,31 @@
 import posixpath
 from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pilot.design.base import Command, Name, OneOrMany, Seconds, Section, Text
 from pilot.files import is_inside
+
+
+def _collectable(path: str) -> str:
+    clean = posixpath.normpath(path)
+    if not is_inside(clean.removeprefix("/tmp/")):
+        raise ValueError(f"{path!r} must be a file inside the snapshot, or under /tmp")
+    return clean
+
+
+ResultPath = Annotated[str, AfterValidator(_collectable)]
+
+
+class Reward(Section):
+    """A number that the command writes, and that decides the check."""
+
+    files: Annotated[list[ResultPath], Field(min_length=1), OneOrMany]
+    """The first that exists is read: a `.json` file as an object, any other as a bare number."""
+    key: str = "reward"
+    """The number's name in a `.json` file."""
+    at_least: float = 1
+    """The lowest reward that passes."""
 
 
 class Check(Section):
@@ -17,23 +38,14 @@ class Check(Section):
     """A folder that is laid over the candidate's tree first."""
     visible: bool = False
     """Whether the agent may run it with `repo_test`. Otherwise it is held out."""
-    junit: str | None = None
+    junit: ResultPath | None = None
     """The JUnit XML file that the command writes: relative to the tree, or under /tmp."""
     required: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
     """Test ids that must each run and pass."""
+    reward: Reward | None = None
     env: dict[str, str] = Field(default_factory=dict)
     timeout_s: Seconds | None = None
     """Replaces the sandbox's time limit."""
-
-    @field_validator("junit")
-    @classmethod
-    def _collectable(cls, path: str | None) -> str | None:
-        if path is None:
-            return None
-        clean = posixpath.normpath(path)
-        if not is_inside(clean.removeprefix("/tmp/")):
-            raise ValueError(f"{path!r} must be a file inside the snapshot, or under /tmp")
-        return clean
 
     @field_validator("env")
     @classmethod
@@ -47,4 +59,6 @@ class Check(Section):
     def _junit_with_required(self) -> Self:
         if bool(self.junit) != bool(self.required):
             raise ValueError("'junit' and 'required' go together: give both, or neither")
+        if self.junit and self.reward:
+            raise ValueError("a check is decided by 'junit' or by 'reward', not by both")
         return self

@@ -112,7 +112,7 @@ def _draft(
         "order": int(git_text(repository, "rev-list", "--count", commit, "--")),
         "image": image,
         "solution": "fix.patch",
-        "checks": [importing.check_for(runner, required)],
+        "checks": [importing.check_for(runner, required, options)],
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
     return Draft(importing.given(spec), files, notes)

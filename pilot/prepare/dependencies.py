@@ -6,7 +6,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,15 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pilot.design.reader import read_yaml
-from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
 from pilot.files import File
 from pilot.prepare.bench import Bench
-from pilot.prepare.drafts import set_key
-from pilot.prepare.images import BASE_LABEL, Additions, add_to_image, settings_of, tag_for
-from pilot.prepare.locks import Locked, Pin, locked_in
+from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
+from pilot.prepare.locks import Locked, Pin
 from pilot.prepare.programs import run
 from pilot.prepare.solutions import some
 from pilot.sandbox import Job
-from pilot.snapshots import load_task, write_folder
-from pilot.snapshots.tasks import TASK_FILE
+from pilot.snapshots import write_folder
 
 KIND = "task"
 PYTHON_FOLDER = "/opt/pilot/python"
@@ -43,35 +38,6 @@ NODE_FACTS = """console.log(JSON.stringify({cpu: process.arch,
 # A script begins with this machine's Python: in one line or, for a long path, in three.
 _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 _building = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Built:
-    task: str
-    image: str | None = None
-    locks: tuple[str, ...] = ()
-    refused: str | None = None
-
-
-def build_task(folder: Path, bench: Bench, base: str | None, locked: Locked | None) -> Built:
-    """Build the task's image, and name it in the task's file."""
-    try:
-        locked = locked or locked_in(load_task(folder).snapshot)
-        if not locked.sources:
-            return Built(folder.resolve().name)
-        own = read_yaml(folder / TASK_FILE, TaskSpec).image
-        image = install(locked, base or _base_of(own) or bench.settings.image, bench)
-        set_key(folder, "image", image)
-        return Built(folder.resolve().name, image, tuple(locked.sources))
-    except BadInput as error:
-        return Built(folder.resolve().name, refused=str(error))
-
-
-def _base_of(image: str | None) -> str | None:
-    """A second build starts where the first did, not on top of it."""
-    if image and image.startswith(f"pilot-{KIND}:"):
-        return ((settings_of(image) or {}).get("Labels") or {}).get(BASE_LABEL)
-    return image
 
 
 def install(locked: Locked, base: str, bench: Bench) -> str:

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pilot.design.base import Seconds
 from pilot.design.check import Check
-from pilot.errors import BadInput, SandboxFault
+from pilot.errors import BadInput
 from pilot.files import Changes, File, Files, Overlay
 from pilot.prepare import images, importing
 from pilot.prepare.bench import Bench
@@ -29,6 +29,7 @@ from pilot.prepare.records import read_text
 from pilot.prepare.solutions import difference, some
 from pilot.sandbox import HOME, TREE, Job, engine, run_check
 from pilot.sandbox.archive import TooLarge, parents, unpack
+from pilot.sandbox.reward import VerifierFault
 from pilot.snapshots import make_patch, read_folder, rules
 
 CONFIG = "task.toml"
@@ -258,5 +259,5 @@ def _try(
             raise BadInput(f"{cause} ({after.reason}):\n{last_lines(after.output)}")
         if run_check(bench.sandbox, check, snapshot, tests, image).passed:
             raise BadInput("the verifier passes without the solution")
-    except SandboxFault as fault:
+    except VerifierFault as fault:
         raise BadInput(str(fault)) from None

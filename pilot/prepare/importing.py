@@ -31,6 +31,7 @@ class Options:
     build: bool = False
     external: bool = False
     clone: str | None = None
+    timeout_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class Run:
     tests: Mapping[str, str]
     """Each test to passed, failed, skipped or flaky. Empty without a test runner."""
     output: str
+    stopped: str | None = None
 
     def having(self, status: str) -> list[str]:
         return [test for test, result in self.tests.items() if result == status]
@@ -139,12 +141,15 @@ def try_runner(
         files = Overlay(Overlay(candidate, tests), dict.fromkeys(wanted))
         done = bench.sandbox.run(Job(runner.command, files, runner.env, image_id, collect=wanted))
         found = junit_results(done.files[wanted[0]].data) if done.files and not done.stopped else {}
-        output = last_lines(done.output) + (f"\n[stopped: {done.stopped}]" if done.stopped else "")
+        output = last_lines(done.output)
         results = {node_id(test, files): status for test, status in found.items()}
-        return Run(done.exit_code == 0 and not done.stopped, results, output)
+        return Run(done.exit_code == 0 and not done.stopped, results, output, done.stopped)
 
     solved = Overlay(tree, solution)
     first = run(solved)
+    if first.stopped:
+        advice = "run fewer tests" + (", or raise --timeout" if first.stopped == "timeout" else "")
+        raise BadInput(f"with the solution the check was stopped ({first.stopped}); {advice}")
     if not (first.having("passed") if runner.junit else first.succeeded):
         advice = "if it lacks dependencies, use --build or --image"
         raise BadInput(f"the check fails even with the solution; {advice}:\n{first.output}")
@@ -155,10 +160,10 @@ def try_runner(
     return run(tree), Run(first.succeeded, agreed, first.output)
 
 
-def check_for(runner: Runner, required: list[str]) -> dict[str, Any]:
+def check_for(runner: Runner, required: list[str], options: Options) -> dict[str, Any]:
     check: dict[str, Any] = {"name": "tests", "files": "checks"}
     check |= {"command": shlex.join(runner.command), "env": runner.env}
-    check |= {"junit": runner.junit, "required": required}
+    check |= {"junit": runner.junit, "timeout_s": options.timeout_s, "required": required}
     return given(check)
 
 

@@ -22,7 +22,7 @@ def find_sources(
     folders = [path, *sorted(path.glob("*/")), *sorted(path.glob("tasks/*/"))]
     if harbor := [folder for folder in folders if (folder / CONFIG).is_file()]:
         unused = {"check": options.check, "tests": options.tests, "clone": options.clone}
-        _unused("Harbor tasks", build=options.build, **unused)
+        _unused("Harbor tasks", build=options.build, timeout=options.timeout_s, **unused)
         return harbor_sources(harbor, out, options)
     if instances := [path] if path.is_file() else list(filter(is_instance_folder, folders)):
         _unused("SWE-bench instances", tests=options.tests)

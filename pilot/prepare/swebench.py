@@ -110,7 +110,7 @@ def _draft(row: Row, out: Path, options: Options, bench: Bench) -> Draft:
         "order": int(git_text(repository, "rev-list", "--count", commit, "--")) + 1,
         "image": image,
         "solution": "fix.patch",
-        "checks": [importing.check_for(runner, shortened(required, after.tests))],
+        "checks": [importing.check_for(runner, shortened(required, after.tests), options)],
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
     return Draft(importing.given(spec), files, notes)

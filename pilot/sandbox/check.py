@@ -9,6 +9,7 @@ from pilot.files import File, Files, Overlay
 from pilot.sandbox.archive import parents
 from pilot.sandbox.job import Finished, Job, Sandbox
 from pilot.sandbox.junit import MAX_JUNIT_BYTES, required_results
+from pilot.sandbox.reward import read_reward
 
 STOPS = {"timeout": "timed out", "memory": "out of memory"}
 
@@ -18,8 +19,8 @@ class CheckResult:
     passed: bool
     reason: str
     """passed, exit status, timed out, out of memory, no results, unreadable results,
-    or test failed, test missing, test skipped."""
-    kind: Literal["exit-status", "junit"]
+    test failed, test missing, test skipped, or low reward."""
+    kind: Literal["exit-status", "junit", "reward"]
     exit_code: int
     tests: dict[str, str]
     """Each required id to passed, failed, skipped or missing."""
@@ -31,18 +32,22 @@ def run_check(
     sandbox: Sandbox, check: Check, candidate: Files, overlay: Files, image: str | None
 ) -> CheckResult:
     """Run `check` on the candidate with `overlay` laid over it. SandboxFault means unknown."""
+    results = [check.junit] if check.junit else check.reward.files if check.reward else []
     job = Job(
         command=check.command,
-        files=_lay_over(candidate, overlay, check.junit),
+        files=_lay_over(candidate, overlay, results),
         env=check.env,
         image=image,
         timeout_s=check.timeout_s,
-        collect=[check.junit] if check.junit else [],
+        collect=results,
         collect_bytes=MAX_JUNIT_BYTES,
     )
     done = sandbox.run(job)
     if check.junit:
         reason, tests = _by_tests(done, check.junit, check.required)
+    elif check.reward and not done.stopped:
+        enough = read_reward(done.files, check.reward) >= check.reward.at_least
+        reason, tests = "passed" if enough else "low reward", {}
     else:
         reason, tests = "passed" if done.exit_code == 0 else "exit status", {}
     if done.stopped:
@@ -50,7 +55,7 @@ def run_check(
     return CheckResult(
         passed=reason == "passed",
         reason=reason,
-        kind="junit" if check.junit else "exit-status",
+        kind="junit" if check.junit else "reward" if check.reward else "exit-status",
         exit_code=done.exit_code,
         tests=tests,
         output=done.output,
@@ -58,9 +63,9 @@ def run_check(
     )
 
 
-def _lay_over(candidate: Files, overlay: Files, results: str | None) -> Files:
+def _lay_over(candidate: Files, overlay: Files, results: list[str]) -> Files:
     """Clear whatever could stand in for the check's files or its results, then add the files."""
-    taken = {*overlay, results} if results else set(overlay)
+    taken = {*overlay, *results}
     folders = {folder for path in taken for folder in parents(path)}
     cleared: dict[str, File | None] = {
         path: None
@@ -70,7 +75,7 @@ def _lay_over(candidate: Files, overlay: Files, results: str | None) -> Files:
         or "__pycache__" in path.split("/")  # cached bytecode can outrank its source
     }
     tree = Overlay(Overlay(candidate, cleared), overlay)
-    return Overlay(tree, {results: None}) if results else tree
+    return Overlay(tree, dict.fromkeys(results))
 
 
 def _by_tests(done: Finished, path: str, required: list[str]) -> tuple[str, dict[str, str]]:

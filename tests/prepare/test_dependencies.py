@@ -126,13 +126,14 @@ def node_image():
     return tag
 
 
-def test_a_real_npm_package_under_jest_and_candidates_that_tamper(lab, node_image):
+def test_a_real_npm_package_under_jest_and_candidates_that_tamper(lab, node_image, monkeypatch):
     """The package's own source and tests, with a bug planted and then repaired."""
     packed = npm(lab.root, "pack", "--silent", "--prefer-offline", PACKAGE).decode().strip()
     source = {p: f.data for p, f in read_archive(lab.root / packed, PACKAGE_SHA256).items()}
     manifest = json.loads(source["package.json"]) | {"devDependencies": {"jest": "29.7.0"}}
     ran = lab.root / "script-ran"
-    manifest["scripts"]["preinstall"] = f"touch {ran}"
+    monkeypatch.setenv("SCRIPT_MARK", str(ran))
+    manifest["scripts"]["preinstall"] = 'touch "$SCRIPT_MARK"'
     repository = Repository(lab.root / "lib")
     lab.write("lib/package.json", json.dumps(manifest))
     npm(repository.path, "install", "--package-lock-only", "--ignore-scripts", "--prefer-offline")
@@ -143,12 +144,21 @@ def test_a_real_npm_package_under_jest_and_candidates_that_tamper(lab, node_imag
     )
     options = ["--build", "--image", node_image, "--editable", "*.js", "--editable", "package.json"]
     lab.pilot(
-        "task", "import", "lib", "--commit", "HEAD", "--check", "jest", "--out", "t", *options
+        "task",
+        "import",
+        "lib",
+        "--commit",
+        "HEAD",
+        "--check",
+        "jest -t find",
+        "--out",
+        "t",
+        *options,
     )
     assert not ran.exists()
     task = load_task(lab.root / "t")
     (check,), overlay = task.spec.checks, task.check_files["tests"]
-    assert check.required == ["test.js::test find", "test.js::test compare"]
+    assert check.required == ["test.js::test find"]
 
     no_tests = {"testPathIgnorePatterns": ["test.js"], "passWithNoTests": True}
     blind = {"setupFilesAfterEnv": ["./blind.js"]}
