@@ -8,6 +8,9 @@ from pathlib import Path
 
 from pilot.errors import Damaged
 
+PARTIAL = ".partial-"
+"""Starts the name of a file that is still being written, or that a crash left."""
+
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -24,7 +27,7 @@ def sync_folder(folder: Path) -> None:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write aside, then rename: a reader or a crash meets the old file or the new, whole."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
@@ -32,6 +35,8 @@ def replace_file(path: Path, content: bytes) -> None:
             os.fchmod(descriptor, 0o644)
             os.fsync(descriptor)
         Path(name).replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         Path(name).unlink(missing_ok=True)
     sync_folder(path.parent)
@@ -58,6 +63,8 @@ class BlobStore:
 
     def get(self, digest: str) -> bytes:
         """The content, checked against its name on every read."""
+        if not isinstance(digest, str) or not digest.isalnum() or len(digest) != 64:
+            raise Damaged(f"{self.folder}: a record names {str(digest)[:80]!r}, which is no hash")
         try:
             content = self.path(digest).read_bytes()
         except FileNotFoundError:

@@ -52,15 +52,19 @@ class AppendOnly:
             while written < len(piece):
                 written += os.write(self._descriptor, piece[written:])
         except OSError as error:
-            os.ftruncate(self._descriptor, self.size)
+            self.cut_back(self.size)
             raise OSError(error.errno, error.strerror, str(self._path)) from None
         self.size += len(piece)
         self._dirty = True
 
+    def cut_back(self, size: int) -> None:
+        os.ftruncate(self._descriptor, size)
+        self.size = size
+
     def sync(self) -> None:
         if self._dirty:
-            self._dirty = False
             os.fsync(self._descriptor)
+            self._dirty = False
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -110,6 +114,8 @@ def read_chain(path: Path, start: str) -> Chain:
             if fields["prev"] != head:
                 raise Damaged(f"{path}: record {number} does not follow the one before it")
             time, data, payloads = fields["time"], fields["data"], fields["payloads"]
+            if type(data) is not dict or type(payloads) is not dict:
+                raise TypeError
             records.append(Record(number, time, fields["type"], data, payloads, digest))
         except (ValueError, KeyError, TypeError, RecursionError):
             raise Damaged(f"{path}: record {number} was edited: it is not a record") from None

@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pilot.blobs import BlobStore, sha256
 from pilot.errors import Damaged, Expired
+from pilot.files import is_inside
 from pilot.ledger.chain import Chain, Record, read_chain
 from pilot.ledger.pack import kind_of, read_pack
 from pilot.version import FORMAT
@@ -16,6 +18,8 @@ from pilot.version import FORMAT
 class StreamState:
     """What the journal says of one stream."""
 
+    labels: dict[str, Any] | None = None
+    """The data of its `begin` record, so that emptying the stream cannot hide what it was."""
     seal: tuple[int, str] | None = None
     """Its length in records and its last hash, once it has ended."""
     expired: set[str] = field(default_factory=set)
@@ -44,14 +48,11 @@ class Ledger:
         """By name, in the order in which they began."""
         streams: dict[str, StreamState] = {}
         for record in self.journal.records:
-            data = record.data
-            if record.type == "started":
-                streams[data["stream"]] = StreamState()
-            elif record.type == "sealed":
-                streams[data["stream"]].seal = (data["records"], data["hash"])
-            elif record.type == "expired":
-                for name in data["streams"]:
-                    streams[name].expired.update(data["kinds"])
+            try:
+                _apply(record, streams)
+            except (KeyError, TypeError, ValueError):
+                where = f"{self.journal_path}: record {record.seq}"
+                raise Damaged(f"{where} does not fit the records before it") from None
         return streams
 
     @cached_property
@@ -72,9 +73,12 @@ class Ledger:
         expected = self.head_record(len(self.journal.records), self.journal.head)
         return not self.journal.torn and self.head_path.read_bytes() == expected
 
-    def head_record(self, records: int, digest: str) -> bytes:
+    def head_record(self, records: int, digest: str, streams: int | None = None) -> bytes:
+        """The head after so many journal records, by default with the streams that they start."""
+        if streams is None:
+            streams = sum(record.type == "started" for record in self.journal.records[:records])
         head = {"format": FORMAT, "registration": self.registration, "records": records}
-        return json.dumps(head | {"hash": digest}).encode() + b"\n"
+        return json.dumps(head | {"hash": digest, "streams": streams}).encode() + b"\n"
 
     def stream_path(self, stream: str) -> Path:
         return self.folder / "streams" / f"{stream}.jsonl"
@@ -116,6 +120,25 @@ class Ledger:
         if digest in self.expired_files and not self.files.path(digest).exists():
             raise Expired(f"{self.files.path(digest)} has expired")
         return self.files.get(digest)
+
+
+def _apply(record: Record, streams: dict[str, StreamState]) -> None:
+    """A stream starts once and is sealed once, so a later record cannot disown an earlier one."""
+    data = record.data
+    if record.type == "started":
+        name = data["stream"]
+        if type(name) is not str or name in streams or not is_inside(name):
+            raise ValueError
+        streams[name] = StreamState(data.get("labels"))
+    elif record.type == "sealed":
+        if streams[data["stream"]].seal or type(data["records"]) is not int:
+            raise ValueError
+        streams[data["stream"]].seal = (data["records"], data["hash"])
+    elif record.type == "expired":
+        if not all(type(digest) is str for digest in data["files"]):
+            raise ValueError
+        for name in data["streams"]:
+            streams[name].expired.update(data["kinds"])
 
 
 class Payloads:

@@ -1,7 +1,7 @@
 """Append to one stream and its payloads."""
 
-import threading
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 from pilot.blobs import replace_file, sync_folder
@@ -10,6 +10,7 @@ from pilot.ledger import pack
 from pilot.ledger.chain import AppendOnly, ChainWriter
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Payload
+from pilot.ledger.shield import Shield
 
 
 class StreamClosed(PilotError):
@@ -21,7 +22,7 @@ class Stream:
 
     def __init__(self, ledger: Ledger, name: str) -> None:
         self.name = name
-        self._lock = threading.RLock()
+        self._lock = Shield()
         self._closed = False
         self._stored: set[str] = set()
         self._lost: list[str] = []
@@ -33,8 +34,16 @@ class Stream:
                 sync_folder(ledger.folder / folder)
         records, head = self._repair(ledger) if path.exists() else (0, ledger.origin(name))
         self._chain = ChainWriter(path, records, head)
-        self._pack = AppendOnly(ledger.pack_path(name))
+        try:
+            self._pack = AppendOnly(ledger.pack_path(name))
+        except OSError:
+            self._chain.close()
+            raise
         sync_folder(path.parent)
+
+    @property
+    def empty(self) -> bool:
+        return not self._chain.records
 
     def _repair(self, ledger: Ledger) -> tuple[int, str]:
         chain = ledger.chain(self.name)
@@ -57,24 +66,31 @@ class Stream:
         *,
         durable: bool = False,
     ) -> int:
-        with self._lock:
+        with self._lock():
             if self._closed:
                 raise StreamClosed(f"{self.name} was interrupted")
-            references = {name: self._store(item) for name, item in (payloads or {}).items()}
-            if durable:
-                self._pack.sync()
-            number = self._chain.append(type, data, references)
+            size = self._pack.size
+            fresh: set[str] = set()
+            try:
+                names = {name: self._store(item, fresh) for name, item in (payloads or {}).items()}
+                if durable:
+                    self._pack.sync()
+                number = self._chain.append(type, data, names)
+            except Exception:
+                self._pack.cut_back(size)  # A payload that no record names would fail `verify`.
+                raise
+            self._stored |= fresh
             if durable:
                 self._chain.sync()
             return number
 
-    def _store(self, payload: Payload) -> str:
+    def _store(self, payload: Payload, fresh: set[str]) -> str:
         kind, content = payload
         raw = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         reference = pack.reference(kind, raw)
-        if reference not in self._stored:
+        if reference not in self._stored and reference not in fresh:
             self._pack.write(pack.entry(reference, raw))
-            self._stored.add(reference)
+            fresh.add(reference)
         return reference
 
     def interrupt(self) -> None:
@@ -84,10 +100,10 @@ class Stream:
 
     def close(self) -> tuple[int, str]:
         """Make everything durable, and return the seal. Closing twice is harmless."""
-        with self._lock:
+        with self._lock():
             if not self._closed:
                 self._closed = True
-                for file in (self._pack, self._chain):
-                    file.sync()
-                    file.close()
+                with closing(self._pack), closing(self._chain):
+                    self._pack.sync()
+                    self._chain.sync()
             return self._chain.records, self._chain.head

@@ -3,17 +3,17 @@
 import fcntl
 import json
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pilot.blobs import replace_file
-from pilot.errors import PilotError
+from pilot.blobs import PARTIAL, replace_file
+from pilot.errors import Damaged, PilotError
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.ledger import Ledger
+from pilot.ledger.shield import Shield
 from pilot.ledger.stream import Stream, StreamClosed
 from pilot.version import __version__
 
@@ -30,8 +30,8 @@ def write(folder: Path, registration: str, command: str) -> Iterator["Writer"]:
         except BlockingIOError:
             raise PilotError(f"{folder}: another pilot command is already running here") from None
         writer = Writer(Ledger(folder, registration), command)
-        writer.recover()
         stack.callback(writer.close)
+        writer.recover()
         yield writer
 
 
@@ -42,53 +42,66 @@ class Writer:
         self.files = ledger.files
         self._ledger = ledger
         self._command = command
-        self._lock = threading.RLock()
+        self._lock = Shield()
         self._journal: ChainWriter | None = None
         self._closed = False
         self._open: dict[str, Stream | None] = {}
+        self._labels: dict[str, Mapping[str, Any] | None] = {}
         self._counts = Counter(name.rpartition(".")[0] for name in ledger.streams)
 
     @contextmanager
     def stream(self, prefix: str, labels: Mapping[str, Any] | None = None) -> Iterator[Stream]:
         """A new stream, named `prefix.N`. If the block raises, it ends as interrupted."""
-        with self._lock:
-            self._counts[prefix] += 1
-            name = f"{prefix}.{self._counts[prefix]}"
-            journal = self._log("started", {"stream": name})
-            self._open[name] = None
-            journal.sync()
+        with self._lock():
+            name = f"{prefix}.{self._counts[prefix] + 1}"
+            self._start(name, labels or {}).sync()
             stream = self._open[name] = Stream(self._ledger, name)
-        stream.append("begin", labels or {})
+            stream.append("begin", labels or {})
         yield stream
         self._seal(stream)
 
     def tombstone(self, streams: list[str], kinds: list[str], files: list[str]) -> None:
         """Record, durably, that payloads are about to be removed."""
-        with self._lock:
+        with self._lock():
             self._log("expired", {"streams": streams, "kinds": kinds, "files": files}).sync()
 
     def recover(self) -> None:
-        ledger = self._ledger
-        if ledger.sealed:
+        if self._ledger.sealed:
             return
+        with self._lock():
+            try:
+                self._recover(self._ledger)
+            except BaseException:
+                self._shut()  # A half-mended ledger stays unsealed, for the next command to mend.
+                raise
+
+    def _recover(self, ledger: Ledger) -> None:
         unlisted = [name for name in ledger.streams_on_disk() if name not in ledger.streams]
         unsealed = [name for name, state in ledger.streams.items() if not state.seal]
         for name in unsealed + unlisted:
             ledger.chain(name)  # A damaged stream is refused before anything is written.
-        cut = max(0, _records_at_head(ledger) - len(ledger.journal.records))
+        records, streams = _counts_at_head(ledger)
+        if (gone := streams - len(ledger.streams) - len(unlisted)) > 0:
+            raise Damaged(
+                f"{ledger.journal_path} was cut, and {gone} of the streams that "
+                f"{ledger.head_path.name} counts are gone. No crash does that: restore them"
+            )
+        for path in ledger.folder.rglob(f"{PARTIAL}*"):
+            path.unlink()
         if torn := ledger.journal.torn:
-            replace_file(ledger.journal_path, ledger.journal_path.read_bytes().removesuffix(torn))
+            os.truncate(ledger.journal_path, ledger.journal_path.stat().st_size - len(torn))
+        cut = max(0, records - len(ledger.journal.records))
         gap = {"interrupted": unsealed, "unlisted": unlisted, "journal_records_lost": cut}
         self._log("gap", gap | {"torn_bytes": len(torn)})
+        self._labels = {name: ledger.streams[name].labels for name in unsealed}
         for name in unlisted:
-            self._log("started", {"stream": name})
-            self._counts[name.rpartition(".")[0]] += 1
+            self._start(name, None)
         for name in unsealed + unlisted:
             self._interrupt(name)
 
     def close(self) -> None:
         """End what is still open as interrupted, and seal the head. Closing twice is harmless."""
-        with self._lock:
+        with self._lock():
             if self._closed:
                 return
             try:
@@ -99,23 +112,37 @@ class Writer:
                 if self._journal:
                     journal = self._log("closed", {})
                     journal.sync()
-                    head = self._ledger.head_record(journal.records, journal.head)
+                    streams = self._counts.total()
+                    head = self._ledger.head_record(journal.records, journal.head, streams)
                     replace_file(self._ledger.head_path, head)
             finally:
-                self._closed = True
-                if self._journal:
-                    self._journal.close()
+                self._shut()
+
+    def _shut(self) -> None:
+        """Even on a full disk, no stream stays open to record, and so to send, a request."""
+        self._closed = True
+        for file in filter(None, [*self._open.values(), self._journal]):
+            with suppress(OSError):
+                file.close()
+
+    def _start(self, name: str, labels: Mapping[str, Any] | None) -> ChainWriter:
+        journal = self._log("started", {"stream": name, "labels": labels})
+        self._counts[name.rpartition(".")[0]] += 1
+        self._open[name], self._labels[name] = None, labels
+        return journal
 
     def _interrupt(self, name: str) -> None:
         stream = self._open[name] = Stream(self._ledger, name)
+        if stream.empty and (labels := self._labels[name]) is not None:
+            stream.append("begin", labels)
         stream.interrupt()
         self._seal(stream)
 
     def _seal(self, stream: Stream) -> None:
         records, digest = stream.close()
-        with self._lock:
+        with self._lock():
             self._log("sealed", {"stream": stream.name, "records": records, "hash": digest})
-            del self._open[stream.name]
+            del self._open[stream.name], self._labels[stream.name]
 
     def _log(self, type: str, data: Mapping[str, Any]) -> ChainWriter:
         if self._closed:
@@ -128,8 +155,10 @@ class Writer:
         return self._journal
 
 
-def _records_at_head(ledger: Ledger) -> int:
+def _counts_at_head(ledger: Ledger) -> tuple[int, int]:
+    """How many journal records and streams there were when a command last ended."""
     try:
-        return int(json.loads(ledger.head_path.read_bytes())["records"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return 0
+        head = json.loads(ledger.head_path.read_bytes())
+        return int(head["records"]), int(head["streams"])
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        return 0, 0
