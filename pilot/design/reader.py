@@ -11,7 +11,9 @@ from pilot.errors import BadInput
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
+MAX_CHARS = 16 << 20
 MAX_DEPTH = 32
+MAX_NUMBER_CHARS = 100
 PASSED_THROUGH = {"params", "hooks"}
 """Keys whose values go to another program as JSON, and so keep YAML's own types."""
 
@@ -32,7 +34,7 @@ class _Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[Place, int] = {(): 1}
-        self.values = 0
+        self.values = self.chars = 0
         try:
             with path.open("rb") as file:
                 raw = file.read(MAX_BYTES + 1)
@@ -52,6 +54,8 @@ class _Document:
         except yaml.reader.ReaderError as error:
             place = f"byte {error.position}"
             raise BadInput(f"{path}: {place}: {error.reason}; save the file as UTF-8") from None
+        except (ValueError, OverflowError):  # The scanner's own, for `"\\UFFFFFFFF"` and the like.
+            raise BadInput(f"{path}: not valid YAML: a number or an escape is too large") from None
 
     def _limit_depth(self, raw: bytes) -> None:
         depth = 0
@@ -78,13 +82,18 @@ class _Document:
 
     def _scalar(self, node: yaml.Node, typed: bool) -> Any:
         kind = node.tag.rpartition(":")[2]
+        self.chars += len(node.value)
+        if self.chars > MAX_CHARS:
+            raise self._refuse(node, f"aliases expand past the limit of {MAX_CHARS >> 20} MiB")
         try:
             node.value.encode()
-            if kind == "null" or (typed and kind in ("int", "float", "bool")):
-                return yaml.safe_load(node.value)
-        except ValueError as error:
+            if typed and kind in ("int", "float", "bool"):
+                if len(node.value) > MAX_NUMBER_CHARS:
+                    raise ValueError(f"a number is longer than {MAX_NUMBER_CHARS} characters")
+                return yaml.constructor.SafeConstructor().construct_object(node)
+        except (ValueError, LookupError) as error:
             raise self._refuse(node, f"unusable value: {error}") from None
-        return node.value
+        return None if kind == "null" else node.value
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -92,6 +101,7 @@ class _Document:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._refuse(key, "a key must be plain text; put quotes around {braces}")
+            self._scalar(key, typed=False)
             if key.value in own:
                 raise self._refuse(key, f"the key '{key.value}' appears twice")
             if key.value == "<<":

@@ -1,9 +1,15 @@
 """What an arm's prompt says of memory: nothing, to look, or the content itself."""
 
 import json
+import os
+import signal
 import subprocess
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from pilot.design.arm import Arm
 from pilot.design.design import Design
@@ -14,6 +20,7 @@ from pilot.text import clip
 from pilot.tools.host import Host
 
 PAGER_TIMEOUT_S = 60
+MAX_PAGER_BYTES = 16 << 20
 
 
 class Delivery:
@@ -60,25 +67,55 @@ class Delivery:
     def _run_pager(self, words: Sequence[str], question: str) -> tuple[str, list[str]]:
         """A pager prints plain text, or `{"text": ..., "ids": [...]}` to name what it paged."""
         try:
-            with self._host.scratch() as home:
-                done = subprocess.run(
+            printed = self._pager_output(words, question).decode(errors="replace")
+        except (OSError, subprocess.SubprocessError) as error:
+            raise MemoryFault(f"the pager ({words[0]}) failed: {error}") from None
+        try:
+            page = json.loads(printed)
+            return str(page["text"]), [str(name) for name in page["ids"]]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return printed, []
+
+    def _pager_output(self, words: Sequence[str], question: str) -> bytes:
+        """Through files, so that neither a flood nor a child that holds a pipe can hold the run."""
+        with self._host.scratch() as home, TemporaryFile() as out, TemporaryFile() as errors:
+            (home / "question").write_text(question, "utf-8")
+            with (home / "question").open("rb") as asked:
+                pager = subprocess.Popen(
                     self._host.command(words, self._store),
-                    input=question,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
+                    stdin=asked,
+                    stdout=out,
+                    stderr=errors,
                     cwd=self._host.folder,
                     env=self._host.env(home),
-                    timeout=PAGER_TIMEOUT_S,
-                    check=False,
+                    start_new_session=True,
                 )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise MemoryFault(f"the pager ({words[0]}) failed: {error}") from None
-        if done.returncode:
-            cause = f"exit status {done.returncode}: {done.stderr[-600:].strip()}"
-            raise MemoryFault(f"the pager ({words[0]}) failed with {cause}")
-        try:
-            page = json.loads(done.stdout)
-            return str(page["text"]), [str(name) for name in page["ids"]]
-        except (ValueError, KeyError, TypeError):
-            return done.stdout, []
+            try:
+                status = _await(pager, out, errors)
+            finally:
+                with suppress(OSError):
+                    os.killpg(pager.pid, signal.SIGKILL)
+                pager.wait()
+            if status:
+                errors.seek(max(0, _size(errors) - 600))
+                said = errors.read().decode(errors="replace").strip()
+                raise subprocess.SubprocessError(f"exit status {status}: {said}")
+            out.seek(0)
+            return out.read()
+
+
+def _await(pager: "subprocess.Popen[bytes]", *outputs: IO[bytes]) -> int:
+    deadline = time.monotonic() + PAGER_TIMEOUT_S
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            pager.wait(0.05)
+        if sum(map(_size, outputs)) > MAX_PAGER_BYTES:
+            raise subprocess.SubprocessError(f"it printed more than {MAX_PAGER_BYTES >> 20} MiB")
+        if pager.returncode is not None:
+            return pager.returncode
+        if time.monotonic() > deadline:
+            raise subprocess.SubprocessError(f"no answer in {PAGER_TIMEOUT_S} s")
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

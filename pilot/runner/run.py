@@ -5,11 +5,11 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 from pilot.blobs import sha256
-from pilot.errors import Fault, PilotError
+from pilot.errors import Expired, Fault, PilotError
 from pilot.files import Files
-from pilot.ledger.ledger import Ledger
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Attempt, Study
@@ -21,11 +21,12 @@ from pilot.registry.project import Project
 from pilot.registry.registration import Registration
 from pilot.registry.schedule import Pair, carries
 from pilot.runner.attempt import Slot
-from pilot.runner.pool import GRACE_S, run_all
+from pilot.runner.pool import GRACE_S, Interrupted, run_all
 from pilot.runner.seen import seen_elsewhere
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.stopping import StoppingRule
-from pilot.runner.workshop import Workplace
+from pilot.runner.workshop import Workplace, owner_of
+from pilot.tools.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,19 @@ def run(
     grace_s: float = GRACE_S,
 ) -> None:
     """Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes."""
+    try:
+        _resume(project, registration, open_workplace, jobs, grace_s)
+    except KeyboardInterrupt:
+        raise Interrupted from None
+
+
+def _resume(
+    project: Project,
+    registration: Registration,
+    open_workplace: OpenWorkplace,
+    jobs: int,
+    grace_s: float,
+) -> None:
     registration.check()
     with project.write(registration, "run") as writer:
         study = Study(project, registration)
@@ -47,7 +61,7 @@ def run(
             if task.name not in registration.tasks:
                 for digest in task.named_blobs():
                     task.blobs.get(digest)
-        if not _work_is_due(study) and not _follows_a_crash(study.ledger):
+        if not _work_is_due(study) and not _follows_a_crash(study):
             return
         with open_workplace(study) as workplace:
             try:
@@ -66,21 +80,25 @@ def _run(
     }
     with writer.stream("run", labels) as stream:
         if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
-            run_all(unchecked, lambda item: _recheck(study, writer, workplace, item), jobs)
+            run_all(unchecked, partial(_recheck, study, writer, workplace), jobs, grace_s=grace_s)
             study = Study(project, study.registration)
         with progress("pairs", len(study.pairs)) as update:
             runner = _Runner(study, writer, workplace, update)
             run_all(runner.chains(), runner.run_chain, jobs, runner.halt, grace_s)
-        if runner.declined:
+        if runner.declined and not runner.fault:  # A fault can leave half a pair to finish.
             stream.append("stopped", {"why": runner.declined})
     if runner.fault:
         raise PilotError(f"{runner.fault}\nThe run has stopped. The same command resumes it.")
 
 
-def _follows_a_crash(ledger: Ledger) -> bool:
+def _follows_a_crash(study: Study) -> bool:
     """Whether a killed command may have left containers or servers to clear."""
-    openings = [record.seq for record in ledger.journal.records if record.type == "opened"]
-    return bool(ledger.gaps) and ledger.gaps[-1].seq > openings[-1]
+    for record in reversed(study.ledger.journal.records):
+        if record.type == "gap":
+            return True
+        if record.type == "started" and record.data["stream"].startswith("run."):
+            break  # That run began by clearing them.
+    return bool(Host(study.project.root, owner_of(study)).leftovers())
 
 
 def _work_is_due(study: Study) -> bool:
@@ -99,7 +117,11 @@ def _settled(study: Study, attempts: list[Attempt]) -> bool:
 
 
 def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attempt) -> None:
-    candidate = read_candidate(study.ledger, attempt.stream)
+    try:
+        candidate = read_candidate(study.ledger, attempt.stream)
+    except Expired as gone:
+        log.warning("%s stays unknown, with no candidate to check: %s", attempt.label, gone)
+        return
     assert candidate is not None
     with writer.stream("recheck", {"task": attempt.task, "arm": attempt.arm}) as stream:
         try:

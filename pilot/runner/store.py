@@ -6,6 +6,7 @@ from pilot.errors import BadInput, MemoryFault
 from pilot.files import File, Files
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.trees import tree_payloads
+from pilot.memory.moving import moved
 from pilot.memory.store import LOOKUPS
 from pilot.snapshots import read_folder, write_folder
 
@@ -16,7 +17,7 @@ class Store:
         self._recorder = recorder
         self._logs = [folder / LOOKUPS] if builtin else []
         self._recorded: dict[str, File] | None = None
-        write_folder(first, folder)
+        write_folder(moved(first, folder), folder)
 
     def record(self, session: str, by: str) -> None:
         try:

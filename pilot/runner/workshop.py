@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from pilot.agents.external.preflight import check_image
 from pilot.agents.session import Workshop
 from pilot.blobs import sha256
 from pilot.design.arm import McpServer
@@ -46,12 +47,11 @@ def images_of(study: Study) -> set[str | None]:
 
 def host_of(registration: Registration, root: Path, owner: str) -> Host:
     """Raises Damaged if a program in the design's folder has changed since registration."""
-    folder = (root / registration.private["folder"]).resolve()
-    for name, digest in registration.private["programs"].items():
-        path = folder / name
-        if not path.is_file() or sha256(path.read_bytes()) != digest:
-            raise Damaged(f"{path}, which the design runs, has changed since registration")
-    return Host(folder, owner)
+    private = registration.private
+    host = Host((root / private["folder"]).resolve(), owner, private["programs"])
+    if change := host.changed_program():
+        raise Damaged(change)
+    return host
 
 
 @contextmanager
@@ -75,11 +75,11 @@ def open_workshop(
     """Tries the key, the sandbox and each memory server before any model is called."""
     with ExitStack() as stack:
         gateway = stack.enter_context(Gateway(settings))
+        stack.enter_context(host.occupied())
         sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
         for image in images:
             sandbox.probe(image)
-        host.sweep()
-        stack.callback(host.sweep)
+            check_image(registration.design, sandbox, image)
         for name, arm in registration.design.arms.items():
             if isinstance(arm.memory, McpServer):
                 offer = current_offer(arm.memory, host)

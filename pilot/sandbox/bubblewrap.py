@@ -51,8 +51,10 @@ def _unprivileged() -> dict[str, Any]:
 
 
 def _tool(*argv: str | Path) -> None:
-    """Unlike shutil, these cope with a tree of any depth."""
-    subprocess.run(argv, env={"PATH": PATH}, check=True, capture_output=True)
+    """Unlike shutil, these cope with a tree of any depth. A terminal's Ctrl-C misses them."""
+    subprocess.run(
+        argv, env={"PATH": PATH}, check=True, capture_output=True, start_new_session=True
+    )
 
 
 def _delete(folder: Path) -> None:

@@ -9,6 +9,7 @@ from pilot.errors import BadInput
 from pilot.sandbox.job import MIB
 
 MAX_JUNIT_BYTES = 16 * MIB
+MAX_TAGS = 500_000
 BEST_FIRST = ("passed", "skipped", "failed")
 
 
@@ -33,6 +34,8 @@ def required_results(data: bytes, required: Iterable[str]) -> dict[str, str]:
 def _cases(data: bytes) -> Iterator[tuple[str, str, str]]:
     if len(data) > MAX_JUNIT_BYTES:
         raise BadInput(f"the JUnit file is larger than {MAX_JUNIT_BYTES // MIB} MiB")
+    if data.count(b"<") > MAX_TAGS:
+        raise BadInput(f"the JUnit file has more than {MAX_TAGS:,} tags")
     try:
         root = fromstring(data)
     except (ParseError, ValueError, LookupError) as error:

@@ -7,7 +7,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Protocol, Self
 
 from pilot.design.sandbox import SandboxSettings
@@ -64,6 +64,8 @@ class Backend(ABC):
         self.owner = owner
         self.live: set[Running] = set()
         self.closed = False
+        self._starting = 0
+        self._quiet = threading.Condition()
 
     @abstractmethod
     def start(self, job: Job, argv: list[str], stdin: bool) -> Box: ...
@@ -86,7 +88,9 @@ class Backend(ABC):
             raise SandboxFault(f"the sandbox cannot copy a file: {cause}", fatal=True)
 
     def close(self) -> None:
-        self.closed = True
+        with self._quiet:  # a box that is being made would otherwise appear after the last sweep
+            self.closed = True
+            self._quiet.wait_for(lambda: not self._starting, DRAIN_S)
         for running in self.live.copy():
             with suppress(SandboxFault):
                 running.remove()
@@ -95,13 +99,13 @@ class Backend(ABC):
         for path in job.collect:
             if not is_inside(path.removeprefix("/tmp/")):
                 raise BadInput(f"cannot collect {path!r}: it is not in the tree or under /tmp")
-        self._check_open()
         limit = job.timeout_s or self.settings.timeout_s
         mark = uuid.uuid4().hex
-        box = self.start(job, launch_command(job, limit, attached, mark), attached)
-        running = Running(self, box, job, limit, mark)
-        try:
+        with self._counted():
+            box = self.start(job, launch_command(job, limit, attached, mark), attached)
+            running = Running(self, box, job, limit, mark)
             self.live.add(running)
+        try:
             self._check_open()
             running.begin(attached)
         except BaseException:
@@ -109,6 +113,18 @@ class Backend(ABC):
                 running.remove()
             raise
         return running
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._quiet:
+            self._check_open()
+            self._starting += 1
+        try:
+            yield
+        finally:
+            with self._quiet:
+                self._starting -= 1
+                self._quiet.notify_all()
 
     def _check_open(self) -> None:
         if self.closed:

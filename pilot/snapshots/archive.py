@@ -2,24 +2,29 @@
 
 import hashlib
 import lzma
+import os
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, Self
 
 from pilot.errors import BadInput
 from pilot.files import File, Files
 from pilot.snapshots.rules import check_entries, left_out, without_stray_links
 
+MAX_HEADER_BYTES = 64 << 10
 _UNREADABLE = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
     EOFError,
-    KeyError,
+    LookupError,
+    ValueError,
+    OverflowError,
     RuntimeError,
 )
 
@@ -31,7 +36,7 @@ def read_archive(path: Path, sha256: str | None = None) -> Files:
             actual = hashlib.file_digest(file, "sha256").hexdigest()
         if sha256 not in (None, actual):
             raise BadInput(f"{path}: its SHA-256 is {actual}, not {sha256}")
-        files = dict(_tar(path) if tarfile.is_tarfile(path) else _zip(path))
+        files = _read(path)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror or error}") from None
     except _UNREADABLE as error:
@@ -43,18 +48,72 @@ def read_archive(path: Path, sha256: str | None = None) -> Files:
     return without_stray_links(path, files, [name for name, file in files.items() if file.link])
 
 
-def _tar(path: Path) -> Iterator[tuple[str, File]]:
-    with tarfile.open(path) as tar:
-        check_entries(path, ((_name(m.name), _size(tar, m)) for m in tar if m.name != "."))
-        for member in tar:
-            if member.issym():
-                yield _name(member.name), File(member.linkname.encode(), link=True)
-            elif content := tar.extractfile(member):
-                yield _name(member.name), File(content.read(), bool(member.mode & stat.S_IXUSR))
+class _Rationed:
+    """A file from which only so much may be read."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._left = MAX_HEADER_BYTES
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, size: int) -> Any:
+        self._left -= size
+        if size < 0 or self._left < 0:
+            raise ValueError(f"a header is past the limit of {MAX_HEADER_BYTES >> 10} KiB")
+        return self._file.read(size)
 
 
-def _size(tar: tarfile.TarFile, member: tarfile.TarInfo) -> int:
-    return tar.getmember(member.linkname).size if member.islnk() else member.size
+class _Member(tarfile.TarInfo):
+    """tarfile reads a header whole, however long it says that it is."""
+
+    @classmethod
+    def fromtarfile(cls, tarfile: Any) -> Self:
+        whole, tarfile.fileobj = tarfile.fileobj, _Rationed(tarfile.fileobj)
+        try:
+            return super().fromtarfile(tarfile)
+        finally:
+            tarfile.fileobj = whole
+
+
+def _read(path: Path) -> dict[str, File]:
+    try:
+        tarfile.open(path, tarinfo=_Member).close()
+    except tarfile.ReadError:
+        return dict(_zip(path))
+    check_entries(path, _tar_sizes(path))
+    return _tar(path)
+
+
+def _members(path: Path) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    with tarfile.open(path, tarinfo=_Member) as tar:
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+            yield tar, member
+
+
+def _tar_sizes(path: Path) -> Iterator[tuple[str, int]]:
+    """Each entry's name and what it unpacks to. A hard link weighs as much as its file."""
+    sizes: dict[str, int] = {}
+    for _, member in _members(path):
+        name = _name(member.name)
+        if member.size < 0:
+            raise ValueError(f"{name} has a negative size")
+        size = sizes[_name(member.linkname)] if member.islnk() else member.size
+        sizes[name] = len(member.linkname) if member.issym() else size
+        yield "top" if name == "." else name, sizes[name]
+
+
+def _tar(path: Path) -> dict[str, File]:
+    files: dict[str, File] = {}
+    for tar, member in _members(path):
+        name = _name(member.name)
+        if member.issym():
+            files[name] = File(os.fsencode(member.linkname), link=True)
+        elif member.islnk():
+            files[name] = files[_name(member.linkname)]
+        elif name != "." and (content := tar.extractfile(member)):
+            files[name] = File(content.read(), bool(member.mode & stat.S_IXUSR))
+    return files
 
 
 def _zip(path: Path) -> Iterator[tuple[str, File]]:
@@ -69,7 +128,10 @@ def _zip(path: Path) -> Iterator[tuple[str, File]]:
             mode = member.external_attr >> 16
             link = stat.S_ISLNK(mode)
             executable = bool(mode & stat.S_IXUSR) and not link
-            yield _name(member.filename), File(archive.read(member), executable, link)
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("only deflate can be unpacked within a limit; zip it again")
+            with archive.open(member) as content:  # The stated size may be a lie.
+                yield _name(member.filename), File(content.read(member.file_size), executable, link)
 
 
 def _name(name: str) -> str:

@@ -1,6 +1,7 @@
 """What may enter a snapshot, whatever its source."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Iterable
 
 from pilot.errors import BadInput
@@ -9,6 +10,7 @@ from pilot.files import File, Files, Overlay, is_inside, resolve
 MAX_FILES = 200_000
 MAX_BYTES = 1 << 30
 MAX_FILE_BYTES = 128 << 20
+MAX_PATH_CHARS = 1024
 LEFT_OUT = frozenset(
     {".git", ".hg", ".svn", ".bzr", ".jj", ".sl", "_darcs"}  # History can hold the answer.
     | {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ds_store"}
@@ -26,6 +28,9 @@ def check_entries(source: object, entries: Iterable[tuple[str, int]]) -> None:
     total = 0
     for number, (path, size) in enumerate(entries, 1):
         total += size
+        if len(path) > MAX_PATH_CHARS:
+            limit = f"the limit of {MAX_PATH_CHARS:,} characters"
+            raise BadInput(f"{source}: the path that starts {path[:60]!r} is past {limit}")
         if not is_inside(path):
             raise BadInput(f"{source}: the path {path!r} leads outside")
         if path != path.encode(errors="replace").decode():
@@ -40,9 +45,15 @@ def check_entries(source: object, entries: Iterable[tuple[str, int]]) -> None:
 def without_stray_links(source: object, files: Files, links: Iterable[str]) -> Files:
     """Drop each link that leads out of the tree, and refuse files that lie beneath a link."""
     stray: dict[str, File | None] = {}
+    links = list(links)
+    paths = sorted(files) if links else []
     for link in links:
-        if any(path.startswith(link + "/") for path in files):
+        after = bisect_left(paths, link + "/")
+        if after < len(paths) and paths[after].startswith(link + "/"):
             raise BadInput(f"{source}: {link} is both a link and a folder")
+        if len(files[link].data) > MAX_PATH_CHARS:
+            raise BadInput(f"{source}: the target of {link} is past {MAX_PATH_CHARS:,} characters")
+    for link in links:
         if resolve(files, link) is None:
             log.warning("%s: the link %s leads outside, so it is left out", source, link)
             stray[link] = None

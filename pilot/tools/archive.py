@@ -26,7 +26,7 @@ class Archive:
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if name == "archive_search":
-            words = arguments["query"].lower().split()
+            words = list(dict.fromkeys(arguments["query"].lower().split()))
             hits = (self._hit(entry, words) for entry in sorted(self._entries))
             return ToolResult("\n".join(filter(None, hits)) or "No entry matches.")
         if arguments["id"] not in self._entries:

@@ -4,12 +4,14 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pilot.blobs import sha256
 from pilot.design.arm import STORE
+from pilot.errors import MemoryFault
 
 OWNER_VARIABLE = "PILOT_OWNER"
 
@@ -20,8 +22,19 @@ class Host:
     """The design's folder, from which its commands run."""
     owner: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     """Marks processes and folders, so that a resumed run can clear what a killed one left."""
+    programs: Mapping[str, str] = field(default_factory=dict)
+    """The registered hash of each file in `folder` that a command names."""
+
+    def changed_program(self) -> str | None:
+        for name, digest in self.programs.items():
+            path = self.folder / name
+            if not path.is_file() or sha256(path.read_bytes()) != digest:
+                return f"{path}, which the design runs, has changed since registration"
+        return None
 
     def command(self, words: Sequence[str], store: Path) -> list[str]:
+        if change := self.changed_program():  # They run in place, so each start is checked.
+            raise MemoryFault(change, fatal=True)
         return [word.replace(STORE, str(store)) for word in words]
 
     def env(self, home: Path) -> dict[str, str]:
@@ -29,18 +42,36 @@ class Host:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        prefix = f"pilot-host-{self.owner}-"
-        with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder:
+        with tempfile.TemporaryDirectory(prefix=self._prefix, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
+
+    @property
+    def _prefix(self) -> str:
+        return f"pilot-host-{self.owner}-"
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """Sweep before and after. In between, a folder tells the next run that this one died."""
+        tempfile.mkdtemp(prefix=self._prefix)
+        self._end_processes()
+        try:
+            yield
+        finally:
+            self.sweep()
+
+    def leftovers(self) -> list[Path]:
+        return list(Path(tempfile.gettempdir()).glob(f"{self._prefix}*"))
 
     def sweep(self) -> None:
         """End this owner's processes and remove its folders."""
-        folders = list(Path(tempfile.gettempdir()).glob(f"pilot-host-{self.owner}-*"))
+        self._end_processes()
+        for folder in self.leftovers():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _end_processes(self) -> None:
         import psutil
 
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 if process.environ().get(OWNER_VARIABLE) == self.owner:
                     process.kill()
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from pilot.design.arm import STORE, McpServer
 from pilot.errors import MemoryFault
 from pilot.tools.host import Host
+from pilot.tools.lines import bounded_utf8
 from pilot.toolset import ToolResult, ToolSpec
 
 MAX_TOOL_PAGES = 100
@@ -32,7 +33,11 @@ def start_server(server: McpServer, store: Path, host: Host) -> Iterator["McpMem
         env = {name: value.replace(STORE, str(store)) for name, value in server.env.items()}
         env |= {name: os.environ[name] for name in server.pass_env}
         launch = StdioServerParameters(
-            command=command[0], args=command[1:], env=host.env(home) | env, cwd=host.folder
+            command=command[0],
+            args=command[1:],
+            env=host.env(home) | env,
+            cwd=host.folder,
+            encoding=bounded_utf8(),
         )
         stack = ExitStack()
         try:
@@ -74,6 +79,16 @@ def _masked(server: McpServer, text: str) -> str:
     for name in server.pass_env:
         text = text.replace(os.environ[name], f"${name}") if len(os.environ[name]) > 7 else text
     return text
+
+
+def _masked_json(server: McpServer, value: Any) -> Any:
+    if not server.pass_env:
+        return value
+    if isinstance(value, dict):
+        return {_masked(server, key): _masked_json(server, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_json(server, item) for item in value]
+    return _masked(server, value) if isinstance(value, str) else value
 
 
 class McpMemory:
@@ -119,6 +134,6 @@ class McpMemory:
             part.text if isinstance(part, types.TextContent) else f"[{part.type} left out]"
             for part in result.content
         ]
-        structured = result.structured_content
+        structured = _masked_json(self._server, result.structured_content)
         text = "\n".join(parts) if parts or structured is None else json.dumps(structured)
         return ToolResult(_masked(self._server, text), not result.is_error, structured)

@@ -9,6 +9,7 @@ from typing import Any
 from pilot.design.task import TaskSpec
 from pilot.files import File, Files, Overlay, is_inside, matches, resolve
 from pilot.sandbox import runner_config
+from pilot.snapshots.rules import MAX_PATH_CHARS
 from pilot.toolset import ToolResult, ToolSpec, text_tool
 
 MAX_HITS = 100
@@ -82,6 +83,8 @@ class Repository:
             return self._test(self._tree)
         if name == "repo_search":
             return self._search(arguments["query"])
+        if len(arguments.get("path", "")) > MAX_PATH_CHARS:
+            raise _Refused("that path is too long")
         path = resolve(self._tree, arguments.get("path", ""))
         if path is None:
             raise _Refused("that path is outside the repository; give one relative to its root")
@@ -170,7 +173,7 @@ class Repository:
             path.startswith(f"{other}/") or other.startswith(f"{path}/") for other in self._tree
         ):
             raise _Refused(f"{path} would be both a file and a folder")
-        if max(map(len, path.encode().split(b"/"))) > 255 or len(path) > 1024:
+        if max(map(len, path.encode().split(b"/"))) > 255 or len(path) > MAX_PATH_CHARS:
             raise _Refused("that path is too long")
         self.changes[path] = File(content)
         return f"Created {path}."

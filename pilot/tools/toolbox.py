@@ -12,7 +12,6 @@ from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.memory import guard
@@ -120,7 +119,7 @@ def _problem(spec: ToolSpec, arguments: Mapping[str, Any] | None) -> str | None:
         error = best_match(_validator(json.dumps(spec.parameters)).iter_errors(dict(arguments)))
     except UnicodeEncodeError:
         return "the arguments hold half of a surrogate pair"
-    except Unresolvable:  # A schema that points elsewhere is left to its own server.
+    except Exception:  # A schema that is broken, or points elsewhere, is left to its own server.
         return None
     return f"{error.json_path.replace('$', 'arguments')}: {error.message}" if error else None
 

@@ -1,0 +1,36 @@
+"""A limit on the length of an MCP server's messages.
+
+The SDK keeps a line in memory until it ends. The only say that it gives us over those bytes is the
+name of their encoding, so the limit is in a decoder.
+"""
+
+import codecs
+import logging
+from encodings import utf_8
+from functools import cache
+from typing import Any
+
+MAX_MESSAGE_BYTES = 16 << 20
+_NAME = "pilot_bounded_utf8"
+
+log = logging.getLogger(__name__)
+
+
+class _Decoder(utf_8.IncrementalDecoder):
+    line = 0
+
+    def decode(self, input: Any, final: bool = False) -> str:
+        first, newline, _ = input.partition(b"\n")
+        if self.line + len(first) > MAX_MESSAGE_BYTES:
+            log.warning("a memory server sent more than %d MiB at once", MAX_MESSAGE_BYTES >> 20)
+            raise ConnectionError  # The SDK then ends the session, and with it the call.
+        self.line = len(input.rpartition(b"\n")[2]) + (0 if newline else self.line)
+        return super().decode(input, final)
+
+
+@cache
+def bounded_utf8() -> str:
+    """The name of a UTF-8 that refuses a line past the limit."""
+    codec = codecs.CodecInfo(utf_8.encode, utf_8.decode, incrementaldecoder=_Decoder, name=_NAME)
+    codecs.register(lambda name: codec if name == _NAME else None)
+    return _NAME
