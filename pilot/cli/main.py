@@ -6,7 +6,8 @@ import json
 import logging
 import signal
 import sys
-from typing import Annotated
+from io import TextIOWrapper
+from typing import Annotated, cast
 
 import typer
 
@@ -56,6 +57,7 @@ class _Warnings(logging.Handler):
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))
