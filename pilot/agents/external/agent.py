@@ -50,7 +50,8 @@ class ExternalProgram:
         account = self.program.account(run.output, report)
         self._record(session, run, account)
         witness.end()
-        self._require_a_fair_start(session, proxy, run)
+        self._require_a_fair_run(proxy, run)
+        self._require_memory_in_sight(session, proxy)
         changes = {} if run.finished.too_large else _changes(session, tree, files)
         answer = witness.last_words if account.answer is None else account.answer
         return Ending(_stop(proxy, run), answer, changes)
@@ -81,12 +82,19 @@ class ExternalProgram:
         payloads = {key: Payload("transcript", text) for key, text in texts.items()}
         session.recorder.append("program", data, payloads)
 
-    def _require_a_fair_start(self, session: Session, proxy: Proxy, run: Run) -> None:
-        if self.agent.preset and not proxy.calls and proxy.stop != "budget":
-            said = proxy.refusals[-1:] or [run.finished.output.strip() or run.output.strip()]
-            cause = f"{run.finished.stopped or f'exit status {run.exit_code}'}: {said[0][-800:]}"
-            message = f"{self.agent.preset} ended before it had called the model ({cause})"
-            raise SandboxFault(message, fatal=run.finished.stopped is None)
+    def _require_a_fair_run(self, proxy: Proxy, run: Run) -> None:
+        """A preset that cannot start, or gives up on pilot's refusal, says nothing of its arm."""
+        preset, stopped = self.agent.preset, run.finished.stopped
+        if preset and run.exit_code and proxy.refusal:
+            message = f"{preset} gave up when pilot refused a request: {proxy.refusal}"
+            raise SandboxFault(message, fatal=not proxy.calls)
+        if preset and not proxy.calls and proxy.stop != "budget":
+            said = proxy.refusal or run.finished.output.strip() or run.output.strip()
+            cause = f"{stopped or f'exit status {run.exit_code}'}: {said[-800:]}"
+            message = f"{preset} ended before it had called the model ({cause})"
+            raise SandboxFault(message, fatal=stopped is None)
+
+    def _require_memory_in_sight(self, session: Session, proxy: Proxy) -> None:
         if not (session.arm.memory and proxy.witness.rounds):
             return
         if session.prompt != session.question and not proxy.witness.prompt_shown:
@@ -117,6 +125,7 @@ def launch_of(brief: Brief) -> Launch:
     tool = f'#!/bin/sh\nexec python3 -I -S {HOME}/{SHELL_TOOL}.py "$@"\n'
     files = {**launch.files, SHELL_TOOL: tool, f"{SHELL_TOOL}.py": source("shell_tool.py")}
     env = {**launch.env, "PILOT_MCP_URL": MCP_URL, "PILOT_TOOL": f"{HOME}/{SHELL_TOOL}"}
+    env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")  # An image may name a proxy.
     return replace(
         launch,
         env=merged(env, brief.agent.env, "env"),

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -71,7 +72,7 @@ def run_program(
         collect_bytes=TREE_BYTES,
     )
     with sandbox.attach(job) as attached:
-        link = _Link(attached)
+        link = _Link(attached, time.monotonic() + timeout_s)
         link.send(asdict(launch) | {"port": PORT})
         link.listen(serve)
         finished = attached.finish()
@@ -82,8 +83,9 @@ def run_program(
 
 
 class _Link:
-    def __init__(self, attached: Attached) -> None:
+    def __init__(self, attached: Attached, deadline: float) -> None:
         self.attached = attached
+        self.deadline = deadline
         self.started = False
         self.failure = ""
         self.exit_code: int | None = None
@@ -113,7 +115,8 @@ class _Link:
             body = base64.b64decode(string(message.get("body")))
         except (ValueError, RecursionError):
             return False
-        if type(number := message.get("id")) is int:
+        # Requests that were still in line at the deadline are a dead program's, and cost nothing.
+        if type(number := message.get("id")) is int and time.monotonic() < self.deadline:
             headers = {k.lower(): string(v) for k, v in mapping(message.get("headers")).items()}
             method, path = string(message.get("method")), string(message.get("path"))
             if (answer := serve(Asked(method, path, headers, body))) is None:

@@ -78,6 +78,9 @@ class Codex:
             ".codex/AGENTS.md": brief.instructions,
         }
         options = ["--json", "--strict-config", "--skip-git-repo-check"]
+        if "hooks" in settings or ".codex/hooks.json" in brief.agent.files:
+            # Otherwise Codex skips a hook that nobody has approved in this home, which is new.
+            options.append("--dangerously-bypass-hook-trust")
         return Launch(["codex", "exec", *options, "-"], brief.prompt, files=files)
 
     def account(self, output: str, report: str) -> Account:

@@ -13,7 +13,7 @@ from pilot.gateway.values import Json, dumps, mapping
 from pilot.ledger.recorder import Payload
 from pilot.text import clip
 
-MAX_REFUSALS = 100
+MAX_REFUSALS = 1000
 
 
 class Proxy:
@@ -21,7 +21,9 @@ class Proxy:
         self.witness = witness
         self.tools = ToolServer(witness.toolbox.specs, witness.call)
         self.calls = 0
-        self.refusals: list[str] = []
+        self.refusal: str | None = None
+        """Why a request was refused, unless a model call has followed."""
+        self._refusals = 0
         self.stop: str | None = None
         """Why pilot ended the program, if it did."""
         self.last_error: str | None = None
@@ -64,6 +66,7 @@ class Proxy:
             prompt_version=session.prompt_version,
         )
         self.calls += 1
+        self.refusal = None
         # The retry rule has had its turn. The program's own would be outside the registration.
         if exchange.fault:
             raise exchange.fault
@@ -83,10 +86,11 @@ class Proxy:
 
     def _refuse(self, refusal: Refusal) -> Answer | None:
         message = clip(str(refusal), 500).encode(errors="replace").decode()
-        self.refusals.append(message)
+        self.refusal = message
+        self._refusals += 1
         data = {"session": self._session.name, "why": refusal.why}
         self._session.recorder.append("refused", data, {"detail": Payload("transcript", message)})
-        if len(self.refusals) == MAX_REFUSALS:
+        if self._refusals == MAX_REFUSALS:
             self.stop = "agent-error"
             return None
         error = {"type": "invalid_request_error", "message": f"pilot refused this: {message}"}

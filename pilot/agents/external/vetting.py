@@ -29,7 +29,7 @@ FIELDS = {
 }
 HEADERS = ("accept", "user-agent", "anthropic-beta", "anthropic-version", "openai-beta")
 HEADER_PREFIXES = ("x-codex-", "x-openai-")
-_OWN_TOOLS = (None, "function", "custom", "namespace")
+_OWN_TOOLS = ("function", "custom", "namespace")
 _ADDRESSES = ("url", "image_url", "file_url", "video_url")
 
 
@@ -52,8 +52,9 @@ def vet(asked: Asked, dialect: str, model: str, registered: Collection[str]) -> 
     if body.get("model") != model:
         raise Refusal("other-model", f"{body.get('model')!r} is not the registered {model!r}")
     for tool in tools_in(body):
-        if tool.get("type") not in _OWN_TOOLS:
-            raise Refusal("provider-tool", f"the provider would run the tool {tool['type']!r}")
+        kind = tool.get("type") or ("custom" if "input_schema" in tool else list(tool))
+        if kind not in _OWN_TOOLS:
+            raise Refusal("provider-tool", f"the provider would run the tool {kind!r}")
     unknown = {key for key, value in body.items() if value is not None}
     if unknown := unknown - FIELDS[dialect] - set(registered):
         message = f"the field {min(unknown)!r} is forwarded only if the design's 'params' set it"

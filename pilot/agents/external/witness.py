@@ -103,20 +103,27 @@ class Witness:
     def end(self) -> None:
         """Raises a Fault if the program kept every well-formed call of some tool from pilot."""
         for call in self._open.values():
-            if self._ours(call.name) is None:
+            if not self._was_recorded(call):
                 self._own_tool(call, Told(NO_RESULT))
         for tool, said in self._denied.items():
             if not self._arrived[tool]:
                 raise self._fault([tool], f"denied the model's call of '{tool}': {said}", False)
 
     def _result(self, call: Call, told: Told) -> None:
-        tool = self._ours(call.name)
-        if tool and self._answered[tool] < self._arrived[tool]:
-            self._answered[tool] += 1  # The toolbox has recorded it.
+        if self._was_recorded(call):
             return
         self._own_tool(call, told)
-        if any(spec.name == tool and _fits(spec, call.raw) for spec in self.toolbox.specs):
-            self._denied[tool or ""] = clip(told.text, 300)
+        for spec in self.toolbox.specs:
+            if spec.name == self._ours(call.name) and _fits(spec, call.raw):
+                self._denied[spec.name] = clip(told.text, 300)
+
+    def _was_recorded(self, call: Call) -> bool:
+        """Whether it reached the toolbox. Each call that did accounts for one of the model's."""
+        tool = self._ours(call.name)
+        if tool is None or self._answered[tool] == self._arrived[tool]:
+            return False
+        self._answered[tool] += 1
+        return True
 
     def _own_tool(self, call: Call, told: Told) -> None:
         data = {"name": name(call.name) or "unnamed", "toolset": "program"}
