@@ -14,18 +14,14 @@ from packaging.requirements import Requirement
 
 from pilot.agents.external.preflight import installed_version
 from pilot.design.agent import PINNED
-from pilot.design.reader import read_yaml
-from pilot.design.task import TaskSpec
 from pilot.errors import BadInput, PilotError
 from pilot.files import File
 from pilot.prepare.bench import Bench
 from pilot.prepare.dependencies import PYTHON_FACTS, _ask, _systems
 from pilot.prepare.downloads import cache_folder
-from pilot.prepare.drafts import set_key
 from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
 from pilot.prepare.programs import run
 from pilot.sandbox import pin
-from pilot.snapshots.tasks import TASK_FILE
 
 KIND = "agent"
 FOLDER = "/opt/pilot/agents"
@@ -59,14 +55,6 @@ def preset_names(names: Sequence[str]) -> list[str]:
     if unknown := wanted - PINNED.keys():
         raise BadInput(f"--agent: there is no preset '{min(unknown)}'; use {', '.join(PINNED)}")
     return [name for name in PINNED if name in wanted]
-
-
-def add_to_task(folder: Path, names: Sequence[str], bench: Bench) -> str:
-    """Add the presets to a task's image, and name the result in the task's file."""
-    base = read_yaml(folder / TASK_FILE, TaskSpec).image or bench.settings.image
-    image = with_agents(base, names, bench)
-    set_key(folder, "image", image)
-    return image
 
 
 def with_agents(image: str, names: Sequence[str], bench: Bench) -> str:
