@@ -14,7 +14,7 @@ from pilot.tools.host import Host
 
 log = logging.getLogger(__name__)
 
-BATCH = 100
+BATCH = 25
 
 Test = tuple[Files, list[Entry]]
 

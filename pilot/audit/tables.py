@@ -111,7 +111,7 @@ def _notes(arm: Facts) -> Iterator[str]:
         f"listed by a search; {count(writes['failed_calls'], 'write call')} stored nothing"
     )
     yield (
-        f"counted apart are {count(writes['harness_lines'], 'line')} by the harness; of entries "
+        f"the harness added {count(writes['harness_lines'], 'line')} of its own; of entries "
         "that the agent did not write, {read:,} were read and {cited:,} cited".format(
             **arm["other_entries"]
         )

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from pilot.audit.results import ids_in, loaded
 from pilot.design.memory_map import Ids, MemoryMap
 from pilot.ledger.chain import Record
-from pilot.ledger.ledger import Payloads
+from pilot.ledger.ledger import Ledger, Payloads
 from pilot.outcomes import Attempt, Study
 
 _ASKS = re.compile(
@@ -17,6 +18,9 @@ _ASKS = re.compile(
     r"|\b(?:remember|memori[sz]e|(?:later|future) sessions?|for later|(?:make|take) a note)\b",
     re.IGNORECASE,
 )
+
+# An audit keeps every trace, and could not keep every store as well.
+_payloads = lru_cache(maxsize=4)(Ledger.payloads)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,6 @@ class Trace:
         self.attempt = attempt
         self.stream = attempt.stream
         self.records = records
-        self.payloads: Payloads = study.ledger.payloads(attempt.stream)
         self._study = study
         self.unmapped_calls = 0
         self._tools = tools
@@ -68,6 +71,10 @@ class Trace:
         replies = (record.data for record in records if record.type == "reply")
         self._answered = {it["request"] for it in replies if it["error"] in (None, "truncated")}
         self.sessions = [self._session(name, own) for name, own in by_session.items()]
+
+    @property
+    def payloads(self) -> Payloads:
+        return _payloads(self._study.ledger, self.stream)
 
     def text(self, record: Record, name: str) -> str:
         if name not in record.payloads:
@@ -110,7 +117,7 @@ class Trace:
             self.unmapped_calls += 1
             return None
         (kind, rule), text = mapped, self.text(record, "result")
-        ok = data["ok"] and (kind == "write" or self._reached(record, text, asked))
+        ok = data["ok"] and (kind == "write" or self._reached(record, asked))
         structured = self.text(record, "structured") if rule.field else None
         ids = ids_in(rule, text, structured) if ok else ()
         return Use(kind, record, ok, ids, text, told if kind == "write" else to_read, rule)
@@ -124,13 +131,12 @@ class Trace:
         ok = record.data["ok"] and answered
         return Use("page", record, ok, tuple(ids) if ok else (), text, (by,))
 
-    def _reached(self, record: Record, text: str, asked: list[Record]) -> bool:
-        later = [request for request in asked if request.seq > record.seq]
-        if not later or not self._arm.agent or record.data["session"] == "intake":
-            return bool(later)
-        # An agent program can call a tool from a script and show the model none of the result.
-        sent = "".join(self.text(request, "body") for request in later)
-        return all(word in sent for word in re.findall(r"[A-Za-z0-9]{4,}", text)[:50])
+    def _reached(self, record: Record, asked: list[Record]) -> bool:
+        if self._arm.agent and record.data["session"] != "intake":
+            # An agent program can call a tool from a script and show the model none of the result.
+            shown = (it.data for it in self.records if it.type == "shown")
+            return any(it["tool"] == record.seq and it["whole"] for it in shown)
+        return any(request.seq > record.seq for request in asked)
 
     def _standing_instructions(self, session: str) -> Iterator[str]:
         """Whatever speaks of memory before the session's first call."""

@@ -1,13 +1,17 @@
 """Session lines from transcripts. They hold facts only: no model is asked to summarise."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.errors import BadInput
+from pilot.memory import lines
 from pilot.memory.store import Row, WorkLedger, session_row
-from pilot.memory.transcripts import read_session
+from pilot.memory.transcripts import Entry, parse_session
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +50,20 @@ def _transcripts(paths: Sequence[Path]) -> Iterator[Path]:
         yield from sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
 
 
+def _entries(path: Path) -> Iterator[Entry]:
+    broken = []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if (entry := lines.parse(line)) is not None:
+                yield entry
+            elif line.strip():
+                broken.append(number)
+    if broken:
+        log.warning("%s:%d: not a JSON object (lines skipped: %d)", path, broken[0], len(broken))
+
+
 def _line(path: Path) -> Row | None:
-    session = read_session(path)
+    session = parse_session(_entries(path))
     if not session or not (times := [turn.end for turn in session.turns if turn.end]):
         return None
     name, turns = session.id or path.stem, session.turns

@@ -55,6 +55,13 @@ def test_a_session_that_went_on_keeps_one_line(tmp_path):
     assert [row.outcome for row in ledger.find("retries").rows] == ["Five now."]
 
 
+def test_a_broken_line_is_named_and_the_rest_is_read(tmp_path, caplog):
+    path = save(tmp_path / "t.jsonl", CLAUDE)
+    path.write_text(path.read_text()[:-20])
+    assert ingest(WorkLedger(tmp_path / "store"), [path]).added == 1
+    assert "t.jsonl:8: not a JSON object" in caplog.text
+
+
 def test_the_newest_row_is_found_by_time_and_not_by_spelling(tmp_path):
     ledger = WorkLedger(tmp_path / "store")
     for name, time in (("late", "2026-03-01T08:00:00-05:00"), ("early", "2026-03-01T12:00:00Z")):
