@@ -2,10 +2,9 @@ import json
 import re
 import shutil
 
-from pilot.design.memory_map import PRESETS, MemoryMap
-from pilot.review.masks import _ids_by
 from tests.review.support import PANEL, blank_sheet, has_memory, packets, ran, rows, solver
-from tests.support.gateway import FIX_CALL, call, results_of, say, turn_of
+from tests.support.gateway import FIX_CALL, call, results_of, say, tools_of, turn_of
+from tests.support.lab import MCP_MEMORY
 
 
 def remembering(request):
@@ -49,12 +48,19 @@ def test_a_word_that_the_task_itself_uses_stays(lab, scripted):
     assert "masked" not in "".join(packets(lab))
 
 
-def test_a_memory_map_says_what_an_id_is():
-    rule = MemoryMap(**PRESETS["server-memory"]).write["create_entities"]
-    result = json.dumps({"entities": [{"name": "Slug rule", "entityType": "rule"}]})
-    assert list(_ids_by([rule], result)) == ["Slug rule"]
-    rule = MemoryMap(**PRESETS["basic-memory"]).write["write_note"]
-    assert list(_ids_by([rule], "Made.\npermalink: notes/slug\n")) == ["notes/slug"]
+def test_a_real_mcp_servers_ids_and_tools_are_masked(lab, scripted):
+    def script(request):
+        if turn_of(request) or "create_entities" not in tools_of(request):
+            return say("See Slug rule, from open_nodes.")
+        entity = {"name": "Slug rule", "entityType": "rule", "observations": []}
+        return call("create_entities", entities=[entity])
+
+    arms = {"control": {}, "memory": {"memory": MCP_MEMORY | {"map": "server-memory"}}}
+    ran(lab, scripted, script, arms=arms)
+    assert {text.splitlines()[-2] for text in packets(lab)} == {
+        "See [masked], from [masked].",
+        "See Slug rule, from [masked].",
+    }
 
 
 def test_an_answer_cannot_leave_its_quotes(lab, scripted):
