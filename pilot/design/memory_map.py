@@ -146,5 +146,5 @@ def _preset(value: Any) -> Any:
     return PRESETS[name]
 
 
-MapOrPreset = Annotated[MemoryMap, BeforeValidator(_preset)]
+MapOrPreset = Annotated[MemoryMap, BeforeValidator(_preset, json_schema_input_type=str | MemoryMap)]
 """A preset is spelt out on reading, so a registration freezes the rules and not just a name."""

@@ -50,7 +50,7 @@ class CheckRow:
     passed: bool
     reason: str
     kind: str
-    """`exit-status` or `junit`."""
+    """`exit-status`, `junit` or `reward`."""
     visible: bool
 
 
