@@ -114,7 +114,11 @@ class Reviewer(Section):
 
 
 ModelOrReviewer = Annotated[
-    Reviewer, BeforeValidator(lambda value: {"model": value} if isinstance(value, str) else value)
+    Reviewer,
+    BeforeValidator(
+        lambda value: {"model": value} if isinstance(value, str) else value,
+        json_schema_input_type=str | Reviewer,
+    ),
 ]
 
 
