@@ -52,7 +52,7 @@ def check_ledger(ledger: Ledger, visit: Visit | None = None) -> Findings:
     found = Findings()
     try:
         # The head first: a command that ends meanwhile must not make the journal look cut.
-        head = ledger.head_path.read_bytes() if ledger.head_path.exists() else None
+        head = ledger.head_path.read_bytes() if ledger.head_path.is_file() else None
         names, _ = list(ledger.streams), ledger.expired_files  # 1
     except (Damaged, *UNREADABLE) as error:
         found.problems += _faults(ledger.journal_path, ledger.registration, error)
@@ -122,6 +122,9 @@ def _check_stream(ledger: Ledger, name: str, found: Findings) -> list[Record]:
     chain = ledger.chain(name)
     found.streams += 1
     found.records += len(chain.records)
+    labels = ledger.streams[name].labels
+    if labels is not None and chain.records and chain.records[0].data != labels:
+        found.problems.append(f"{ledger.stream_path(name)} does not begin as the journal says")
     if ledger.streams[name].seal:
         found.problems += _payload_faults(ledger, name, chain.records, found)
     else:
@@ -208,7 +211,7 @@ def _faults(path: Path, start: str, first: Exception) -> list[str]:
 
 def _line_faults(lines: list[bytes], start: str) -> Iterator[str]:
     intact: dict[int, tuple[str, str]] = {0: ("", start)}
-    edited, expected = set(), 0
+    edited, expected, places = set(), 0, {}
     for number, line in enumerate(lines, 1):
         parts = _LINE.fullmatch(line)
         if not parts or sha256(parts[1]) != parts[4].decode():
@@ -219,9 +222,10 @@ def _line_faults(lines: list[bytes], start: str) -> Iterator[str]:
             yield f"record {expected} is repeated at line {number}"
         else:
             intact[expected] = parts[3].decode(), parts[4].decode()
+            places[expected] = number
     for before, after in pairwise(intact):
         if after < before:
-            yield f"records were reordered: record {after} stands after record {before}"
+            yield f"records were reordered: line {places[before]} holds record {before}"
     for before, after in pairwise(sorted(intact.keys() | edited)):
         if after == before + 2:
             yield f"record {before + 1} is missing"

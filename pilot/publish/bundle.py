@@ -45,6 +45,12 @@ def as_bytes(document: Any) -> bytes:
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
+def manifest_bytes(manifest: Json) -> bytes:
+    """With a checksum, as nothing else in a bundle repeats the ledgers' heads."""
+    fields = {key: value for key, value in manifest.items() if key != "checksum"}
+    return as_bytes(fields | {"checksum": sha256(as_bytes(fields))})
+
+
 def renderings(report: Report) -> dict[str, bytes]:
     return {name: render(report).encode() for name, render in RENDERINGS.items()}
 
@@ -69,7 +75,7 @@ def publish(study: Study, folder: Path, authority: Authority | None = None) -> P
         "ledgers": heads,
         "files": {name: sha256(content) for name, content in files.items()},
     }
-    files[MANIFEST] = as_bytes(manifest)
+    files[MANIFEST] = manifest_bytes(manifest)
     if authority:
         files[TOKEN] = authority.stamp(files[MANIFEST])
     elif study.registration.timestamp_path.exists():

@@ -11,14 +11,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
 from pilot.publish import manifest as names
 from pilot.publish.argument import Argument, Claim
-from pilot.publish.bundle import RENDERINGS, as_bytes, renderings
+from pilot.publish.bundle import RENDERINGS, as_bytes, manifest_bytes, renderings
 from pilot.publish.dating import Dating
 from pilot.publish.plan import departures
 from pilot.publish.results import OWNER, SOURCE, check_stage, rerun_checks
@@ -39,8 +39,8 @@ FIGURES = "The verdict, its limits and every figure follow from the rows."
 RENDERED = "The Markdown, CSV and HTML say what the rows give."
 TIED = "Each row is what the ledger recorded."
 OUTSIDER = [
-    "That each row's outcome, tokens, cost and ratings are what happened. The rows agree with each "
-    "other, but the ledger behind them is private, and the bundle has only its hash.",
+    "That the outcomes, tokens, costs, ratings and memory counts are what happened. They agree "
+    "with each other, but the ledger behind them is private, and the bundle has only its hash.",
     "What the prompts, snapshots, archives, checks and patches were, or that the checks are fair.",
     "What the registration holds only by hash: each arm's settings, and each task's group and "
     "kind of verifier. Nor which tasks were enrolled or excluded later.",
@@ -94,20 +94,20 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _read_json(path: Path) -> Json:
+def _read_json(path: Path, spell: Callable[[Json], bytes] = as_bytes) -> Json:
     """One spelling only: a repeated key could show a reader one value and this check another."""
     raw = _read(path)
     document: Json = json.loads(raw)
-    if document["format"] > FORMAT:
-        raise BadInput(f"{path} needs a newer pilot")
-    if as_bytes(document) != raw:
-        raise Damaged(f"{path} was edited: it is not laid out as pilot writes it")
+    if spell(document) != raw:
+        raise Damaged(f"{path} was edited: it is not as pilot writes it")
     return document
 
 
 def _read_manifest(folder: Path) -> Json:
     path = folder / names.MANIFEST
-    manifest = _read_json(path)
+    manifest = _read_json(path, manifest_bytes)
+    if manifest["format"] > FORMAT:
+        raise BadInput(f"{path} needs a newer pilot")
     stages = manifest["ledgers"]
     hashes = all(re.fullmatch("[0-9a-f]{64}", key) for key in stages)
     counted = all(type(head["records"]) is int for head in stages.values())

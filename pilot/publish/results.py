@@ -37,7 +37,7 @@ OWNER = (
     "That the ledger was never rewritten as a whole, which its owner can do until its head is "
     "timestamped or someone else holds a copy."
 )
-SOURCE = "That the replies came from the model named, or that no other run was made and left out."
+SOURCE = "That the replies came from the model named, or that no other run or stage is left out."
 CLOCK_SLACK = timedelta(minutes=5)
 
 

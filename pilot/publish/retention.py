@@ -12,7 +12,7 @@ from pilot import audit
 from pilot.audit import recorded
 from pilot.audit.summary import NO_EVIDENCE, PROBED
 from pilot.billing.stored import STREAM as RECONCILE
-from pilot.blobs import replace_file, sync_folder
+from pilot.blobs import PARTIAL, replace_file, sync_folder
 from pilot.errors import BadInput, Damaged
 from pilot.ledger import pack
 from pilot.ledger.check import check_ledger, listed_files
@@ -132,7 +132,7 @@ def expire(study: Study, selection: Selection) -> Plan:
             kept = {key: it for key, it in contents.items() if pack.kind_of(key) not in kinds}
             replace_file(ledger.pack_path(name), pack.entries(kept))
         # A killed command's half-written copy of a file may hold what is being removed.
-        _remove([*map(ledger.files.path, due.files), *ledger.folder.rglob(".partial-*")])
+        _remove([*map(ledger.files.path, due.files), *ledger.folder.rglob(f"{PARTIAL}*")])
     return due
 
 
