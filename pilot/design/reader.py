@@ -1,5 +1,6 @@
 """Read a user's YAML file into a Section, with errors that name the line."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,8 +15,10 @@ MAX_VALUES = 100_000
 MAX_CHARS = 16 << 20
 MAX_DEPTH = 32
 MAX_NUMBER_CHARS = 100
-PASSED_THROUGH = {"params", "hooks"}
+PASSED_THROUGH = {"params", "settings", "arguments"}
 """Keys whose values go to another program as JSON, and so keep YAML's own types."""
+NAMED_BY_USER = {"arms", "env", "prices"}
+"""Keys under which `params` is only a name."""
 
 S = TypeVar("S", bound=BaseModel)
 Place = tuple[str | int, ...]
@@ -28,6 +31,11 @@ def read_yaml(path: Path, schema: type[S]) -> S:
         return schema.model_validate(document.value)
     except ValidationError as error:
         raise BadInput("\n".join(map(document.explain, error.errors()[:10]))) from None
+
+
+def _passed_through(place: Place) -> bool:
+    keys = ["", *(key for key in place[:-1] if key != "<<")]
+    return any(key in PASSED_THROUGH and up not in NAMED_BY_USER for up, key in pairwise(keys))
 
 
 class _Document:
@@ -78,7 +86,7 @@ class _Document:
             return [self._build(item, (*place, i)) for i, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
-        return self._scalar(node, typed=bool(PASSED_THROUGH.intersection(place)))
+        return self._scalar(node, typed=_passed_through(place))
 
     def _scalar(self, node: yaml.Node, typed: bool) -> Any:
         kind = node.tag.rpartition(":")[2]

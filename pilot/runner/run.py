@@ -4,16 +4,17 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from pilot.blobs import sha256
 from pilot.errors import Expired, Fault, PilotError
 from pilot.files import Files
+from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Attempt, Study
-from pilot.outcomes.evidence import last_store, read_candidate
+from pilot.outcomes.evidence import read_candidate, store_at
 from pilot.outcomes.reading import read_attempt
 from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
 from pilot.progress import Update, progress
@@ -133,6 +134,16 @@ def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attemp
             stream.append("outcome", data)
 
 
+def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
+    """The last store that an attempt recorded and that no power cut took."""
+    records = ledger.records(stream)
+    lost = lost_payloads(records)
+    for record in reversed(records):
+        if record.type == "store" and lost.isdisjoint(record.payloads.values()):
+            return store_at(ledger.payloads(stream), record)
+    return None
+
+
 class _Runner:
     def __init__(self, study: Study, writer: Writer, workplace: Workplace, update: Update) -> None:
         self.halt = threading.Event()
@@ -208,7 +219,7 @@ class _Runner:
         if self._study.design.arms[due.arm].carry:
             for attempt in reversed(earlier):
                 if attempt.arm == due.arm:
-                    store = last_store(self._study.ledger, attempt.stream)
+                    store = _surviving_store(self._study.ledger, str(attempt.stream))
                     if store is not None:
                         return store
         return self._study.registration.first_store(due.arm, due.task)
@@ -232,4 +243,5 @@ class _Runner:
 
     def _show(self) -> None:
         spending = self._spending
-        self._update(self._done, f"{spending.tokens:,} tokens  {spending.retries:,} retries")
+        with suppress(OSError, SystemExit):  # A full log or a closed pipe must cost no attempt.
+            self._update(self._done, f"{spending.tokens:,} tokens  {spending.retries:,} retries")

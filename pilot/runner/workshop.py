@@ -1,5 +1,6 @@
 """Get one machine ready for attempts, and leave nothing behind on it."""
 
+import logging
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +25,8 @@ from pilot.runner.judging import Judge
 from pilot.sandbox import Sandbox, open_sandbox
 from pilot.tools.host import Host
 from pilot.tools.memory import current_offer, require_unchanged
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,10 @@ def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
     finally:
         with suppress(SandboxFault):  # A dead engine has already been reported.
             sandbox.close()
-        with suppress(SandboxFault):
+        try:
             sandbox.sweep()
+        except SandboxFault as fault:
+            log.warning("the sandbox %s was not cleared: %s", owner, fault)
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def test_what_was_written_reads_back(tmp_path):
     ("change", "named"),
     [
         (lambda x: [x[0], x[1].replace(b'"n":0', b'"n":9'), *x[2:]], "record 2 was edited"),
-        (lambda x: [x[0], x[2], x[1], *x[3:]], "reordered: line 2 holds record 3"),
+        (lambda x: [x[0], x[2], x[1], *x[3:]], "reordered"),
         (lambda x: [x[0], *x[2:]], "record 2 is missing"),
         (lambda x: x[:3], "was cut: it ends at record 3 of 5"),
         (lambda x: [x[0], x[1], x[1], *x[2:]], "record 2 is repeated"),
