@@ -218,8 +218,8 @@ def _verifiers(stage: Stage) -> Limits:
     if weak := sum(task.exit_status_checks > 0 for task in tasks):
         yield Limit(
             "exit-status-checks",
-            f"{weak:,} of {total} had a check that passes on exit status alone, which a "
-            "candidate's code can forge.",
+            f"{weak:,} of {total} had a check that passes on exit status or a reward alone, which "
+            "a candidate's code can forge.",
         )
     if loose := sum(not task.pinned and task.checks > 0 for task in tasks):
         yield Limit("unpinned", f"The environment was not pinned for {loose:,} of {total}.")
@@ -249,7 +249,12 @@ def _record(stage: Stage) -> Limits:
     if not stage.sealed:
         yield Limit("unsealed", "The ledger is not sealed: a command is running, or it crashed.")
     if stage.gaps:
-        yield Limit("gaps", f"The ledger records {count(stage.gaps, 'gap')} left by a crash.")
+        yield Limit(
+            "gaps",
+            f"The ledger records {count(stage.gaps, 'gap')}. A crash leaves one, and so does "
+            "cutting attempts out to run them again; the gateway's bill (pilot reconcile) tells "
+            "which.",
+        )
     if not stage.timestamped:
         yield Limit(
             "no-timestamp",

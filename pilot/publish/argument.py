@@ -102,10 +102,11 @@ class Argument:
             state = claim.state.upper() if claim.problems else claim.state
             lines.append(f"{number:2}. {state:12}{claim.text}")
             details = [*dict.fromkeys(claim.problems), *claim.unfinished, claim.unchecked]
-            lines += [f"{'':16}- {' '.join(line.splitlines())}" for line in details if line]
+            lines += [f"{'':16}- {line}" for line in details if line]
         for title, items in (("Notes", self._notes()), ("Not shown by this", self.cannot_check)):
             lines += ["", f"{title}:", *(f"- {item}" for item in items)] if items else []
-        return "\n".join([*lines, "", self._conclusion()])
+        # A line break in a forged name must not pass for a line of this argument.
+        return "\n".join(" ".join(line.splitlines()) for line in [*lines, "", self._conclusion()])
 
     def _notes(self) -> list[str]:
         return list(dict.fromkeys([REHEARSAL] * bool(self.rehearsal) + self.notes))

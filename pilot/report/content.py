@@ -225,7 +225,7 @@ def _design(stage: Stage) -> Blocks:
     yield (
         f"{count(len(plan.tasks), 'task')}, {count(plan.repeats, 'repeat')} of each, at most "
         f"{plan.rounds} rounds a session. Checks: {checks - by_status:,} by required test ids and "
-        f"{by_status:,} by exit status. Registration {stage.registration}."
+        f"{by_status:,} by exit status or reward. Registration {stage.registration}."
     )
     if stage.timestamped:
         yield "The run names a timestamp token for the registration; pilot verify checks it."

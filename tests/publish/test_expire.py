@@ -3,9 +3,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pilot.errors import BadInput
+from pilot.errors import BadInput, SandboxFault
 from pilot.ledger.pack import read_pack
 from pilot.publish import retention
+from pilot.runner import judging
 from tests.publish.support import ARMS, PANEL, contents, notes, problems, state, verify
 from tests.support.lab import FACT
 
@@ -117,6 +118,26 @@ def test_a_review_keeps_its_candidates_until_it_is_done(lab):
     assert forced["removed"] and not forced["needed"][0]["kept"]
     lab.pilot("review", "study")
     assert removed(lab, "--older-than", 0) == {"candidate", "review"}
+
+
+def test_a_candidate_that_awaits_its_checks_is_kept(lab, monkeypatch):
+    def fail(*_):
+        raise SandboxFault("the engine went away")
+
+    lab.task()
+    lab.register()
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "run_check", fail)
+        lab.pilot("run", "study", code=None)
+    assert "checks were cut short" in lab.pilot("expire", "study", "--older-than", 0).out
+    lab.pilot("run", "study")
+    assert [attempt.outcome for attempt in lab.study().attempts] == ["passed"] * 2
+    lab.pilot("publish", "study", "--out", "public")
+    assert state(verify(lab, "public", "--rerun-checks"), "run again") == "holds"
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "run_check", fail)
+        found = verify(lab, "study", "--rerun-checks", code=1)
+    assert found["problems"] == [] and "the engine went away" in found["unfinished"][0]
 
 
 def test_human_acceptance_keeps_its_candidates(lab):
