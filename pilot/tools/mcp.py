@@ -120,7 +120,8 @@ class McpMemory:
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         with _as_fault(self._server, self._log, f"failed in {name}"):
-            return self._portal.call(self._call, name, dict(arguments))
+            result: ToolResult = self._portal.call(self._call, name, dict(arguments))
+        return result
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         try:
