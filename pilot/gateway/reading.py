@@ -17,6 +17,8 @@ DIALECTS: Mapping[str, Dialect] = {
     "openai-responses": OpenAIResponses(),
 }
 
+MAX_CALLS = 1000
+
 _STREAM = re.compile(r"\s*(data|event|id|retry)?:")
 _LABEL = re.compile(r"[A-Za-z][\w.:-]{0,63}", re.ASCII)
 _OVERFLOW = re.compile(
@@ -49,6 +51,8 @@ def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = N
         error, detail = "incomplete_stream", "the stream ended before the reply did"
     elif turn is None:
         error, detail = MALFORMED, f"not an {dialect} reply: {detail or text[:200]}"
+    elif len(turn.calls) > MAX_CALLS:
+        error, detail, turn = MALFORMED, f"the reply has more than {MAX_CALLS:,} tool calls", None
     else:
         error = turn.error
     turn = turn or Turn((), "", (), None)

@@ -8,6 +8,8 @@ from typing import Any
 
 MAX_DOCUMENT_CHARS = 8 * 2**20
 MAX_DEPTH = 100
+MAX_CONTAINERS = 500_000
+MAX_EVENTS = 500_000
 MAX_TOKENS = 10**12
 
 Json = dict[str, Any]
@@ -23,6 +25,8 @@ def loads(text: str, strict: bool = False) -> Any:
     """
     if len(text) > MAX_DOCUMENT_CHARS:
         raise ValueError(f"a JSON document is longer than {MAX_DOCUMENT_CHARS:,} characters")
+    if text.count("[") + text.count("{") > MAX_CONTAINERS:
+        raise ValueError(f"a JSON document has more than {MAX_CONTAINERS:,} opening brackets")
     try:
         return _clean(json.loads(text, parse_constant=int if strict else None), MAX_DEPTH)
     except RecursionError:
@@ -50,6 +54,8 @@ def dumps(value: Any) -> bytes:
 
 def events(stream: str) -> Iterator[Json]:
     """The JSON objects in a server-sent event stream, without a last one that was cut short."""
+    if stream.count("data:") > MAX_EVENTS:
+        raise ValueError(f"a stream has more than {MAX_EVENTS:,} events")
     *whole, last = _EVENT_END.split(stream.replace("\r\n", "\n").replace("\r", "\n"))
     for block in whole:
         yield from _event(block)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pilot.errors import GatewayFault
+from pilot.gateway import read_reply
 from tests.gateway.support import Records, reply, talking
 
 LINES = Path(__file__).with_name("replies.jsonl").read_text().splitlines()
@@ -68,3 +69,11 @@ def test_ids_and_stated_costs_are_recorded(name, ids, cost):
     data = t.records[-1].data
     assert (data["request_id"], data["ids"], data["cost_usd"]) == (ids[0], ids, cost)
     assert data["rehearsal"] is False
+
+
+@pytest.mark.parametrize(("calls", "error"), [(1000, None), (1001, "malformed_body")])
+def test_a_reply_may_hold_a_thousand_calls(calls, error):
+    made = [{"id": f"c{n}", "function": {"name": "f", "arguments": "{}"}} for n in range(calls)]
+    body = {"choices": [{"message": {"role": "assistant", "tool_calls": made}}]}
+    reply = read_reply("openai-chat", 200, json.dumps(body).encode()).reply
+    assert (reply.error, len(reply.calls)) == (error, 0 if error else calls)
