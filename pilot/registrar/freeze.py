@@ -66,7 +66,7 @@ def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
 def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> dict[str, Any]:
     design, image_of = draft.design, image_pinner(draft.design)
     agents = agent_versions(design)
-    fields = design.model_dump(mode="json") | {"tasks": []}
+    fields: dict[str, Any] = design.model_dump(mode="json") | {"tasks": []}
     commands = _commands(design)
     private = {
         "format": FORMAT,

@@ -76,7 +76,7 @@ def _tasks(design: Design, folder: Path) -> str:
 def _sandbox(settings: SandboxSettings) -> str:
     pinned = pin(settings)
     with closing(open_sandbox(settings, uuid.uuid4().hex)) as sandbox:
-        sandbox.probe(pinned and pinned.id)
+        sandbox.probe(pinned.id if pinned else None)
         user = sandbox.run(Job(["id", "-u"])).output.strip()
     where = f"image {settings.image} ({pinned.architecture})" if pinned else "no pinned image"
     return f"{settings.backend} runs commands as user {user}; {where}"

@@ -127,7 +127,9 @@ class ClaudeCode:
             *(f"--settings={HOME}/.pilot/settings.json", f"--mcp-config={HOME}/.pilot/mcp.json"),
             *("--strict-mcp-config", "--disallowedTools=WebSearch,WebFetch"),
         ]
-        return Launch(command, brief.prompt, env, files)
+        # It would take such a prompt for one of its own commands.
+        label = "Task: " if brief.prompt.lstrip().startswith("/") else ""
+        return Launch(command, label + brief.prompt, env, files)
 
     def account(self, output: str, report: str) -> Account:
         account = Account()
@@ -183,12 +185,12 @@ class MiniSweAgent:
             counts = [count(*map(usage.get, names)) for usage in told]
             return None if not counts or None in counts else sum(filter(None, counts))
 
-        usage = Usage(
+        summed = Usage(
             input_tokens=total("prompt_tokens", "input_tokens"),
             output_tokens=total("completion_tokens", "output_tokens"),
         )
         submission = string(mapping(trajectory.get("info")).get("submission")).strip()
-        return Account(submission or None, usage)
+        return Account(submission or None, summed)
 
 
 class PlainCommand:

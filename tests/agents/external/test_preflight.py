@@ -1,6 +1,9 @@
 import pytest
 import yaml
 
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import GatewayFault
+from pilot.gateway import Gateway
 from tests.agents.external.support import arms
 
 CHAT = {"base_url": "http://127.0.0.1:9/v1"}
@@ -46,3 +49,19 @@ def test_doctor_tries_the_relay_and_the_program(lab):
     assert "tested runs command; the relay out of the sandbox works" in lab.pilot("doctor").out
     lab.design(arms=arms({"command": ["no-such-agent"]}))
     assert "FAILED  agents: arms.tested.agent" in lab.pilot("doctor", code=1).out
+
+
+def test_doctor_tries_the_gateway_in_an_agents_own_dialect(lab, scripted):
+    lab.task()
+    lab.design(scripted, arms=arms({"command": ["sh"], "dialect": "openai-responses"}))
+    told = lab.pilot("doctor", code=1).out
+    assert "ok      gateway, solver:" in told
+    assert "FAILED  gateway, solver, openai-responses:" in told
+
+
+def test_stopping_a_run_stops_requests_in_every_dialect(scripted):
+    with Gateway(GatewaySettings(base_url=scripted.base_url)) as gateway:
+        other = gateway.speaking("openai-responses")
+    with pytest.raises(GatewayFault, match="stopped"):
+        other.send(None, {"model": "m", "input": []}, role="solve", session="solve")
+    assert scripted.requests == []

@@ -1,0 +1,178 @@
+"""The real programs, from their makers' packages, in Docker. The first run builds their image."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from pilot.agents.external.presets import ClaudeCode
+from pilot.design.agent import PINNED
+from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
+from pilot.outcomes.rows import totals
+from pilot.prepare.agents import with_agents
+from pilot.prepare.bench import open_bench
+from pilot.rehearsal.request import Call, Turn
+from tests.agents.external.support import Seen, arms, run
+from tests.support.lab import FACT, MCP_MEMORY
+
+# The stand-in solves a task only if the fact has reached it, which here takes memory.
+NEEDS_MEMORY = {"solve_rate": 0, "solve_rate_with_fact": 1, "consult_rate": 1, "overload_rate": 0}
+CLIS = ["codex", "claude-code"]
+
+
+@pytest.fixture(scope="module")
+def sandbox():
+    with open_bench(SandboxSettings()) as bench:
+        return {"backend": "docker", "image": with_agents(DEFAULT_IMAGE, list(PINNED), bench)}
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """Replaces the stand-in: it gives these turns, then ends. Returns the requests."""
+
+    def script(*turns):
+        requests = []
+
+        def respond(request, stage):
+            requests.append(request)
+            return (*turns, Turn("Done."))[min(len(request.rounds), len(turns))]
+
+        monkeypatch.setattr("pilot.rehearsal.server.respond", respond)
+        return requests
+
+    return script
+
+
+def hook(event, command, **more):
+    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}], **more}]}}
+
+
+@pytest.mark.parametrize(
+    ("agent", "model", "memory"),
+    [
+        ("codex", "solver", "builtin"),
+        ("codex", "gpt-6.1-sol", MCP_MEMORY),
+        ("claude-code", "claude-haiku-4-5", MCP_MEMORY),
+        ("mini-swe-agent", "solver", MCP_MEMORY),
+        ({"preset": "mini-swe-agent", "dialect": "anthropic-messages"}, "solver", "builtin"),
+        ({"preset": "mini-swe-agent", "dialect": "openai-responses"}, "solver", "builtin"),
+    ],
+)
+def test_it_uses_memory_edits_passes_and_counts_the_same_tokens(lab, sandbox, agent, model, memory):
+    arm = {"memory": memory, "intake": True, "instructions": "Keep {{ braces }} é 🙂."}
+    seen = run(lab, agent, arm=arm, model=model, sandbox=sandbox, rehearsal=NEEDS_MEMORY)
+    assert seen.ending == ("passed", "answered")
+    assert seen.candidate.answer.startswith("I edited value.txt. I used memory: mem_")
+    assert seen.attempt.out_of_scope == 0
+    assert seen.records("refused") == []
+    assert any(arm["instructions"] in text for text in seen.texts("said", "text"))
+
+    solve = [r for r in seen.records("tool") if r.data["session"] == "solve"]
+    reads = [record.seq for record in solve if record.data["toolset"] == "memory"]
+    assert reads == [r.data["tool"] for r in seen.records("shown") if r.data["whole"]] != []
+
+    [own] = seen.data("program", "own_usage")
+    ours = totals(request for request in seen.attempt.requests if request.role == "solve")
+    assert (own["input_tokens"], own["output_tokens"]) == (ours.input_tokens, ours.output_tokens)
+    assert ours.input_tokens > 0
+
+
+def test_arms_may_differ_by_agent_and_a_written_note_carries_over(lab, sandbox):
+    lab.task(sessions=[{"prompt": FACT}], archive=None)
+    three = {name: {"agent": name, "memory": "builtin"} for name in PINNED}
+    study = lab.run(
+        arms={"control": {"agent": "codex"}, **three}, sandbox=sandbox, rehearsal=NEEDS_MEMORY
+    )
+    outcomes = {attempt.arm: attempt.outcome for attempt in study.attempts}
+    assert outcomes == {"control": "failed", **dict.fromkeys(PINNED, "passed")}
+    assert study.registration.protocol["agents"]["codex"] == f"codex {PINNED['codex']}"
+    assert study.design.arms["claude-code"].agent.version == PINNED["claude-code"]
+    rungs = lab.json("audit", "study")["arms"]
+    for name in PINNED:
+        assert (rungs[name]["written"], rungs[name]["read"], rungs[name]["cited"]) == (1, 1, 1)
+        assert Seen(study, name).data("program", "session") == ["earlier-1", "solve"]
+    lab.pilot("verify", "study")
+
+
+@pytest.mark.parametrize("preset", CLIS)
+def test_a_hook_reaches_the_model(lab, sandbox, answers, preset):
+    requests = answers()
+    output = {"hookEventName": "UserPromptSubmit", "additionalContext": "From the hook."}
+    files = {"hook": f"#!/bin/sh\necho '{json.dumps({'hookSpecificOutput': output})}'\n"}
+    agent = {"preset": preset, "files": files, "settings": hook("UserPromptSubmit", "$HOME/hook")}
+    seen = run(lab, agent, sandbox=sandbox)
+    assert seen.ending == ("failed", "answered")
+    assert "From the hook." in "".join([requests[0].system, *requests[0].prompts])
+
+
+@pytest.mark.parametrize("preset", CLIS)
+def test_a_prompt_is_never_taken_for_a_command_of_the_program(lab, sandbox, answers, preset):
+    requests = answers()
+    lab.task(prompt="/clear returns 500.")
+    assert run(lab, preset, sandbox=sandbox).ending == ("failed", "answered")
+    assert any("/clear returns 500." in text for text in requests[0].prompts)
+
+
+def test_a_denied_memory_call_is_a_fault(lab, sandbox, answers):
+    answers(Turn(calls=[Call("mcp__pilot__memory_search", {"query": ""}, "call_1")]))
+    agent = {"preset": "claude-code", "settings": hook("PreToolUse", "echo No. >&2; exit 2")}
+    seen = run(lab, agent, arm={"memory": "builtin"}, sandbox=sandbox)
+    assert seen.ending == ("unknown", "memory-fault")
+    assert "denied the model's call of 'memory_search'" in seen.fault
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings"),
+    [
+        ("codex", {"mcp_servers": {"pilot": {"disabled_tools": ["memory_open"]}}}),
+        ("claude-code", {"permissions": {"deny": ["mcp__pilot__memory_open"]}}),
+    ],
+)
+def test_a_hidden_tool_stops_the_run_before_any_request(lab, sandbox, answers, preset, settings):
+    requests = answers()
+    lab.task()
+    tested = arms({"preset": preset, "settings": settings}, memory="builtin")
+    done = lab.pilot("run", lab.register(arms=tested, sandbox=sandbox), code=1)
+    assert "did not show the model the tool 'memory_open'" in done.out + done.err
+    assert requests == []
+
+
+def test_claude_codes_own_memory_is_noticed(lab, sandbox, answers, monkeypatch):
+    answers()
+    launch = ClaudeCode.launch
+
+    def with_memory(self, brief):
+        usual = launch(self, brief)
+        env = {name: value for name, value in usual.env.items() if "AUTO_MEMORY" not in name}
+        return replace(usual, env=env, files=usual.files | {".pilot/settings.json": "{}"})
+
+    monkeypatch.setattr(ClaudeCode, "launch", with_memory)
+    seen = run(lab, "claude-code", sandbox=sandbox)
+    assert seen.ending == ("unknown", "memory-fault")
+    assert "own memory is on" in seen.fault
+
+
+def test_output_that_codex_would_drop_is_the_gateways_fault(lab, sandbox, monkeypatch):
+    only_the_end = lambda body: [{"type": "response.completed", "response": body}]  # noqa: E731
+    monkeypatch.setattr("pilot.rehearsal.encoding._response_events", only_the_end)
+    assert run(lab, "codex", sandbox=sandbox).ending == ("unknown", "gateway-fault")
+
+
+def test_a_program_that_cannot_start_stops_the_run_and_says_why(lab, sandbox):
+    lab.task()
+    tested = arms({"preset": "codex", "settings": {"no_such_setting": 1}})
+    done = lab.pilot("run", lab.register(arms=tested, sandbox=sandbox), code=1)
+    assert "codex ended before it had called the model" in done.out + done.err
+    assert "no_such_setting" in done.out + done.err
+
+
+def test_another_version_than_the_images_is_refused(lab, sandbox):
+    lab.task()
+    path = lab.design(arms=arms({"preset": "codex", "version": "0.1.0"}), sandbox=sandbox)
+    refusal = lab.pilot("register", path.name, code=2).err
+    assert f"has codex {PINNED['codex']}, not 0.1.0" in refusal
+
+
+def test_an_image_that_has_the_program_is_kept(sandbox):
+    with open_bench(SandboxSettings()) as bench:
+        assert with_agents(sandbox["image"], ["Codex"], bench) == sandbox["image"]
