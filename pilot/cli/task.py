@@ -1,5 +1,6 @@
 """`pilot task`: bring tasks in, and make them ready."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -103,7 +104,8 @@ def import_(
     from pilot.prepare.importing import Options, import_all
     from pilot.prepare.sources import find_sources
 
-    options = Options(check, editable or (), tests or (), image, build, external, clone, timeout)
+    globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
+    options = Options(check, globs[0], globs[1], image, build, external, clone, timeout)
     with TemporaryDirectory(prefix="pilot-import-") as scratch:
         sources = find_sources(origin, commit or [], out, options, Path(scratch))
         with open_bench(_settings(sandbox, image, timeout)) as bench:

@@ -24,6 +24,10 @@ from pilot.sandbox import Job
 from pilot.snapshots import write_folder
 
 KIND = "task"
+LAYOUT = b"1"
+"""Raise this when the same packages are laid out otherwise, so that no older image is reused."""
+NODE_SCRATCH = (".cache", ".vite", ".vite-temp")
+"""Folders that tools write in node_modules, which is read-only in a check."""
 PYTHON_FOLDER = "/opt/pilot/python"
 PYTHON_FACTS = """
 import json, os, platform as p, site, sys
@@ -45,7 +49,7 @@ def install(locked: Locked, base: str, bench: Bench) -> str:
     base_id = bench.image_id(base)
     if base_id is None:
         raise BadInput("images are built with Docker, and bubblewrap does not use them")
-    tag = tag_for(KIND, base_id.encode(), *locked.fingerprint())
+    tag = tag_for(KIND, LAYOUT, base_id.encode(), *locked.fingerprint())
     with _building, tempfile.TemporaryDirectory(prefix="pilot-build-") as scratch:
         if settings_of(tag) is not None:
             return tag
@@ -126,6 +130,7 @@ def _node(locked: Locked, facts: Any, scratch: Path) -> Additions:
     # Node looks for node_modules in each parent folder, so every tree finds the one at the root.
     programs = [path.name for path in modules.glob(".bin/*")]
     links = {f"/usr/local/bin/{name}": _link(f"/node_modules/.bin/{name}") for name in programs}
+    links |= {f"/node_modules/{name}": _link("/tmp") for name in NODE_SCRATCH}
     return {"/node_modules": modules, **links}
 
 

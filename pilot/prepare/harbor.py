@@ -57,7 +57,7 @@ class _Environment(_Phase):
     docker_image: str | None = None
     os: str = "linux"
     workdir: str | None = None
-    gpus: Any = None
+    gpus: int = 0
     tpu: Any = None
     mcp_servers: Any = None
     healthcheck: Any = None

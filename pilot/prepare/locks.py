@@ -82,7 +82,10 @@ def locked_by(paths: Iterable[Path]) -> Locked:
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from None
 
-    return _read_locks([str(path) for path in paths], read)
+    locked = _read_locks([str(path) for path in paths], read)
+    if not locked.python and not locked.node:
+        raise BadInput(f"{', '.join(locked.sources)}: names no package")
+    return locked
 
 
 def _read_locks(names: list[str], read: Read) -> Locked:

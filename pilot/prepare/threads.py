@@ -50,7 +50,9 @@ def read_issues(paths: Iterable[Path]) -> list[Thread]:
     threads: dict[str, Thread] = {}
     comments: list[tuple[str, Post]] = []
     for path in paths:
-        for place, row in read_records(path):
+        if not (rows := list(read_records(path))):
+            raise BadInput(f"{path}: holds no issue or comment")
+        for place, row in rows:
             if "issue_url" in row and "title" not in row:
                 comments.append((str(row["issue_url"]).rpartition("/")[2], _comment(place, row)))
                 continue

@@ -173,6 +173,8 @@ def test_a_real_npm_package_under_jest_and_candidates_that_tamper(lab, node_imag
             candidate = Overlay(task.snapshot, changes)
             return run_check(bench.sandbox, check, candidate, files, task.spec.image)
 
+        scratch = Job(["touch", "/node_modules/.vite-temp/config"], image=task.spec.image)
+        assert bench.sandbox.run(scratch).exit_code == 0  # Vite compiles its settings there.
         assert result(apply_patch(task.snapshot, task.solution)).passed
         assert result(configured(blind)).reason == "test failed"
         # Without the registered package.json laid over it, that trick would work.

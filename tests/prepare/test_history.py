@@ -103,6 +103,8 @@ def test_an_issue_without_a_time_is_refused(lab, folder):
     lab.write("gh.json", '[{"number": 1, "title": "x"}]')
     done = lab.pilot("task", "archive", "t", "--issues", "gh.json", code=2)
     assert "gh.json:1: item 1: no createdAt" in done.err
+    lab.write("gh.json", "")
+    assert "no issue" in lab.pilot("task", "archive", "t", "--issues", "gh.json", code=2).err
 
 
 def test_setting_a_key_keeps_the_rest_or_changes_nothing(tmp_path):
