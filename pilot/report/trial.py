@@ -61,6 +61,7 @@ def _arm(
         "tool_calls": sum(attempt.tool_calls or 0 for attempt in attempts),
         "memory_writes": written,
         "memory_reads": read,
+        "memory_only_listed": rungs["reads"]["only_listed"] if rungs and rungs["reads"] else None,
         "tokens": _mean([request.usage.total for request in answered], len(done)),
         "usd": _mean([_cost(request, design) for request in answered], len(done)),
     }
@@ -96,7 +97,9 @@ def _warnings(study: Study, name: str, arm: Mapping[str, Any]) -> list[str]:
         found.append(f"A fifth or more of the tool calls of {name} were invalid.")
     if settings.memory and not settings.start_from and arm["memory_writes"] == 0:
         found.append(f"{name} wrote nothing to memory.")
-    if settings.memory and arm["memory_reads"] == 0:
+    if arm["memory_reads"] == 0 and arm["memory_only_listed"]:
+        found.append(f"{name} opened no entry, though its searches listed some, perhaps whole.")
+    elif settings.memory and arm["memory_reads"] == 0:
         found.append(f"{name} never read its memory, so it would not be tested: see 'delivery'.")
     return found
 
