@@ -16,7 +16,8 @@ CUT_SHORT = ("not-run", "unfinished", "interrupted", "refused")
 class ArmFacts:
     name: str
     model: str
-    agent: Literal["loop", "external"] = "loop"
+    agent: str = "loop"
+    """`loop`, a preset, or `command` for any other program."""
     memory: Literal["none", "builtin", "mcp"] = "none"
     intake: bool = False
     delivery: str = "silent"

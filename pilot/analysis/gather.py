@@ -102,7 +102,7 @@ def _arm(design: Design, name: str) -> ArmFacts:
     return ArmFacts(
         name=name,
         model=design.model_of(name),
-        agent="external" if arm.agent else "loop",
+        agent=(arm.agent.preset or "command") if arm.agent else "loop",
         memory="none" if arm.memory is None else "builtin" if arm.memory == "builtin" else "mcp",
         intake=arm.intake,
         delivery=arm.delivery,
