@@ -1,11 +1,12 @@
 """One condition of an experiment."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from pilot.design.agent import ExternalAgent
-from pilot.design.base import AnyCase, Command, Seconds, Section, Text
+from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Section, Text
 from pilot.design.memory_map import MapOrPreset
 
 STORE = "{store}"
@@ -16,9 +17,9 @@ class McpServer(Section):
 
     command: Command
     env: dict[str, str] = Field(default_factory=dict)
-    pass_env: list[str] = Field(default_factory=list)
+    pass_env: Annotated[list[str], OneOrMany] = Field(default_factory=list)
     """Variables handed on from pilot's environment, for secrets. Their values are not stored."""
-    tools: list[str] | None = None
+    tools: Annotated[list[str], OneOrMany] | None = None
     """The tools to offer. By default, all."""
     map: MapOrPreset | None = None
     """Without a map, the memory rungs are unknown."""
@@ -33,16 +34,37 @@ class McpServer(Section):
             )
         return self
 
+    def is_mapped(self, offered: Collection[str]) -> bool:
+        return self.map is not None and not set(self.map.tools).isdisjoint(offered)
+
+
+def _none_or_memory(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "none":
+        return None
+    if isinstance(value, str) and value.strip().lower() != "builtin":
+        raise ValueError("write builtin, none, or an MCP server as {command: [...], env: {...}}")
+    return value
+
 
 Memory = Annotated[
     Annotated[Literal["builtin"], AnyCase, Tag("<builtin>")] | Annotated[McpServer, Tag("<mcp>")],
     Discriminator(lambda value: "<builtin>" if isinstance(value, str) else "<mcp>"),
 ]
+MemoryOrNone = Annotated[
+    Memory | None,
+    BeforeValidator(
+        _none_or_memory, json_schema_input_type=Literal["builtin", "none"] | McpServer | None
+    ),
+]
+AgentOrPreset = Annotated[
+    ExternalAgent, BeforeValidator(lambda it: it, json_schema_input_type=str | ExternalAgent)
+]
+"""The section expands a preset's name itself; this only tells the schema so."""
 Delivery = Annotated[Literal["silent", "look", "paged", "digest", "handed"], AnyCase]
 
 
 class Arm(Section):
-    memory: Memory | None = None
+    memory: MemoryOrNone = None
     intake: bool = False
     """Whether a separate session first reads the task's archive into memory."""
     delivery: Delivery = "silent"
@@ -59,7 +81,7 @@ class Arm(Section):
     """Replaces the design's model."""
     instructions: Text | None = None
     """Added to the system prompt, or written to an external agent's instruction file."""
-    agent: ExternalAgent | None = None
+    agent: AgentOrPreset | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

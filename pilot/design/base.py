@@ -7,9 +7,27 @@ import shlex
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import PydanticCustomError, core_schema
 
 from pilot.files import is_inside
+
+
+class _AsWritten(GenerateJsonSchema):
+    """An editor types scalars by YAML's rules, where pilot reads each as its key expects."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        found = super().default_schema(schema)
+        default = {"default": found.pop("default")} if "default" in found else {}
+        options = found["anyOf"] if list(found) == ["anyOf"] else [found]
+        return self.get_union_of_schemas([*options, {"type": "null"}]) | default
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        found = super().model_schema(schema)
+        return found if "required" in found else found | {"type": ["object", "null"]}
 
 
 class Section(BaseModel):
@@ -22,6 +40,11 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
+        options.setdefault("schema_generator", _AsWritten)
+        return super().model_json_schema(*args, **options)
 
     @model_validator(mode="before")
     @classmethod

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from pilot.design.analysis import Analysis
 from pilot.design.arm import Arm
-from pilot.design.base import Count, Name, OneOrMany, Section, Text
+from pilot.design.base import AnyCase, Count, Name, OneOrMany, Section, Text
 from pilot.design.gateway import GatewaySettings
 from pilot.design.money import Budget, Price
 from pilot.design.prompts import Prompts
@@ -23,6 +23,10 @@ ToolName = Literal[
     "archive_search",
     "archive_open",
 ]
+Tools = Annotated[
+    list[Annotated[ToolName, AnyCase]],
+    BeforeValidator(OneOrMany.func, json_schema_input_type=ToolName | list[ToolName]),
+]
 RESERVED_PARAMS = ("model", "messages", "input", "system", "instructions", "tools")
 
 
@@ -34,7 +38,7 @@ class Continuation(Section):
     """The parent's arm whose candidate, on each task, every arm starts from."""
     repeat: Count = 1
     """Which of the parent's repeats gives the candidate and the stores."""
-    expects: Literal["edit", "answer"] = "answer"
+    expects: Annotated[Literal["edit", "answer"], AnyCase] = "answer"
 
 
 class Amendment(Section):
@@ -60,7 +64,7 @@ class Design(Section):
     """Extra fields for every solver request, such as `temperature`."""
     gateway: GatewaySettings | None = None
     """Only a rehearsal can do without one."""
-    arms: Annotated[dict[Name, Arm], Field(min_length=2, max_length=100)]
+    arms: Annotated[dict[Name, Arm], Field(max_length=100, json_schema_extra={"minProperties": 2})]
     rounds: Count = 8
     """Model turns in one session."""
     reminder: bool = False
@@ -70,7 +74,7 @@ class Design(Section):
     """How often a whole pair may be run anew after an infrastructure fault."""
     max_faults: Count = 3
     """Infrastructure faults in a row that stop the run."""
-    tools: list[ToolName] | None = None
+    tools: Tools | None = None
     """The repository and archive tools to offer. By default, all."""
     tool_output_chars: Annotated[int, Field(ge=200, lt=2**53)] = 20_000
     """How much of one tool result the model sees."""
@@ -94,14 +98,21 @@ class Design(Section):
     def model_of(self, arm: str) -> str:
         return self.arms[arm].model or self.model
 
+    @field_validator("arms")
+    @classmethod
+    def _comparable(cls, arms: dict[str, Arm]) -> dict[str, Arm]:
+        if len(arms) < 2:
+            raise ValueError("name two or more, such as 'control: {}' and the one to test")
+        if len({name.casefold() for name in arms}) < len(arms):
+            raise ValueError("two names differ only in letter case")
+        return arms
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.gateway is None and self.rehearsal is None:
             raise ValueError("gateway: this key is required, except with 'rehearsal: {}'")
         if self.baseline not in self.arms:
             raise ValueError(f"analysis.baseline: there is no arm '{self.baseline}'")
-        if len({name.casefold() for name in self.arms}) < len(self.arms):
-            raise ValueError("arms: two names differ only in letter case")
         if key := next((key for key in RESERVED_PARAMS if key in self.params), None):
             raise ValueError(f"params: pilot sets '{key}' itself")
         unpriced = {self.model_of(arm) for arm in self.arms} - self.prices.keys()

@@ -1,6 +1,7 @@
 """Which tools of an MCP server write, search and open, and where their results name entries."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
@@ -69,12 +70,16 @@ class MemoryMap(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        tools = [*self.write, *self.search, *self.open]
+        tools = self.tools
         if twice := sorted({tool for tool in tools if tools.count(tool) > 1}):
             raise ValueError(f"'{twice[0]}' is mapped twice")
         if self.control and self.control.tool not in self.open:
             raise ValueError(f"the control's tool '{self.control.tool}' is not listed under open")
         return self
+
+    @property
+    def tools(self) -> list[str]:
+        return [*self.write, *self.search, *self.open]
 
     def use_of(self, tool: str) -> tuple[str, Ids] | None:
         """`write`, `search` or `open`, with the tool's rule."""
@@ -136,6 +141,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "remove": {"tool": "delete_note", "arguments": {"identifier": "{id}"}},
     },
 }
+
+
+def preset_for(offered: Collection[str]) -> str | None:
+    """The fullest preset whose tools a server all offers. Names are a hint, and prove nothing."""
+    tools = {name: MemoryMap.model_validate(rules).tools for name, rules in PRESETS.items()}
+    fitting = [name for name in tools if set(tools[name]) <= set(offered)]
+    return max(fitting, key=lambda name: len(tools[name]), default=None)
+
+
+def map_advice(arm: str, preset: str | None) -> str:
+    if preset:
+        return f"write 'map: {preset}' under arms.{arm}.memory"
+    return f"name its write, search and open tools in arms.{arm}.memory.map"
 
 
 def _preset(value: Any) -> Any:

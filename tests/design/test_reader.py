@@ -33,6 +33,7 @@ def read(tmp_path, content):
         CLEAN.replace("builtin", "Builtin"),
         CLEAN.replace("{memory: builtin}", "{<<: {memory: builtin}}"),
         CLEAN + "rounds:\n",
+        CLEAN.replace("control: {}", "control: {memory: none}"),
     ],
 )
 def test_a_file_as_people_save_it_reads_the_same(tmp_path, saved):
@@ -62,7 +63,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN + "rounds: 0\n", ":7: rounds: Input should be greater than 0"),
         (CLEAN + "model: n\n", ":7: the key 'model' appears twice"),
         (CLEAN.replace("model: m\n", ""), "model: this key is required"),
-        (CLEAN.replace("  control: {}\n", ""), ":4: arms: Dictionary should have at least 2"),
+        (CLEAN.replace("  control: {}\n", ""), ":4: arms: name two or more"),
+        (CLEAN.replace("builtin", "true"), "arms.memory.memory: write builtin, none, or an MCP"),
         (CLEAN.replace("builtin", "{command: [server]}"), "neither 'command' nor 'env' uses"),
         (CLEAN.replace("control: {}", "control: {intake: true}"), "'intake' needs 'memory'"),
         (CLEAN.replace("control", "../up"), "is not a usable name"),
