@@ -10,7 +10,7 @@ from pilot.audit.run import host_for
 from pilot.audit.rungs import follow, sharing
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
-from pilot.errors import BadInput, PilotError
+from pilot.errors import BadInput, Expired, PilotError
 from pilot.files import Files
 from pilot.ledger.recorder import Payload
 from pilot.outcomes import Attempt, Study
@@ -37,7 +37,13 @@ class Ablation:
 def plan(study: Study, label: str, wanted: Sequence[str], reruns: int) -> Ablation:
     """Register the reruns. The same request finds the same registration, and so resumes."""
     attempt = _attempt(study, label)
-    store, present = _at_decision(study, attempt)
+    try:
+        store, present = _at_decision(study, attempt)
+    except Expired:
+        raise BadInput(
+            f"{attempt.label}: an ablation needs its transcript and its store, "
+            "which 'pilot expire' has removed"
+        ) from None
     ids = _chosen(attempt, present, wanted)
     if reruns < (fewest := verdicts.fewest_reruns(len(ids), study.design.analysis.alpha)):
         raise BadInput(f"--reruns: with fewer than {fewest}, no result could count as flipped")

@@ -8,7 +8,9 @@ _STATED = re.compile(
     r"""(?:memory[ _-]?used|used[ _-]memory)["'*]*\s*[:=][\s"'*]*(\w+)\b(?![/-])"""
 )
 _STATEMENTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no", "unknown": "unknown"}
-_MEMORY = r"(?:my |the |any )?memory\b(?! (?:leak|usage|limit|map|pool|alloc|profil))"
+NOT_RAM = r"(?!-| (?:leak|usage|limit|map|pool|alloc|profil))"
+"""After the word `memory`, rules out the kind that a computer has."""
+_MEMORY = rf"(?:my |the |any )?memory\b{NOT_RAM}"
 _DENIED = re.compile(rf"(?:not|n't|never) (?:use|used|rely on|need) {_MEMORY}|\bi used no memory")
 _ASSERTED = re.compile(rf"\b(?:i used|relied on|according to|recalled from) {_MEMORY}")
 _PART_OF_ID = re.compile(r"[\w/-]")
@@ -37,19 +39,21 @@ class Ruling:
 def rule_on(
     answer: str, session: int, events: Sequence[Event], id_pattern: str | None = None
 ) -> Ruling:
-    """An id is cited if an earlier session wrote it, this one then read it, and says so."""
+    """An id is cited if one session wrote it, a later one read it, and the answer then names it."""
     stated = claim_of(answer)
     if stated in ("no", "unknown"):
         return Ruling(stated)
     named = mentioned(answer, {id for event in events for id in event.ids})
     named |= set(re.findall(id_pattern, answer)) if id_pattern else set()
-    written: set[str] = set()
+    written: dict[str, int] = {}
     read: set[str] = set()
     for event in events:
-        if event.ok and event.kind == "write" and event.session < session:
-            written.update(event.ids)
-        elif event.ok and event.kind in ("open", "page") and event.session == session:
-            read |= written.intersection(event.ids)
+        for id in event.ids if event.ok and event.session <= session else ():
+            first = written.get(id, session)
+            if event.kind == "write":
+                written[id] = min(first, event.session)
+            elif event.kind in ("open", "page") and first < event.session:
+                read.add(id)
     claim = "accepted" if named & read else "rejected" if named or stated else "none"
     return Ruling(claim, frozenset(named & read), frozenset(named - read))
 

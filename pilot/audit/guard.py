@@ -17,6 +17,7 @@ TURN_CAP = timedelta(seconds=900)
 ALERT_WINDOW = timedelta(days=7)
 ALERT_BELOW = 0.25
 ALERT_DECISIONS = 10
+_DECIDED = ("decision", "session", "turn", "transcript")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ def hook_report(store: Path, now: datetime) -> dict[str, Any]:
     spare = [it for it in _read(hook.spare_log()) if it.get("store") == str(store.absolute())]
     if not records and not spare and not store.is_dir():
         raise BadInput(f"{store}: no such store")
-    decided = [it for it in records if {"decision", "session", "turn", "transcript"} <= it.keys()]
+    decided = [it for it in records if all(isinstance(it.get(key), str) for key in _DECIDED)]
     turns: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for record in decided:
         turns.setdefault((record["session"], record["turn"]), []).append(record)
@@ -92,19 +93,17 @@ def turn_costs(transcript: Path) -> dict[str, Cost]:
 def render(report: dict[str, Any]) -> str:
     decisions = [[name, it["turns"], it["sessions"]] for name, it in report["decisions"].items()]
     costs = [[name, *it.values()] for name, it in report["cost"].items()]
+    week = report["week"]
     parts = [
         f"The guard judged {count(report['tool_calls'], 'tool call')} in "
         f"{count(report['turns'], 'turn')} of {count(report['sessions'], 'session')}.",
         table(["Decision", "Turns", "Sessions"], decisions),
         table(["Whole turn", "Turns measured", "Median seconds", "Tool calls", "Tokens"], costs),
+        f"Last seven days: memory came first in {week['complied']} of "
+        f"{count(week['turns'], 'turn')}.\n"
+        f"Calls let through because the guard failed: {report['failures']}."
+        + (f"\nALERT: compliance is under {ALERT_BELOW:.0%}." if week["alert"] else ""),
     ]
-    if week := report.get("week"):
-        parts.append(
-            f"Last seven days: memory came first in {week['complied']} of "
-            f"{count(week['turns'], 'turn')}.\n"
-            f"Calls let through because the guard failed: {report['failures']}."
-            + (f"\nALERT: compliance is under {ALERT_BELOW:.0%}." if week["alert"] else "")
-        )
     return "\n\n".join(parts)
 
 

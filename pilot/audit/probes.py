@@ -28,6 +28,7 @@ _INHERITED = Label(
 class Prober:
     def __init__(self, study: Study, arm: str) -> None:
         self._study = study
+        self._name = arm
         self._arm = study.design.arms[arm]
         self._reach = lru_cache(maxsize=2)(self._load)
 
@@ -62,7 +63,7 @@ class Prober:
         lookups, injected, written, dropped = [], [], [], 0
         by_task: dict[str, list[value.Lookup]] = {}
         for trace in (trace for lineage in lineages for trace in lineage.traces):
-            uses = [use for session in trace.sessions for use in session.uses if use.ok]
+            uses = [use for use in trace.uses if use.ok]
             asked = [self._lookup(trace, use) for use in uses if use.kind in ("search", "open")]
             kept = value.without_bursts(asked)
             dropped += len(asked) - len(kept)
@@ -70,11 +71,13 @@ class Prober:
             by_task.setdefault(trace.attempt.task, []).extend(kept)
             injected += [(use.time, len(use.text)) for use in uses if use.kind == "page"]
             written += [use.time for use in uses if use.kind == "write" for _ in use.ids]
-            written += [
-                datetime.fromisoformat(it.time)
-                for it in trace.records
-                if it.data.get("by") == "harness" and it.type == "store"
-            ]
+            written += [datetime.fromisoformat(it.time) for it in trace.harness_lines]
+        notes = sum(len(lineage.written) for lineage in lineages) or self._inherited_notes(lineages)
+        use = value.Use(lookups, dropped, notes, written, injected)
+        return value.net_value(use, *self._judged(by_task))
+
+    def _judged(self, by_task: dict[str, list[value.Lookup]]) -> tuple[list[dict[str, Any]], int]:
+        """A sample of the terms, judged, and how many terms there are."""
         terms = {
             (task, term): found
             for task, own in by_task.items()
@@ -87,14 +90,15 @@ class Prober:
             judged += [
                 it | {"task": task} for it in value.judge({term: terms[task, term]}, sources)
             ]
-        notes = sum(len(lineage.written) for lineage in lineages) or self._inherited_notes(lineages)
-        return value.net_value(
-            value.Use(lookups, dropped, notes, written, injected), judged, len(terms)
-        )
+        return judged, len(terms)
 
-    def _inherited_notes(self, lineages: Sequence[Lineage]) -> int:
-        entries = (entry for lineage in lineages for entry in lineage.entries.values())
-        return sum(self._words(entry) != SESSION_LINE for entry in entries)
+    def _inherited_notes(self, lineages: Sequence[Lineage]) -> int | None:
+        """In the stores that the arm started with. A server's are known only once it shows them."""
+        tasks = {lineage.traces[0].attempt.task for lineage in lineages}
+        stores = [self._study.registration.first_store(self._name, task) for task in tasks]
+        if self._arm.memory == "builtin":
+            return len({it.id for s in stores for it in builtin_rows(s).values() if it.is_note})
+        return sum(len(lineage.entries) for lineage in lineages) or (None if any(stores) else 0)
 
     def _lookup(self, trace: Trace, use: Use) -> value.Lookup:
         arguments = trace.arguments(use)

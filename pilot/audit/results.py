@@ -6,12 +6,21 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pilot.design.arm import Arm, McpServer
+from pilot.design.arm import McpServer
 from pilot.design.memory_map import PRESETS, Ids, MemoryMap
+from pilot.outcomes import Study
 
 
-def map_of(arm: Arm) -> MemoryMap | None:
-    return arm.memory.map if isinstance(arm.memory, McpServer) else _builtin()
+def map_of(study: Study, arm: str) -> MemoryMap | None:
+    """None if a server has no map, or one that names none of its tools."""
+    memory = study.design.arms[arm].memory
+    if not isinstance(memory, McpServer):
+        return _builtin()
+    return memory.map if memory.is_mapped(tools_of(study, arm)) else None
+
+
+def tools_of(study: Study, arm: str) -> list[str]:
+    return [spec.name for spec in study.registration.memory_offer(arm).specs]
 
 
 def ids_in(rule: Ids, text: str, structured: str | None = None) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Follow each entry of a store through the sessions that shared it."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pilot.audit.citation import Event, mentioned, rule_on
@@ -27,7 +26,7 @@ class Entry:
     """A later session's search showed it."""
     cited: bool = False
     unprompted: bool = False
-    """Written, read later and cited there, with nothing asking for the write or the read."""
+    """Written, read later and cited, with nothing asking for the write or the read."""
 
     @property
     def written_by(self) -> tuple[str, ...]:
@@ -43,7 +42,7 @@ class Lineage:
         self.claims: Counter[str] = Counter()
         """The rulings on scored answers."""
         self.unlinked = 0
-        """Ids in scored answers that the session had not read."""
+        """Ids in scored answers that the citation rule does not support."""
         self.blind = not tools.open
         """Whether an entry could have been read without a trace."""
         self._tools = tools
@@ -58,14 +57,18 @@ class Lineage:
         self.traces.append(trace)
         for session in trace.sessions:
             self._sessions += 1
-            read = [pair for use in session.uses if use.ok for pair in self._note(trace, use)]
+            for use in session.uses:
+                if use.ok:
+                    self._note(trace, use)
             if session.answer is not None:
-                self._rule(session, read)
+                self._rule(session)
 
-    def _note(self, trace: Trace, use: Use) -> Iterator[tuple[Entry, Use]]:
-        """Record one use, and yield each entry that it read from before this session."""
+    def _note(self, trace: Trace, use: Use) -> None:
         ids = use.ids
-        if use.record.data.get("source") == "command" and use.text.strip() and not ids:
+        if use.kind == "unmapped":
+            earlier = (id for id, it in self.entries.items() if it.session < self._sessions)
+            self.blind |= bool(mentioned(use.text, earlier))
+        elif use.record.data.get("source") == "command" and use.text.strip() and not ids:
             ids = tuple(sorted(mentioned(use.text, self.entries)))
             self.blind |= not ids
         self._events.append(Event(use.kind, self._sessions, ids))
@@ -81,15 +84,15 @@ class Lineage:
                 entry.listed = True
             elif entry.session < self._sessions:
                 entry.reads.append(use)
-                yield entry, use
 
-    def _rule(self, session: Session, read: list[tuple[Entry, Use]]) -> None:
+    def _rule(self, session: Session) -> None:
         ruling = rule_on(session.answer or "", self._sessions, self._events, self._tools.id_pattern)
-        others = {entry.id for entry, _ in read if not entry.ref} & ruling.unlinked
-        for entry, use in read:
-            if entry.id in ruling.cited | others:
-                entry.cited = True
-                entry.unprompted |= bool(entry.ref) and not (entry.written_by or use.instructed_by)
+        others = {id for id, it in self.entries.items() if it.reads and not it.ref}
+        others &= ruling.unlinked
+        for entry in (self.entries[id] for id in ruling.cited | others):
+            entry.cited = True
+            if entry.ref and not entry.written_by:
+                entry.unprompted |= any(not use.instructed_by for use in entry.reads)
         if session.name == "solve":
             apart = others and ruling.claim == "rejected"
             self.claims["other_entries" if apart else ruling.claim] += 1
@@ -109,7 +112,7 @@ def sharing(study: Study, arm: str) -> list[list[Attempt]]:
 
 def follow(study: Study, attempts: list[Attempt]) -> Lineage:
     """For an arm that has a map. Raises Expired if the transcripts are gone."""
-    tools = map_of(study.design.arms[attempts[0].arm])
+    tools = map_of(study, attempts[0].arm)
     assert tools
     lineage = Lineage(tools)
     for attempt in attempts:

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from pilot.audit import guard, recorded
-from pilot.audit.results import map_of
+from pilot.audit.results import map_of, tools_of
 from pilot.audit.rungs import Entry, Lineage, follow, sharing
+from pilot.design.memory_map import preset_for
 from pilot.errors import Expired
 from pilot.ledger.chain import Record
 from pilot.outcomes import Study
@@ -38,7 +39,9 @@ def _arm(study: Study, name: str, last: Mapping[str, Any]) -> dict[str, Any]:
     groups = sharing(study, name)
     attempts = [attempt for group in groups for attempt in group]
     basis, figures = "no map" if attempts else "not run", NO_EVIDENCE
-    if attempts and map_of(study.design.arms[name]):
+    if attempts and not map_of(study, name):
+        figures = figures | {"preset": preset_for(tools_of(study, name))}
+    elif attempts:
         try:
             lineages = (follow(study, group) for group in groups)
             basis, figures = "ledger", count_rungs(lineages, recorded.controls(study))
@@ -71,12 +74,10 @@ def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> di
         n["blind"] += lineage.blind
         for trace in lineage.traces:
             n["whole"] += trace.attempt.edited is not None
-            n["unmapped"] += trace.unmapped_calls
-            writes = (use for it in trace.sessions for use in it.uses if use.kind == "write")
-            n["failed"] += sum(not use.ids for use in writes)
-            n["harness"] += sum(
-                it.type == "store" and it.data["by"] == "harness" for it in trace.records
-            )
+            n["unseen"] += trace.wrote_unseen
+            n["unmapped"] += sum(use.kind == "unmapped" for use in trace.uses)
+            n["failed"] += sum(use.kind == "write" and not use.ids for use in trace.uses)
+            n["harness"] += len(trace.harness_lines)
 
     def seen(number: int, observed: object) -> int | None:
         """Zero is a finding only if it could have been otherwise."""
@@ -85,7 +86,8 @@ def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> di
     def by(kind: str) -> dict[str, int]:
         return {key[1]: n[key] for key in sorted(k for k in n if k[0] == kind)}
 
-    written, readable = seen(n["written"], n["whole"]), n["whole"] and not n["blind"]
+    written = seen(n["written"], n["whole"] and not n["unseen"])
+    readable = n["whole"] and not n["blind"] and written is not None
     return {
         "written": written,
         "accessible": None if n["untried"] or written is None else n["accessible"],

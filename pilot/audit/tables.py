@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pilot.audit import value
+from pilot.design.memory_map import map_advice
 from pilot.review.tables import Section, as_text
 from pilot.text import count
 
@@ -13,10 +14,9 @@ MAX_ENTRIES = 40
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
 
 _BASIS = {
-    "no map": "its server's tools are not mapped, so its rungs are unknown; see memory.map",
     "not run": "no attempt has run",
     "expired": "its transcripts have expired, and no audit covers them",
-    "last audit": "its transcripts have expired; these are the last audit's figures",
+    "last audit": "its transcripts have expired; these figures were recorded before that",
 }
 
 
@@ -33,7 +33,7 @@ def sections(summary: Facts) -> list[Section]:
         return []
     keys = ("attempts", "written", "accessible", "read", "cited", "mattered")
     rows = [_cells(name, *(arm[key] for key in keys)) for name, arm in arms.items()]
-    notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(arm)]
+    notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(name, arm)]
     return [
         Section(
             "Memory rungs, in entries that the agent wrote",
@@ -93,7 +93,10 @@ def cost_text(cost: Facts) -> str:
     )
 
 
-def _notes(arm: Facts) -> Iterator[str]:
+def _notes(name: str, arm: Facts) -> Iterator[str]:
+    if arm["basis"] == "no map":
+        advice = map_advice(name, arm["preset"])
+        yield f"its tools are not mapped, so its rungs are unknown; for a new run, {advice}"
     if arm["basis"] in _BASIS:
         yield _BASIS[arm["basis"]]
     if arm["cut_short"]:
@@ -105,7 +108,15 @@ def _notes(arm: Facts) -> Iterator[str]:
         return
     writes, reads, citations = arm["writes"], arm["reads"], arm["citations"]
     if arm["accessible"] is None and arm["written"]:
-        yield "accessible is unknown until pilot audit has run the positive control on every entry"
+        yield (
+            "accessible is unknown: it takes pilot audit, the map's 'control', and the store of "
+            "each writing session, finished and unexpired"
+        )
+    if arm["written"] is None and not arm["cut_short"]:
+        yield "calls changed the store, but the map finds no entry in their results: check it"
+        return
+    if arm["read"] is None and not arm["cut_short"]:
+        yield "read is unknown: entries may have come through a pager or a tool that names no ids"
     yield (
         f"{reads['opened']:,} opened, {reads['paged']:,} paged in, {reads['only_listed']:,} only "
         f"listed by a search; {count(writes['failed_calls'], 'write call')} stored nothing"
@@ -168,7 +179,7 @@ def _entries(entries: list[Facts]) -> Iterator[Section]:
             " ".join(it["id"].split()),
             it["written"]["session"] if it["written"] else "not the agent",
             words[it["accessible"]],
-            ", ".join(sorted({read["how"] for read in it["reads"]})) or "no",
+            ", ".join(sorted({read["how"] for read in it["reads"]})) or words[it["read"]],
             words[it["cited"]],
             it["mattered"],
             "{name}: {evidence}".format(**it["label"]),

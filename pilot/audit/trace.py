@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
+from pilot.audit.citation import NOT_RAM
 from pilot.audit.results import ids_in, loaded
 from pilot.design.memory_map import Ids, MemoryMap
 from pilot.ledger.chain import Record
@@ -14,7 +16,7 @@ from pilot.ledger.ledger import Ledger, Payloads
 from pilot.outcomes import Attempt, Study
 
 _ASKS = re.compile(
-    r"(?<!in-)(?<!out of )\bmemory(?:_\w+)?\b(?! (?:leak|usage|limit|map|pool|alloc|profil))"
+    rf"(?<!-)(?<!out of )\bmemory(?:_\w+)?\b{NOT_RAM}"
     r"|\b(?:remember|memori[sz]e|(?:later|future) sessions?|for later|(?:make|take) a note)\b",
     re.IGNORECASE,
 )
@@ -25,10 +27,10 @@ _payloads = lru_cache(maxsize=4)(Ledger.payloads)
 
 @dataclass(frozen=True, slots=True)
 class Use:
-    """A call to a mapped memory tool, or text that the harness put into a prompt."""
+    """A call to a memory tool, or text that the harness put into a prompt."""
 
     kind: str
-    """`write`, `search`, `open` or `page`."""
+    """`write`, `search`, `open`, `page`, or `unmapped` for a tool that the map leaves out."""
     record: Record
     ok: bool
     """It succeeded and, unless it is a write, its result reached the model."""
@@ -61,7 +63,6 @@ class Trace:
         self.stream = attempt.stream
         self.records = records
         self._study = study
-        self.unmapped_calls = 0
         self._tools = tools
         self._arm = study.design.arms[attempt.arm]
         by_session: dict[str, list[Record]] = {}
@@ -83,6 +84,24 @@ class Trace:
 
     def arguments(self, use: Use) -> Any:
         return loaded(self.text(use.record, "arguments"))
+
+    @property
+    def uses(self) -> list[Use]:
+        return [use for session in self.sessions for use in session.uses]
+
+    @property
+    def harness_lines(self) -> list[Record]:
+        return [it for it in self.records if it.type == "store" and it.data["by"] == "harness"]
+
+    @property
+    def wrote_unseen(self) -> bool:
+        """Whether a call changed the store, though the map finds no entry in its result."""
+        calls = {use.record.seq: use for use in self.uses if use.kind in ("write", "unmapped")}
+        steps = (it for it in self.records if it.type in ("tool", "store", "session_end"))
+        return any(
+            after.type == "store" and (use := calls.get(call.seq)) and use.ok and not use.ids
+            for call, after in pairwise(steps)
+        )
 
     def store_after(self, sessions: int) -> Record:
         """The store as the first so many sessions left it."""
@@ -113,10 +132,10 @@ class Trace:
         data = record.data
         if data["toolset"] != "memory":
             return None
+        text = self.text(record, "result")
         if not (mapped := self._tools.use_of(data["name"])):
-            self.unmapped_calls += 1
-            return None
-        (kind, rule), text = mapped, self.text(record, "result")
+            return Use("unmapped", record, data["ok"], (), text, ())
+        kind, rule = mapped
         ok = data["ok"] and (kind == "write" or self._reached(record, asked))
         structured = self.text(record, "structured") if rule.field else None
         ids = ids_in(rule, text, structured) if ok else ()

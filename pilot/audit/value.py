@@ -43,7 +43,7 @@ class Use:
     lookups: Sequence[Lookup]
     """Without bursts."""
     dropped: int
-    notes: int
+    notes: int | None
     written: Sequence[datetime]
     """When each row was written, a note or not."""
     injected: Sequence[tuple[datetime, int]]
@@ -96,7 +96,7 @@ def net_value(use: Use, terms: list[dict[str, Any]], distinct_terms: int) -> dic
     unique = _unique(terms) | {"distinct_terms": distinct_terms}
     printed = _spread([lookup.printed for lookup in searches])
     conditions = {
-        "has curated notes": use.notes > 0,
+        "has curated notes": None if use.notes is None else use.notes > 0,
         f"prints at most {MAX_MEAN_ROWS} rows a lookup": printed
         and printed["mean"] <= MAX_MEAN_ROWS,
         f"has a unique rate of {UNIQUE_BAR:.0%} or more": None

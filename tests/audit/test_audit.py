@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from pilot.audit import render, summarise
-from pilot.ledger.ledger import Payloads
 from tests.support.gateway import call, calls, error, results_of, say, tools_of, turn_of
 from tests.support.lab import FACT, MCP_MEMORY
 
@@ -138,16 +137,19 @@ def test_before_any_attempt_every_rung_is_unknown(lab):
     assert rungs(lab.json("audit", "study")) == [None] * 4
 
 
-def test_after_expiry_the_figures_are_the_last_audits_or_unknown(lab, monkeypatch):
-    lab.task(checks=[])
-    studies = [lab.run(name=name, arms=arms(intake=True)) for name in ("audited", "never")]
-    before = rungs(lab.json("audit", "audited"))
-    for study in studies:
-        with study.project.write(study.registration, "expire") as writer:
-            writer.tombstone(list(study.ledger.streams), ["transcript", "store"], [])
-    monkeypatch.setattr(Payloads, "_contents", {})
-    assert rungs(lab.json("audit", "audited")) == before == [1, 1, 1, 1]
-    assert rungs(lab.json("audit", "never")) == [None] * 4
+@pytest.mark.parametrize("kinds", ["transcript", "store"])
+def test_expiry_keeps_what_was_measured_and_no_more(lab, kinds):
+    lab.task()
+    for name in ("audited", "never"):
+        lab.run(name=name, arms=arms(intake=True))
+    before = lab.json("audit", "audited")["arms"]["memory"]
+    for name in ("audited", "never"):
+        lab.pilot("expire", name, "--kind", kinds, "--force")
+    after = lab.json("audit", "audited")["arms"]["memory"]
+    assert after | {"basis": "ledger"} == before and before["accessible"] == 1
+    assert rungs(lab.json("audit", "never")) == [1, None, 1, 1]
+    assert "'pilot expire' has removed" in lab.pilot("ablate", "audited", code=2).err
+    lab.pilot("verify", "audited")
 
 
 def test_the_reference_server_is_judged_by_its_results(lab, scripted):
@@ -165,11 +167,40 @@ def test_the_reference_server_is_judged_by_its_results(lab, scripted):
     assert arm["stored_entries"]["inert"] == 2
 
 
-def test_with_no_map_the_rungs_are_unknown(lab):
+@pytest.mark.parametrize("map", [None, "memex"])
+def test_with_no_map_that_fits_the_rungs_are_unknown_and_the_preset_is_named(lab, map):
     lab.task(checks=[])
-    lab.run(arms=arms(memory=MCP_MEMORY, intake=True))
+    line = "'map: server-memory' under arms.memory.memory"
+    design = lab.design(arms=arms(memory=MCP_MEMORY | {"map": map}, intake=True))
+    assert line in lab.pilot("register", design).out
+    lab.pilot("run", "study")
     document = lab.json("audit", "study")
-    assert rungs(document) == [None] * 4 and "not mapped" in render(document)
+    assert rungs(document) == [None] * 4 and line in render(document)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"), [("entities.name", [1, None, None, None]), ("typo", [None] * 4)]
+)
+def test_what_a_map_misses_is_unknown_and_not_zero(lab, scripted, written, expected):
+    lab.task(checks=[])
+    entity = {"name": "Rule", "entityType": "rule", "observations": [FACT]}
+    map = {
+        "write": {"create_entities": {"field": written}},
+        "open": {"open_nodes": {"field": "entities.name"}},
+    }
+    memory = {"memory": MCP_MEMORY | {"map": map}, "intake": True}
+    writes = [call("create_entities", entities=[entity])]
+    document = audited(lab, scripted, writes, [call("read_graph")], memory)
+    assert rungs(document) == expected
+    assert all(it["read"] is it["cited"] is None for it in document["entries"])
+    assert (document["arms"]["memory"]["net_value"] is None) == (written == "typo")
+
+
+def test_a_starting_stores_notes_count_though_none_was_looked_up(lab, scripted):
+    lab.task(checks=[])
+    lab.pilot("memory", "note", FACT, "--store", "mine")
+    worth = audited(lab, scripted, [], [], {"start_from": "mine"})["arms"]["memory"]["net_value"]
+    assert (worth["conditions"]["has curated notes"], worth["net_positive"]) == (True, None)
 
 
 def test_the_control_fails_for_a_server_that_keeps_nothing_in_its_store(lab, scripted):

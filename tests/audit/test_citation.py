@@ -50,12 +50,18 @@ def test_each_case_of_the_rule(events, answer, claim):
     [
         ("I didn't use memory.", "no"),
         ("I did not use the memory pool, and fixed the memory leak.", None),
+        ("I used memory-mapped files.", None),
         ("According to memory, the port is 8080.", "yes"),
         ("I used memory: no-retries.", "yes"),
     ],
 )
 def test_claims_in_prose(answer, claim):
     assert claim_of(answer) == claim
+
+
+def test_the_read_may_be_in_any_session_after_the_write():
+    assert rule_on(CITES, 3, [WRITE, OPEN]).claim == "accepted"
+    assert rule_on(CITES, 3, [WRITE, Event("open", 1, (ID,))]).claim == "rejected"
 
 
 def test_names_with_spaces_and_paths_are_matched_whole():
@@ -80,7 +86,7 @@ def test_the_rule_agrees_with_a_brute_force_reading(history, named, session, cla
         if i < j
         and (write.kind, write.ids, write.ok) == ("write", (id,), True)
         and (read.kind in ("open", "page") and read.ids == (id,) and read.ok)
-        and write.session < read.session == session
+        and write.session < read.session <= session
     }
     ruling = rule_on(answer, session, history, r"mem_\w+")
     assert (ruling.cited, ruling.unlinked) == (expected, set(named) - expected)
