@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pilot.errors import BadInput
 from pilot.memory import lines
@@ -37,7 +37,10 @@ def ingest(ledger: WorkLedger, paths: Sequence[Path]) -> Ingested:
         if row := _line(path):
             rows.append(row)
         elif path in paths:
-            raise BadInput(f"{path}: no timed question from a user of Claude Code or Codex in it")
+            raise BadInput(
+                f"{path}: no timed question from a user in it; "
+                "expected a Claude Code or Codex transcript, with one JSON object a line"
+            )
         else:
             skipped.append(str(path))
     return Ingested(len({row.id for row in rows}), len(ledger.add_sessions(rows)), skipped)
@@ -67,12 +70,14 @@ def _line(path: Path) -> Row | None:
     if not session or not (times := [turn.end for turn in session.turns if turn.end]):
         return None
     name, turns = session.id or path.stem, session.turns
+    # A session often opens with a command such as /clear, which no model answers.
+    asked = (turn for turn in turns if turn.answer or not turn.prompt.startswith("<command-"))
     return session_row(
         name,
         name,
         max(times),
-        turns[0].prompt,
-        repository=Path(session.cwd).name,
+        next(asked, turns[0]).prompt,
+        repository=PureWindowsPath(session.cwd).name,  # It splits at either kind of slash.
         outcome=next((turn.answer for turn in reversed(turns) if turn.answer), ""),
         commits=tuple(commit for turn in turns for commit in turn.commits),
         tools=tuple(tool for turn in turns for _, tool in turn.calls),

@@ -37,6 +37,8 @@ def moment(text: object) -> datetime | None:
         time = datetime.fromisoformat(str(text))
     except ValueError:
         return None
+    if not 1 < time.year < 9999:  # A placeholder, which no arithmetic would survive.
+        return None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 

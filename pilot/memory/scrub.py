@@ -10,6 +10,11 @@ REDACTED = "[redacted]"
 _KEY_BLOCK = re.compile(r"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY.*?(?:END [A-Z0-9 ]+|\Z)", re.DOTALL)
 # Agents' own credentials, for which the library has no pattern.
 _AGENT_KEYS = r"\b(?:sk-|github_pat_|hf_|AIza)[\w-]{20,}|(?i:\bbearer )[\w.~+/=-]{20,}"
+# A bare `token` is an everyday word, so its value must look like a key.
+_TOKEN_NAME = (
+    r"(?:access|auth|api|refresh|gh|github|_)token\b|token(?=\W{1,5}(?=[\w-]{0,99}\d)[\w-]{12})"
+)
+_SECRET_FLAG = r"--(?:password|token|secret|api-key)[ =](?!-)"
 _VALUE = r"""(?:"[^"\n]+"|'[^'\n]+'|`[^`\n]+`|[^\s"'`=,;][^\s,;]*)"""
 _TOKEN_TAIL = re.compile(r"[\w.+/=-]*[\w+/=-]|")
 
@@ -51,6 +56,7 @@ def _patterns() -> tuple[list[re.Pattern[str]], re.Pattern[str]]:
         for pattern in getattr(plugin, "denylist", ())
     ]
     # The library's keyword rules are for source lines and would take the rest of a sentence.
-    names = "|".join([*DENYLIST, "api-key", r"(?:access|auth|api|refresh|gh|github)_?token\b"])
-    assignment = rf"""(?:{names})\w{{0,40}}["']?[ \t]*(?::=|=>|[:=])[ \t]*(?P<value>{_VALUE})"""
+    names = "|".join([*DENYLIST, "api-key", _TOKEN_NAME])
+    assigned = rf"""(?:{names})\w{{0,40}}["']?[ \t]*(?::=|=>|[:=])[ \t]*"""
+    assignment = rf"(?:{assigned}|{_SECRET_FLAG})(?P<value>{_VALUE})"
     return [*tokens, re.compile(_AGENT_KEYS)], re.compile(assignment, re.IGNORECASE)

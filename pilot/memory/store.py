@@ -124,12 +124,12 @@ class WorkLedger:
         return self._rows[id][0] if id in self._rows else None
 
     def find(self, term: str, automated: bool = False) -> Found:
-        """Rows that hold `term` literally, ignoring case. An empty term matches all."""
+        """Rows that hold `term` literally, ignoring case, or have it as id. "" matches all."""
         needle = fold(term)
         matches = [
             row
             for row, haystack in reversed(self._current())
-            if needle in haystack and (automated or not row.automated)
+            if (needle in haystack and (automated or not row.automated)) or needle == row.id
         ]
         newest = heapq.nlargest(MAX_ROWS, matches, key=attrgetter("time"))
         return Found(sorted(newest, key=lambda row: not row.is_note), len(matches))
@@ -156,11 +156,16 @@ class WorkLedger:
                     file.seek(self._offset)
                     for line in file:
                         if row := parse_row(line, path):
-                            self._rows[row.id] = row, fold(f"{row.id} {row.repository} {row.body}")
+                            self._rows[row.id] = row, _searchable(row)
                         if not line.endswith(b"\n"):
                             break  # Its writer may not be done, so it is read again.
                         self._offset += len(line)
             return list(self._rows.values())
+
+
+def _searchable(row: Row) -> str:
+    """Without the id and the body's labels, or `503` and `outcome` would match by chance."""
+    return fold(" | ".join([row.repository, row.text, row.outcome, *row.commits, *row.tools]))
 
 
 def fold(text: str) -> str:
@@ -207,7 +212,7 @@ def _session_line(row: Row) -> Row:
         text=_clipped(row.text),
         repository=_clean(row.repository),
         outcome=_clipped(row.outcome),
-        tools=_distinct([_clean(tool[:CLIP]) for tool in _distinct(row.tools)]),
+        tools=_distinct([_clean(tool[:CLIP]) for tool in _distinct(row.tools) if tool]),
         commits=_distinct(row.commits),
     )
 

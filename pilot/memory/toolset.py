@@ -7,7 +7,7 @@ from typing import Any
 
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
-from pilot.memory.store import KINDS, MAX_TERM, BadStore, Found, Row, WorkLedger, session_row
+from pilot.memory.store import KINDS, MAX_TERM, BadStore, Found, Row, WorkLedger, fold, session_row
 from pilot.text import count
 from pilot.toolset import ToolResult, ToolSpec, text_tool
 
@@ -73,9 +73,8 @@ class BuiltinMemory:
         if len(query) > MAX_TERM:
             raise BadInput(f"the query has {len(query):,} characters; the limit is {MAX_TERM}")
         found = self.ledger.find(query, automated)
-        shown = [
-            _whole(row) if row.id == query else _preview(row, PREVIEW_CHARS) for row in found.rows
-        ]
+        id = fold(query)
+        shown = [_whole(it) if it.id == id else _preview(it, PREVIEW_CHARS) for it in found.rows]
         if found.matched > len(shown):
             shown.append(f"[{count(found.matched - len(shown), 'older row')} not shown]")
         text = "\n".join(shown) or "No entry matches."

@@ -38,7 +38,6 @@ class Turn:
 
 @dataclass(slots=True)
 class Session:
-    program: str = ""
     id: str = ""
     cwd: str = ""
     automated: bool = False
@@ -65,7 +64,7 @@ def _claude(session: Session, entry: Entry) -> None:
     time = lines.moment(entry.get("timestamp"))
     if (prompt := question(entry)) is not None:
         if not session.turns:
-            session.program, session.cwd = "claude-code", str(entry.get("cwd") or "")
+            session.cwd = str(entry.get("cwd") or "")
             session.id = str(entry.get("sessionId") or "")
             session.automated = str(entry.get("entrypoint")).startswith("sdk")
         session.turns.append(Turn(str(entry.get("uuid") or ""), prompt, time, time))
@@ -77,7 +76,7 @@ def _claude(session: Session, entry: Entry) -> None:
     turn.end = time or turn.end
     for block in blocks(message):
         if block.get("type") == "tool_use":
-            turn.calls.append((time, str(block.get("name"))))
+            turn.calls.append((time, str(block.get("name") or "")))
         elif block.get("type") == "tool_result":
             turn.errors += bool(block.get("is_error"))
             turn.commits += _COMMIT.findall(text_of(block))
@@ -91,7 +90,7 @@ def _claude(session: Session, entry: Entry) -> None:
 def _codex(session: Session, entry: Entry, item: Entry) -> None:
     time = lines.moment(entry.get("timestamp"))
     if entry.get("type") == "session_meta" and not session.id:
-        session.program, session.cwd = "codex", str(item.get("cwd") or "")
+        session.cwd = str(item.get("cwd") or "")
         session.id = str(item.get("id") or "")
         session.automated = item.get("source") not in (None, "cli", "vscode")
     if entry.get("type") != "response_item":

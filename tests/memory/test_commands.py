@@ -119,3 +119,27 @@ def test_the_official_client_writes_and_reads_beside_another_writer(tmp_path):
     assert opened.content[0].text.endswith("fact from outside")
     assert opened.structured_content is None
     assert missed.is_error and not opened.is_error
+
+
+def test_a_line_has_the_first_real_prompt_and_a_windows_folders_name(tmp_path):
+    cleared = user("<command-name>/clear</command-name>", cwd="C:\\Users\\dev\\shop")
+    entries = [cleared, user("Add retries", 1), calls(None, 2), says("Done.", 3)]
+    save(tmp_path / "logs/a.jsonl", entries)
+    save(tmp_path / "logs/b.jsonl", [user("No real time", timestamp="0001-01-01T00:00:00+05:00")])
+    ledger = WorkLedger(tmp_path / "store")
+    assert len(ingest(ledger, [tmp_path / "logs"]).skipped) == 1
+    [row] = ledger.rows()
+    assert (row.repository, row.body) == ("shop", "Add retries | outcome: Done.")
+
+
+def test_a_search_matches_what_a_row_says_and_only_a_whole_id(tmp_path):
+    ledger = WorkLedger(tmp_path / "store")
+    ingest(ledger, [save(tmp_path / "a.jsonl", CLAUDE)])
+    [row] = ledger.rows()
+    terms = {row.id: 1, "fa30114": 1, "shop": 1, row.id[4:]: 0, "mem": 0, "outcome": 0}
+    assert {term: ledger.find(term).matched for term in terms} == terms
+
+
+def test_the_guards_report_passes_over_lines_that_are_no_decisions(lab):
+    lab.write("store/guard.jsonl", '{"decision":"blocked","session":[],"turn":1,"transcript":3}\n')
+    assert lab.json("memory", "guard", "--store", "store")["turns"] == 0

@@ -17,6 +17,9 @@ KEY_BLOCK = "BEGIN RSA PRIVATE" + " KEY-----\nMIIEow\nIBAAK\n-----END RSA PRIVAT
         ("DB_PASSWORD=", "hunter2", " and go on"),
         ('{"api_key": ', '"two words"', "}"),
         ("Authorization: ", "Bearer " + "abcdefghij0123456789xyz", ""),
+        ("export GITLAB_TOKEN=", "x8812kk", " first"),
+        ("the token: ", "abcd1234efgh", " works"),
+        ("login --password ", "hunter2", " --quiet"),
         ("-----", KEY_BLOCK, "----- end"),
     ],
 )
@@ -29,6 +32,7 @@ def test_the_whole_secret_goes_and_the_rest_stays(before, secret, after):
     [
         "The password reset flow broke in 9fceb02d0ae598e95dc970b74767f19372d61af8.",
         "mem_0b5182d93cd2 says max_tokens = 4096, and the host is 203.0.113.7",
+        "Unexpected token: identifier, so pass --token --help",
         "task-runner-configuration-for-nightly-builds",
     ],
 )
