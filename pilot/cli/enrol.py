@@ -13,21 +13,19 @@ Reason = Annotated[
 
 def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = False) -> None:
     """Add tasks to a registration that is waiting for them."""
-    from pilot.errors import BadInput
     from pilot.outcomes import Study
     from pilot.registrar import enrol as enrolment
     from pilot.registry.project import Project
+    from pilot.runner.seen import seen_elsewhere
     from pilot.snapshots import find_tasks, load_task
 
     project = Project()
     registration = project.find(wanted)
     registration.check()
-    if exclude is not None and not exclude.strip():
-        raise BadInput("--exclude: give the reason")
     with project.write(registration, "enrol") as writer:
         study, enrolled = Study(project, registration), []
-        if exclude:
-            enrolment.exclude(study, writer, [f.resolve().name for f in folders], exclude)
+        if exclude is not None:
+            enrolment.exclude(study, writer, folders, exclude)
         else:
             tasks = [load_task(folder) for folder in find_tasks(Path(), map(str, folders))]
             enrolled = enrolment.enrol(study, writer, tasks)
@@ -35,5 +33,15 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
     target = study.design.enrolment and study.design.enrolment.target
     lines = [f"Enrolled {item['task']} as {item['manifest'][:12]}." for item in enrolled]
     lines.append(f"{len(study.tasks)} of {target} tasks are in; {len(study.excluded)} excluded.")
-    document = {"enrolled": enrolled, "excluded": study.excluded, "tasks": len(study.tasks)}
-    emit({"registration": registration.id, "target": target} | document, "\n".join(lines), as_json)
+    seen = seen_elsewhere(study)
+    if known := [item["task"] for item in enrolled if item["task"] in seen]:
+        lines.append(f"Warning: already run under another registration: {', '.join(known)}.")
+    document = {
+        "registration": registration.id,
+        "target": target,
+        "enrolled": enrolled,
+        "excluded": study.excluded,
+        "tasks": len(study.tasks),
+        "seen_before": seen,
+    }
+    emit(document, "\n".join(lines), as_json)

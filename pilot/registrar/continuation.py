@@ -1,5 +1,6 @@
 """The inputs of a continuation: one earlier candidate for all, and each arm's own store."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from pilot.files import Files, Overlay
 from pilot.outcomes import Study
 from pilot.outcomes.evidence import last_store, read_candidate
 from pilot.task import Task
+
+log = logging.getLogger(__name__)
 
 _KEY = "amends.continuation"
 
@@ -50,12 +53,15 @@ def continued_stores(
 ) -> dict[str, Mapping[str, Files]]:
     stores: dict[str, Mapping[str, Files]] = {}
     for name, arm in design.arms.items():
-        if arm.memory and not arm.start_from:
-            found = {t: last_store(parent.ledger, _stream(parent, t, name, plan)) for t in tasks}
-            if lacking := [task for task, store in found.items() if store is None]:
-                raise BadInput(
-                    f"{_KEY}: in {parent.registration.name} the arm '{name}' "
-                    f"left no store on the task '{lacking[0]}'"
-                )
-            stores[name] = {task: store or {} for task, store in found.items()}
+        if not arm.memory or (arm.start_from and name not in parent.design.arms):
+            continue
+        found = {t: last_store(parent.ledger, _stream(parent, t, name, plan)) for t in tasks}
+        if lacking := [task for task, store in found.items() if store is None]:
+            raise BadInput(
+                f"{_KEY}: in {parent.registration.name} the arm '{name}' "
+                f"left no store on the task '{lacking[0]}'"
+            )
+        if arm.intake:
+            log.warning("%s runs its intake again, on top of its earlier store", name)
+        stores[name] = {task: store or {} for task, store in found.items()}
     return stores

@@ -1,6 +1,5 @@
 """A design with its inputs read and checked, but not yet frozen."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,12 +12,11 @@ from pilot.errors import BadInput
 from pilot.files import Files
 from pilot.outcomes import Study
 from pilot.registrar.continuation import continued_stores, continued_task
+from pilot.registrar.fit import check_commands, check_tasks, starting_store
 from pilot.registry.project import Project
 from pilot.registry.registration import ANY_TASK
-from pilot.snapshots import find_tasks, load_task, read_folder
+from pilot.snapshots import find_tasks, load_task
 from pilot.task import Task
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,17 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:
 
 
 def _complete(design: Design, tasks: list[Task], folder: Path, project: Project) -> Draft:
-    stores: dict[str, Mapping[str, Files]] = {
-        name: {ANY_TASK: read_folder(folder / arm.start_from)}
-        for name, arm in design.arms.items()
-        if arm.start_from
-    }
+    stores: dict[str, Mapping[str, Files]] = {}
+    for name, arm in design.arms.items():
+        check_commands(name, arm, folder)
+        if arm.start_from:
+            stores[name] = {ANY_TASK: starting_store(name, arm, folder / arm.start_from)}
     parent, fingerprints = None, {}
     if design.amends:
-        parent = Study(project, project.find(design.amends.parent))
+        try:
+            parent = Study(project, project.find(design.amends.parent))
+        except BadInput as error:
+            raise BadInput(f"amends.parent: {error}") from None
         tasks = tasks or [task.load() for task in parent.tasks.values()]
         if plan := design.amends.continuation:
             tasks = [continued_task(parent, task.name, plan) for task in tasks]
@@ -69,19 +70,5 @@ def _complete(design: Design, tasks: list[Task], folder: Path, project: Project)
         raise BadInput("tasks: name at least one task folder, or register an 'enrolment' target")
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
-    check_fit(design, tasks)
+    check_tasks(design, tasks)
     return Draft(design, tasks, folder, stores, parent and parent.registration.id, fingerprints)
-
-
-def check_fit(design: Design, tasks: Sequence[Task]) -> None:
-    """Refuse tasks that lack what an arm needs."""
-    for name, arm in design.arms.items():
-        for task in tasks:
-            if arm.delivery == "handed" and not task.spec.record:
-                raise BadInput(f"arms.{name}.delivery: the task '{task.name}' has no 'record'")
-            if arm.carry and (task.spec.group is None or task.spec.order is None):
-                raise BadInput(
-                    f"arms.{name}.carry: the task '{task.name}' needs a 'group' and an 'order'"
-                )
-        if arm.intake and (bare := [task.name for task in tasks if not task.archive]):
-            log.warning("%s has no intake on tasks with no archive: %s", name, ", ".join(bare))

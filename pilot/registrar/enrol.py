@@ -2,15 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from pilot.errors import BadInput
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
-from pilot.registrar.draft import check_fit
+from pilot.registrar.fit import check_tasks
 from pilot.registrar.freeze import image_pinner
 from pilot.registry.frozen import FrozenTask, freeze_task, task_fingerprint
 from pilot.registry.schedule import carries
+from pilot.snapshots import find_tasks
 from pilot.task import Task
 
 
@@ -18,8 +20,8 @@ def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[dict[str,
     """Freeze each task, and only then draw its arm order. All are enrolled, or none."""
     tasks = sorted(tasks, key=lambda task: task.spec.order or 0)
     _check_room(study, len(tasks))
-    check_fit(study.design, tasks)
     _check_new(study, tasks)
+    check_tasks(study.design, tasks, {name: task.spec for name, task in study.tasks.items()})
     image_of = image_pinner(study.design)
     images = [image_of(task) for task in tasks]
     enrolled = []
@@ -32,14 +34,22 @@ def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[dict[str,
     return enrolled
 
 
-def exclude(study: Study, writer: Writer, names: Sequence[str], reason: str) -> None:
+def exclude(study: Study, writer: Writer, folders: Sequence[Path], reason: str) -> None:
     """Only before a task has run, so that no result can sway the choice."""
     _check_room(study, 0)
-    for name in names:
+    if not reason.strip():
+        raise BadInput("--exclude: give the reason")
+    # An enrolled task's folder may be gone. Any other must exist, or a typo would leave it in.
+    others = [str(folder) for folder in folders if folder.name not in study.tasks]
+    names = {folder.name for folder in folders if folder.name in study.tasks}
+    names |= {folder.resolve().name for folder in find_tasks(Path(), others)}
+    for name in sorted(names):
+        if name in study.excluded:
+            raise BadInput(f"the task '{name}' has already been excluded")
         if name in study.registration.tasks or any(a.task == name for a in study.history):
             raise BadInput(f"the task '{name}' was registered or has run, so it stays in")
     with writer.stream("enrolment") as stream:
-        for name in names:
+        for name in sorted(names):
             stream.append("excluded", {"task": name, "reason": reason})
 
 

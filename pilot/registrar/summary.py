@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from pilot.design.arm import McpServer
+from pilot.design.memory_map import map_advice, preset_for
 from pilot.outcomes import Study
 from pilot.registrar.worst_case import worst_case
-from pilot.stats.power import describe
+from pilot.stats.power import Assumptions, detectable
 from pilot.text import count
 
 VALUE_CHARS = 70
@@ -36,6 +38,7 @@ def summarise(study: Study) -> dict[str, Any]:
         "parent_differences": list(_amendments(parent, study)) if parent else [],
         "power": _power(study),
         "worst_case": worst_case(study),
+        "warnings": list(_unmapped(study)),
     }
 
 
@@ -47,9 +50,21 @@ def _power(study: Study) -> dict[str, Any]:
     units = len({study.units[name] for name in scored}) + awaited
     pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
     anytime = design.analysis.stopping == "anytime"
-    return asdict(
-        describe(units, pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
-    )
+    assumed = Assumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
+    unscored = {"sentence": "Warning: no task has a check, so every outcome will be unverified."}
+    return asdict(detectable(units, assumed)) | ({} if units else unscored)
+
+
+def _unmapped(study: Study) -> Iterator[str]:
+    """A map is frozen with the rest, so after the run it is too late to add one."""
+    for name, arm in study.design.arms.items():
+        if isinstance(arm.memory, McpServer):
+            tools = [spec.name for spec in study.registration.memory_offer(name).specs]
+            if not arm.memory.is_mapped(tools):
+                yield (
+                    f"Warning: no map names the tools of the memory of {name}, so its rungs will "
+                    f"be unknown: {map_advice(name, preset_for(tools))}, and register again."
+                )
 
 
 def _amendments(parent: Study, study: Study) -> Iterator[str]:
@@ -77,6 +92,8 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "
 
 
 def _short(value: object) -> str:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item not in (None, {}, [])}
     text = "none" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
 
@@ -84,13 +101,13 @@ def _short(value: object) -> str:
 def as_text(summary: Mapping[str, Any]) -> str:
     schedule = summary["schedule"]
     first = Counter(pair["arms"][0] for pair in schedule)
+    order = ", ".join(f"{arm} in {first[arm]}" for arm in summary["arms"])
     lines = [
         f"Registered {summary['name']}{' (a rehearsal)' if summary['rehearsal'] else ''}",
         f"SHA-256 {summary['registration']}",
         f"{count(len(summary['tasks']), 'task')}, {count(len(summary['arms']), 'arm')}, "
-        f"{count(len(schedule), 'pair')}. Goes first: "
-        + ", ".join(f"{arm} in {first[arm]}" for arm in summary["arms"])
-        + ".",
+        f"{count(len(schedule), 'pair')}. "
+        + (f"Goes first: {order}." if schedule else "Add tasks with 'pilot enrol'."),
     ]
     for arm, differences in summary["arm_differences"].items():
         lines.append(f"{arm} differs from {summary['baseline']} in:")
@@ -98,4 +115,5 @@ def as_text(summary: Mapping[str, Any]) -> str:
     if summary["parent"]:
         lines.append(f"It amends {summary['parent'][:12]}, and differs in:")
         lines += [f"  {line}" for line in summary["parent_differences"] or ["nothing"]]
-    return "\n".join([*lines, summary["power"]["sentence"], summary["worst_case"]["sentence"]])
+    lines += [summary["power"]["sentence"], summary["worst_case"]["sentence"]]
+    return "\n".join([*lines, *summary["warnings"]])

@@ -33,7 +33,7 @@ class Assumptions:
     @property
     def level(self) -> float:
         """What Holm's correction asks of the smallest p."""
-        return self.alpha / max(1, self.comparisons)
+        return self.alpha / self.comparisons
 
     def __str__(self) -> str:
         parts = [f"the arms differ on {self.discordance:.0%} of pairs (more for a larger effect)"]
@@ -55,15 +55,8 @@ class Detectable:
     sentence: str
 
 
-def describe(units: int, repeats: int, comparisons: int, alpha: float, anytime: bool) -> Detectable:
-    """The smallest effect that a design can detect, under the default assumptions."""
-    return detectable(units, Assumptions(repeats, comparisons, alpha, anytime))
-
-
 def detectable(units: int, assumed: Assumptions) -> Detectable:
     fewest, size = fewest_units(assumed), count(units, "independent unit")
-    if not assumed.comparisons:
-        return Detectable(units, None, fewest, assumed, "With one arm, nothing is compared.")
     if units < fewest:
         warning = (
             f"Warning: with {size}, significance is unreachable whatever the results. "
@@ -87,15 +80,15 @@ def fewest_units(assumed: Assumptions) -> int:
     return math.ceil(1 - math.log2(assumed.level))
 
 
-def units_needed(effect: float, assumed: Assumptions, target: float = TARGET) -> int | None:
+def units_needed(effect: float, assumed: Assumptions) -> int | None:
     """The fewest units that reach the target power, or None if MAX_UNITS do not."""
     too_few, enough = 0, 8
-    while power(enough, effect, assumed) < target:
+    while power(enough, effect, assumed) < TARGET:
         if enough == MAX_UNITS:
             return None
         too_few, enough = enough, min(2 * enough, MAX_UNITS)
     return bisect_left(
-        range(enough), True, too_few + 1, key=lambda n: power(n, effect, assumed) >= target
+        range(enough), True, too_few + 1, key=lambda n: power(n, effect, assumed) >= TARGET
     )
 
 

@@ -77,3 +77,26 @@ def test_an_enrolled_order_does_not_follow_from_the_seed(lab):
     first = lab.json("enrol", "study", "tasks/one")["enrolled"][0]["orders"]
     (lab.root / "results" / registration).rename(lab.root / "set-aside")
     assert lab.json("enrol", "study", "tasks/one")["enrolled"][0]["orders"] != first
+
+
+def test_a_continuation_takes_the_earlier_store_over_the_starting_one(lab, scripted):
+    lab.task(checks=[])
+    lab.pilot("memory", "note", "From the start.", "--store", "mine")
+    arms = {"control": {}, "memory": {"memory": "builtin", "start_from": "mine"}}
+    scripted.script = turns(call("memory_write", text="Learnt since."))
+    lab.run(scripted, arms=arms)
+    plan = {"prompt": "And now?", "candidate": "control"}
+    amends = {"parent": "study", "reason": "Ask.", "continuation": plan}
+    lab.register(scripted, name="next", tasks=[], arms=arms, amends=amends)
+    store = lab.study("next").registration.first_store("memory", "one")
+    assert b"Learnt since." in store["ledger.jsonl"].data
+
+
+def test_an_exclusion_names_a_real_task_and_a_known_task_is_flagged(lab):
+    lab.task("a", checks=[])
+    first = lab.run(name="first").registration.id
+    lab.register(tasks=[], enrolment={"target": 2})
+    assert lab.json("enrol", "study", "tasks/a")["seen_before"] == {"a": [first]}
+    assert "matches no" in lab.pilot("enrol", "study", "tasks/aa", "--exclude", "No.", code=2).err
+    done = lab.json("enrol", "study", "tasks/a/task.yaml", "--exclude", "No.")
+    assert (done["excluded"], done["tasks"]) == ({"a": "No."}, 0)

@@ -10,7 +10,7 @@ from scipy import stats
 from pilot.stats.agreement import agreement
 from pilot.stats.exact import least_favourable_p, sign_flip
 from pilot.stats.intervals import clustered, share_won, wilson
-from pilot.stats.power import Assumptions, describe, power, units_needed
+from pilot.stats.power import Assumptions, detectable, power, units_needed
 from pilot.stats.ratios import geometric_ratio, ratio_of_totals
 from pilot.stats.stopping import anytime_test, should_stop
 
@@ -101,13 +101,14 @@ def test_anytime_power_matches_an_independent_enumeration():
 )
 @pytest.mark.parametrize("repeats", [1, 50])
 def test_too_few_units_are_warned_of_whatever_the_repeats(comparisons, anytime, fewest, repeats):
-    short = describe(fewest - 1, repeats, comparisons, 0.05, anytime)
+    assumed = Assumptions(repeats, comparisons, anytime=anytime)
+    short = detectable(fewest - 1, assumed)
     assert short.effect is None and "unreachable" in short.sentence
-    assert describe(fewest, repeats, comparisons, 0.05, anytime).effect >= 0.3
+    assert detectable(fewest, assumed).effect >= 0.3
 
 
 def test_repeats_help_but_less_than_as_many_tasks():
     plain, repeated, more = (
-        describe(*size, 1, 0.05, False) for size in [(40, 1), (40, 5), (200, 1)]
+        detectable(units, Assumptions(repeats)) for units, repeats in [(40, 1), (40, 5), (200, 1)]
     )
     assert plain.effect > repeated.effect > more.effect

@@ -1,0 +1,77 @@
+import subprocess
+
+import pytest
+
+from tests.support.lab import MCP_MEMORY
+
+
+def refusal(lab, **design):
+    return lab.pilot("register", lab.design(**design), code=2).err
+
+
+def arms(**memory):
+    return {"control": {}, "memory": {"memory": "builtin", **memory}}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"snapshot": "..", "editable": ["one/repo/value.txt"]},
+        {"archive": ".."},
+        {"sessions": [{"prompt": "Earlier.", "snapshot": ".."}]},
+    ],
+)
+def test_no_task_shows_anothers_checks_or_solution(lab, keys):
+    lab.task("one", **keys)
+    lab.task("two")
+    assert "'one' would show an agent two/task.yaml" in refusal(lab)
+
+
+def test_a_commit_that_holds_the_tasks_own_folder_is_refused(lab):
+    lab.task()
+    git = ["git", "-C", lab.root, "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in ("init -q", "add .", "commit -qm all", "rev-parse HEAD"):
+        commit = subprocess.check_output([*git, *words.split()], text=True).strip()
+    lab.task(snapshot={"git": "../..", "commit": commit}, editable=["**"])
+    assert "would show an agent tasks/one/task.yaml" in refusal(lab)
+
+
+def test_a_copy_of_a_task_is_no_further_unit(lab):
+    for name in "ab":
+        lab.task(name, prompt="The same.")
+    assert "'b' has the prompt and snapshot of 'a'" in refusal(lab)
+    for name in "ab":
+        lab.task(name, prompt="The same.", group="g")
+    assert lab.json("register", lab.design())["power"]["units"] == 1
+
+
+def test_a_carried_store_needs_one_order_in_time(lab):
+    for name in "ab":
+        lab.task(name, group="g", order=1)
+    assert "the same 'group' and 'order'" in refusal(lab, arms=arms(carry=True))
+
+
+KEY = "sk-" + "abcdefghij0123456789"
+
+
+@pytest.mark.parametrize(
+    ("arm", "message"),
+    [
+        ({"start_from": "absent"}, "absent: no such folder"),
+        ({"start_from": "tasks"}, "tasks has no ledger.jsonl"),
+        ({"start_from": "broken"}, "is not a row of format 1"),
+        ({"delivery": "paged", "pager": "./absent"}, "pager: there is no program './absent'"),
+        ({"memory": MCP_MEMORY | {"env": {"A": "{store}", "B": KEY}}}, "env.B: this looks like a"),
+    ],
+)
+def test_an_arm_that_could_not_work_is_refused_before_any_spending(lab, arm, message):
+    lab.task()
+    lab.write("broken/ledger.jsonl", '{"text": "Typed by hand."}\n')
+    said = refusal(lab, arms=arms(**arm))
+    assert "arms.memory." in said and message in said and KEY not in said
+
+
+def test_a_study_that_cannot_measure_success_is_warned_of(lab):
+    lab.task(checks=[])
+    done = lab.pilot("register", lab.design(tools="Repo_Read"))
+    assert "cannot edit" in done.err and "no task has a check" in done.out
