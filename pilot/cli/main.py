@@ -1,7 +1,5 @@
 """The `pilot` command: its subcommands, and how errors leave it."""
 
-import importlib
-import importlib.util
 import json
 import logging
 import signal
@@ -11,14 +9,34 @@ from typing import Annotated, cast
 
 import typer
 
+from pilot.cli import (
+    ablate,
+    audit,
+    check,
+    correct,
+    demo,
+    doctor,
+    enrol,
+    expire,
+    export,
+    init,
+    memory,
+    power,
+    publish,
+    reconcile,
+    register,
+    report,
+    review,
+    run,
+    show,
+    status,
+    task,
+    trial,
+    verify,
+)
 from pilot.cli.common import note
 from pilot.errors import PilotError
 from pilot.version import __version__
-
-COMMANDS = (
-    "init doctor demo task power trial register enrol run status show rehearse review check "
-    "correct reconcile audit ablate memory report publish verify expire export"
-)
 
 app = typer.Typer(
     add_completion=False,
@@ -41,13 +59,16 @@ def _options(
     """Prospective, paired, pre-registered experiments on coding agents."""
 
 
-for name in COMMANDS.split():
-    if importlib.util.find_spec(f"pilot.cli.{name}"):
-        module = importlib.import_module(f"pilot.cli.{name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(name)(getattr(module, name))
+for command in (
+    *(init.init, doctor.doctor, demo.demo),
+    *(power.power, trial.trial, register.register, enrol.enrol),
+    *(run.run, status.status, show.show),
+    *(review.review, check.check, correct.correct, reconcile.reconcile, audit.audit, ablate.ablate),
+    *(report.report, publish.publish, verify.verify, expire.expire, export.export),
+):
+    app.command()(command)
+app.add_typer(task.app, name="task")
+app.add_typer(memory.app, name="memory")
 
 
 class _Warnings(logging.Handler):
