@@ -15,7 +15,10 @@ Cost = tuple[Call, Match | None]
 
 
 def amount(costs: Sequence[Cost]) -> dict[str, Any]:
-    """`usd` is the known part: `unknown_requests` are not in it. With no known part it is None."""
+    """`usd` is the known part: `unknown_requests` are not in it. With no known part it is None.
+
+    The token counts likewise lack `uncounted_requests`, whose answers gave none.
+    """
     pools = Counter(found.pool for _, found in costs if found and found.pool)
     parts: dict[str, list[Decimal]] = defaultdict(list)
     bases: Counter[str] = Counter()
@@ -38,6 +41,7 @@ def amount(costs: Sequence[Cost]) -> dict[str, Any]:
         "requests": len(costs),
         "failed_requests": sum(not call.ok for call, _ in costs),
         "unknown_requests": len(costs) - bases.total(),
+        "uncounted_requests": sum(call.ok and call.usage.total is None for call, _ in costs),
         **{name: _tokens(costs, name) for name in TOKENS},
     }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pilot.billing.facts import Call, Finding, Row, finding, money
-from pilot.billing.models import same_model
+from pilot.design.model_names import same_model
 
 
 def distinct(rows: Sequence[Row]) -> Sequence[Row]:

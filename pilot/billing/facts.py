@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Context, Decimal
 from functools import reduce
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from pilot.usage import Usage
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 EXACT = Context(prec=200)
 """Wide enough that no sum of the amounts that the readers accept is rounded."""
@@ -132,6 +135,13 @@ def inclusive(
     if tokens is not None and (exclusive or (cached or 0) > tokens):
         return tokens + (cached or 0) + (written or 0)
     return tokens
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def add(amounts: Iterable[Decimal]) -> Decimal:

@@ -16,7 +16,7 @@ import msgspec
 import tenacity
 
 from pilot.billing.calls import calls_of
-from pilot.billing.match import SLACK_S
+from pilot.billing.match import span
 from pilot.errors import BadInput, PilotError
 from pilot.gateway.key import Key
 from pilot.outcomes import Study
@@ -54,8 +54,8 @@ def fetch(
         raise BadInput(f"--fetch: {design.name} has made no request yet")
     if key_env and not os.environ.get(key_env, "").strip():
         raise BadInput(f"--key-env: the environment variable {key_env} is not set")
-    start = math.floor(min(call.start for call in calls)) - SLACK_S
-    end = math.ceil(max(call.end for call in calls)) + SLACK_S
+    first, last = span(calls)
+    start, end = math.floor(first), math.ceil(last)
     key = Key(key_env or design.gateway.api_key_env)
     with connect(design.gateway.base_url, key, user, note) as get:
         try:
@@ -174,7 +174,7 @@ def _get(client: httpx.Client, key: Key, path: str, query: Mapping[str, Any]) ->
         reply = None
     if status == 200 and isinstance(reply, dict) and reply.get("success") is not False:
         return reply
-    said = key.redact(bytes(body), True)[:200].decode(errors="replace")
+    said = " ".join(key.redact(bytes(body), True)[:200].decode(errors="replace").split())
     refused = status in (401, 403) or (status == 200 and isinstance(reply, dict))
     hint = "; see --key-env and --user" if refused else "; is the service named rightly?"
     raise (BadInput if refused else PilotError)(f"{where} answered {status}: {said}{hint}")

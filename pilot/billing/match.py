@@ -16,9 +16,20 @@ from itertools import accumulate, pairwise
 from typing import Literal
 
 from pilot.billing.compare import discrepancies, distinct, is_charge
-from pilot.billing.facts import EXACT, Call, Finding, Match, Row, add, finding, money, plain
-from pilot.billing.models import family
+from pilot.billing.facts import (
+    EXACT,
+    Call,
+    Finding,
+    Match,
+    Row,
+    add,
+    finding,
+    grouped,
+    money,
+    plain,
+)
 from pilot.billing.windows import clusters
+from pilot.design.model_names import family
 from pilot.text import count
 
 SLACK_S = 60
@@ -45,7 +56,14 @@ def match(calls: Sequence[Call], rows: Sequence[Row]) -> Matching:
     matcher.by_periods(periods)
     matcher.failures(matcher.unused(loose), matcher.unused(foreign))
     matcher.list_the_rest(matcher.unused(loose + foreign + periods))
+    matcher.add_notes()
     return matcher.result
+
+
+def span(calls: Sequence[Call]) -> tuple[float, float]:
+    """The time in which the rows of these calls can lie."""
+    first = min((call.start for call in calls), default=0)
+    return first - SLACK_S, max((call.end for call in calls), default=0) + SLACK_S
 
 
 class _Matcher:
@@ -157,24 +175,29 @@ class _Matcher:
         self.result.findings.append(finding(kind, detail, calls, rows))
 
     def failures(self, loose: list[Row], foreign: list[Row]) -> None:
-        """Point out a spare charge made during a failed call. With no tokens, it is no match."""
-        failed = [call for call in self.calls if not call.ok and id(call) not in self.taken]
-        for rows, calls in ((loose, failed), (foreign, [c for c in failed if not c.replied])):
+        """Point out a spare charge made during a failed call. With no tokens, it is no match.
+
+        An answered call that still lacks a row is a rival: the charge may well be its own.
+        """
+        left = [call for call in self.calls if id(call) not in self.taken]
+        if all(call.ok for call in left):
+            return
+        for rows, calls in ((loose, left), (foreign, [c for c in left if not c.replied])):
             windows = [(c.start - 1, c.end + 1, c) for c in calls if id(c) not in self.taken]
             charges = (row for row in rows if row.usd and row.usd > 0) if windows else ()
             for these, those in clusters(windows, charges):
                 models = {family(call.model) for call in these} | {None}
                 those = [row for row in those if family(row.model) in models]
-                if len(these) == len(those) == 1:
+                if len(these) == len(those) == 1 and not these[0].ok:
                     detail = "perhaps: only the model and time agree, so its cost stays unknown"
                     self._report("charged_failure", detail, these, those)
 
     def list_the_rest(self, rows: list[Row]) -> None:
         for call in self.calls:
             if call.ok and id(call) not in self.taken:
-                self._report("no_row", "no statement shows this answered request", [call], [])
-        first = min((call.start for call in self.calls), default=0) - SLACK_S
-        last = max((call.end for call in self.calls), default=0) + SLACK_S
+                detail = _UNCOUNTED if call.usage.total is None else _UNSHOWN
+                self._report("no_row", detail, [call], [])
+        first, last = span(self.calls)
         groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in rows:
             if row.kind == "refund":
@@ -186,6 +209,15 @@ class _Matcher:
                 during = row.end > first and row.start <= last
                 groups["no_request", _DURING if during else _OUTSIDE].append(row)
         self.result.findings += [finding(*cause, [], group) for cause, group in groups.items()]
+
+    def add_notes(self) -> None:
+        matches = self.result.matches
+        paid = (matches.get((call.stage, call.key)) for call in self.calls if call.ok)
+        if (free := sum(not found.usd for found in paid if found)) and not self.own_key:
+            self.result.notes.append(
+                f"The bill gives $0 for {count(free, 'answered request')}. A gateway may do so "
+                "for a model that it has no price for, while the provider still charges."
+            )
         if self.unpriced:
             self.result.notes.append(
                 f"For {count(self.unpriced, 'request')} the statements give tokens but no money."
@@ -197,6 +229,8 @@ class _Matcher:
             )
 
 
+_UNSHOWN = "no statement shows this answered request"
+_UNCOUNTED = "its answer gave no token counts, and no row has its id"
 _DURING = "other traffic while the study ran"
 _OUTSIDE = "other traffic before or after the study"
 
@@ -243,12 +277,9 @@ def _by_stage(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Cluste
 
 
 def _in_stages(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Cluster]:
-    stages: dict[str, list[Call]] = defaultdict(list)
-    for call in calls:
-        stages[call.stage].append(call)
     windows = [
         (min(c.start for c in own) - slack, max(c.end for c in own) + slack, own)
-        for own in stages.values()
+        for own in grouped(calls, lambda call: call.stage).values()
     ]
     for joined, those in clusters(windows, rows):
         yield [call for own in joined for call in own], those

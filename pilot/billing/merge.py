@@ -1,16 +1,18 @@
 """Several statements as one, in which nothing that they share counts twice."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
 from operator import attrgetter
 
-from pilot.billing.facts import Finding, Row, add, finding, money
-from pilot.billing.models import family
+from pilot.billing.facts import Finding, Row, add, finding, grouped, money
 from pilot.billing.windows import Cover
+from pilot.design.model_names import family
 
 ROUNDING = Decimal("5e-7")
 """Two copies of a row agree if their dollars are this close: a spreadsheet drops digits."""
+
+Scope = tuple[bool, str | None, str | None]
+"""What a period is of: whether money alone, which model and which account."""
 
 _start = attrgetter("start")
 
@@ -59,9 +61,7 @@ def _union(old: list[Row], new: list[Row], findings: list[Finding]) -> list[Row]
 def _copies(
     old: list[Row], new: list[Row], key: Callable[[Row], Hashable]
 ) -> Iterator[tuple[Row, Row]]:
-    waiting: dict[Hashable, list[Row]] = defaultdict(list)
-    for row in sorted(old, key=_start)[::-1]:
-        waiting[key(row)].append(row)
+    waiting = grouped(sorted(old, key=_start)[::-1], key)
     for row in sorted(new, key=_start):
         candidates = waiting.get(key(row))
         while candidates and candidates[-1].end <= row.start:
@@ -90,19 +90,18 @@ def _distinct(statements: list[list[Row]]) -> list[Row]:
 
     kept: list[Row] = []
     for rows in sorted(filter(None, statements), key=fullness, reverse=True):
-        covers = {scope: Cover(group) for scope, group in _by(_scope, kept).items()}
-        for scope, group in _by(_scope, rows).items():
+        covers = {scope: Cover(group) for scope, group in grouped(kept, _scope).items()}
+        for scope, group in grouped(rows, _scope).items():
             rivals = [cover for other, cover in covers.items() if _could_share(scope, other)]
             kept += [row for row in group if not any(cover.overlaps(row) for cover in rivals)]
     return kept
 
 
-def _scope(row: Row) -> tuple[object, ...]:
+def _scope(row: Row) -> Scope:
     return row.tokens is None, family(row.model), row.account
 
 
-def _could_share(one: Hashable, other: Hashable) -> bool:
-    assert isinstance(one, tuple) and isinstance(other, tuple)
+def _could_share(one: Scope, other: Scope) -> bool:
     return all(a == b or a is None or b is None for a, b in zip(one, other, strict=True))
 
 
@@ -112,7 +111,7 @@ def _join(periods: list[Row]) -> list[Row]:
     halves = [row for row in periods if row.tokens is None or row.usd is None]
     for day in _overlapping(halves):
         by_model = all(row.model for row in day if row.tokens or row.usd)
-        for group in _by(lambda row: family(row.model), day).values() if by_model else [day]:
+        for group in grouped(day, lambda row: family(row.model)).values() if by_model else [day]:
             usage = [row for row in group if row.tokens is not None]
             costs = [row for row in group if row.tokens is None]
             joined += [_sum(usage, costs, by_model)] if usage and costs else group
@@ -143,11 +142,4 @@ def _overlapping(rows: list[Row]) -> list[list[Row]]:
             groups.append([])
         groups[-1].append(row)
         end = max(end, row.end)
-    return groups
-
-
-def _by(key: Callable[[Row], Hashable], rows: Iterable[Row]) -> dict[Hashable, list[Row]]:
-    groups: dict[Hashable, list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
     return groups

@@ -1,7 +1,7 @@
 """Import statements, match them to one or more ledgers, and record the result in each."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
 
@@ -9,8 +9,8 @@ import msgspec
 
 from pilot.billing import stored
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import plain
-from pilot.billing.match import Matching, match
+from pilot.billing.facts import Call, plain
+from pilot.billing.match import Matching, match, span
 from pilot.billing.merge import merge
 from pilot.billing.options import Options
 from pilot.billing.statement import LABEL, Statement, read_statement
@@ -53,11 +53,7 @@ def reconcile(
         calls = [call for study in studies for call in calls_of(study)]
         matching = match(calls, rows) if statements else Matching()
         matching.findings += conflicts
-        matching.notes += [
-            f"Statement {statement.label} says that its listing has more pages."
-            for statement in statements
-            if statement.partial
-        ]
+        matching.notes += _doubts(statements, calls)
         for study, writer in zip(studies, writers, strict=True):
             _store_files(writer, statements)
             result = _part(study, studies, statements, matching)
@@ -65,6 +61,18 @@ def reconcile(
                 with writer.stream(stored.STREAM) as stream:
                     stream.append(stored.RESULT, msgspec.to_builtins(result), durable=True)
     return list(studies)
+
+
+def _doubts(statements: Sequence[Statement], calls: Sequence[Call]) -> Iterator[str]:
+    first, last = span(calls)
+    for one in statements:
+        if one.partial:
+            yield f"Statement {one.label} says that its listing has more pages."
+        if calls and one.rows and not any(r.end > first and r.start <= last for r in one.rows):
+            yield (
+                f"No row of statement {one.label} falls in the study's time. If its times were "
+                "misread, give it again with --zone or --dates; --replace sets a wrong file aside."
+            )
 
 
 def refreshed(study: Study) -> Study:
@@ -143,6 +151,8 @@ def read_costs(entries: Iterable[str], decimal: str | None = None) -> dict[str, 
         try:
             if not equals or not re.fullmatch(r"\w[\w -]{0,39}", name):
                 raise ValueError("write it as NAME=DOLLARS, such as labour=120")
+            if name in ("gateway", "total"):
+                raise ValueError(f"pilot works out the {name} cost itself; use another name")
             if name in costs:
                 raise ValueError(f"{name} is given twice")
             costs[name] = Numbers(decimal, usual=".").decimal(amount)

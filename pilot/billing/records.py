@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -187,7 +188,9 @@ class JsonFile:
                 if text.isspace():
                     continue
                 if first and not _is_json(text):
-                    text += file.read(max(0, MAX_DOCUMENT + 1 - len(text)))
+                    # In pieces: one read would reserve the whole limit for the smallest file.
+                    pieces = iter(lambda: file.read(1 << 20), "")
+                    text = "".join([text, *islice(pieces, (MAX_DOCUMENT >> 20) + 1)])
                 if len(text) > MAX_DOCUMENT:
                     limit = f"over the limit of {MAX_DOCUMENT >> 20} MiB"
                     raise BadInput(f"{self.path}:{line}: a JSON document {limit}; use JSON Lines")

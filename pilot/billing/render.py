@@ -2,12 +2,12 @@
 
 import csv
 import io
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pilot.billing.amounts import TOKENS
+from pilot.billing.facts import grouped
 from pilot.billing.statement import LABEL
 from pilot.text import count, csv_cell, markdown, printable, table
 
@@ -25,10 +25,11 @@ class Section(NamedTuple):
 
 
 def dollars(usd: str | None) -> str:
+    """Never rounded. Parts of a cent get at least six places, so that a column lines up."""
     if usd is None:
         return "unknown"
     whole, _, cents = f"{Decimal(usd).copy_abs():,f}".partition(".")
-    return f"{'-' if usd.startswith('-') else ''}${whole}.{cents:0<2}"
+    return f"{'-' if usd.startswith('-') else ''}${whole}.{cents:0<{6 if cents[2:] else 2}}"
 
 
 def headline(summary: Summary) -> list[str]:
@@ -42,7 +43,7 @@ def headline(summary: Summary) -> list[str]:
             cost += f", plus an unknown amount for {unknown:,} of {gateway['requests']:,} requests"
     whole = f"{dollars(total['usd'])} ({total['level']}, with the costs that were entered)"
     if total["missing"]:
-        lacks = {"gateway": "part of the gateway cost"}
+        lacks = {"gateway": "part of " * (gateway["usd"] is not None) + "the gateway cost"}
         whole = f"unknown; it lacks {', '.join(lacks.get(n, n) for n in total['missing'])}"
     lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary["notes"]]
     if summary["statements"]:
@@ -91,24 +92,23 @@ def sections(summary: Summary) -> list[Section]:
 
 def _amount(name: str, row: dict[str, Any]) -> list[str]:
     failed = row["failed_requests"]
-    counts = (row["requests"] - failed, failed, row["input_tokens"], row["output_tokens"])
-    numbers = ["unknown" if number is None else f"{number:,}" for number in counts]
+    bound = "at least " if row["uncounted_requests"] else ""
+    tokens = (row["input_tokens"], row["output_tokens"])
+    numbers = [f"{row['requests'] - failed:,}", f"{failed:,}"]
+    numbers += ["unknown" if number is None else f"{bound}{number:,}" for number in tokens]
     unknown = count(row["unknown_requests"], "request") if row["unknown_requests"] else "none"
     return [name, *numbers, dollars(row["usd"]), row["level"], unknown]
 
 
 def _per_success(row: dict[str, Any]) -> list[str]:
     bound = "at least " if row["unknown_requests"] and row["usd"] is not None else ""
-    each = bound + dollars(row["usd_per_success"]) if row["successes"] else "no success"
+    each = bound + dollars(row["usd_per_success"]) if row["successes"] else "no verified success"
     cost = bound + dollars(row["usd"])
     return [row["stage"], row["arm"], str(row["successes"]), cost, each, row["level"]]
 
 
 def _discrepancies(summary: Summary) -> Iterator[list[str]]:
-    kinds = defaultdict(list)
-    for item in summary["discrepancies"]:
-        kinds[item["kind"]].append(item)
-    for kind, items in kinds.items():
+    for kind, items in grouped(summary["discrepancies"], lambda item: item["kind"]).items():
         for item in items[:SHOWN]:
             keys = _requests(item)
             who = keys[0] if len(keys) == 1 else count(len(keys), "request") if keys else ""
@@ -145,8 +145,9 @@ def as_markdown(summary: Summary) -> str:
 
 def as_csv(summary: Summary) -> str:
     """One table. `by` says what a row is, and an empty number is unknown."""
-    counts = ["requests", "failed_requests", "unknown_requests", *TOKENS, "successes"]
-    columns = ["by", "stage", "name", "usd", "level", *counts, "usd_per_success", "rows", "detail"]
+    counts = ["requests", "failed_requests", "unknown_requests", "uncounted_requests", *TOKENS]
+    columns = ["by", "stage", "name", "usd", "level", *counts]
+    columns += ["successes", "usd_per_success", "rows", "detail"]
     rows = [
         *(row | {"by": by} for by, split in summary["by"].items() for row in split),
         *(row | {"by": "attempt", "name": row["stream"]} for row in summary["attempts"]),

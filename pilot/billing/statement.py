@@ -101,8 +101,6 @@ def _hash(path: Path) -> str:
 
 
 def _open(path: Path, options: Options) -> Table | JsonFile:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".pdf"):
-        raise BadInput(f"{path}: a statement is CSV or JSON; save this one as CSV UTF-8")
     with open_text(path, options.encoding) as file:
         head = file.read(4096)
     named_json = path.suffix.lower() in (".json", ".jsonl") and head.strip()
@@ -128,7 +126,10 @@ def _known(keys: Collection[str], options: Options) -> Format | None:
 def _format(source: Table | JsonFile, line: int, fields: Fields, options: Options) -> Format:
     if form := mapped(options.map) if options.map else _known(fields, options):
         return form
-    has = f"its fields are: {', '.join(fields)[:300]}"
+    if fields.keys() & {"error", "detail"} and len(fields) <= 3:
+        said = fields.get("error") or fields.get("detail")
+        raise source.error(line, f"holds the service's refusal: {str(said)[:200]}")
+    has = f"its fields are: {', '.join(fields)[:300] or 'none'}"
     raise source.error(line, f"not a known format; {has}. Say what they hold with --map")
 
 

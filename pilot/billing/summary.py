@@ -1,7 +1,7 @@
 """What a study cost: a pure function of its ledgers, with no private text in it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 from pilot.billing import stored
 from pilot.billing.amounts import Cost, amount
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import EXACT, Call, add, plain
+from pilot.billing.facts import EXACT, Call, add, grouped, plain
 from pilot.outcomes import Study
 from pilot.text import count
 from pilot.version import FORMAT
@@ -70,11 +70,7 @@ def summarise(study: Study, also: Iterable[Study] = ()) -> dict[str, Any]:
         "discrepancies": discrepancies,
         "notes": [
             *dict.fromkeys(note for result in found for note in result.notes),
-            *(
-                note
-                for key in stages
-                if (note := _stale(names[key], len(costs[key]), results[key]))
-            ),
+            *(note for key, s in stages.items() for note in _gaps(s, names[key], results[key])),
         ],
     }
 
@@ -94,10 +90,7 @@ def _names(stages: Sequence[Study]) -> dict[str, str]:
 def _group(
     costs: Iterable[Cost], key: Callable[[Call], str | None]
 ) -> dict[str | None, list[Cost]]:
-    groups: dict[str | None, list[Cost]] = defaultdict(list)
-    for cost in costs:
-        groups[key(cost[0])].append(cost)
-    return groups
+    return grouped(costs, lambda cost: key(cost[0]))
 
 
 def _split(costs: Sequence[Cost], key: Callable[[Call], str | None]) -> list[dict[str, Any]]:
@@ -153,9 +146,10 @@ def _discrepancies(results: Sequence[stored.Reconciled]) -> list[dict[str, Any]]
     return [msgspec.to_builtins(item) for item in unique.values()]
 
 
-def _stale(stage: str, requests: int, result: stored.Reconciled | None) -> str | None:
+def _gaps(study: Study, stage: str, result: stored.Reconciled | None) -> Iterator[str]:
     if not result or not result.statements:
-        return f"No statement has been imported for {stage}."
-    if later := requests - result.requests:
-        return f"{count(later, 'request')} of {stage} came after it was last reconciled."
-    return None
+        yield f"No statement has been imported for {stage}."
+    elif later := len(study.requests) - result.requests:
+        yield f"{count(later, 'request')} of {stage} came after it was last reconciled."
+    if not study.finished:
+        yield f"The run of {stage} is unfinished, so these are its costs so far."

@@ -35,7 +35,7 @@ def reconcile(
     context: typer.Context,
     id: Id,
     statements: Annotated[
-        list[Path] | None, Argument(metavar="[STATEMENT]...", help="CSV, JSON or JSON Lines.")
+        list[Path] | None, Argument(metavar="STATEMENT", help="CSV, JSON or JSON Lines.")
     ] = None,
     also: Annotated[
         list[str] | None, Option(metavar="ID", help="Another registration on the same bill.")
@@ -61,12 +61,14 @@ def reconcile(
     cost: Annotated[
         list[str] | None, Option(metavar="NAME=USD", help="Enter labour, compute or another cost.")
     ] = None,
-    layout: Annotated[Layout, Option("--format", case_sensitive=False)] = Layout.TEXT,
+    layout: Annotated[
+        Layout, Option("--format", case_sensitive=False, help="How to print.")
+    ] = Layout.TEXT,
     as_json: Json = False,
 ) -> None:
     """Match recorded usage to billing rows, and say what the study cost.
 
-    Exits 1 if there is a discrepancy.
+    With no statement, it reports what is already known. Exits 1 if there is a discrepancy.
     """
     import gc
     from tempfile import TemporaryDirectory
@@ -82,6 +84,10 @@ def reconcile(
 
     if not fetch and (key_env or user is not None):
         raise BadInput("--key-env and --user go with --fetch")
+    if not statements and (column_map or dates or zone or encoding != "utf-8-sig"):
+        raise BadInput("--map, --encoding, --dates and --zone go with a statement: name it again")
+    if not (statements or fetch) and quota_per_unit != 500_000:
+        raise BadInput("--quota-per-unit goes with a statement or --fetch")
     gc.disable()  # Millions of rows hold no cycles, and collecting would scan them often.
     context.call_on_close(gc.enable)
     mark = decimal and decimal.value

@@ -22,6 +22,7 @@ _GROUPED = re.compile(r"\d{1,3}(?:[.,\s'\u2019]\d{3}){3,4}", re.ASCII)
 _ROUNDED = re.compile(r"\d[.,](\d+)[eE]\+?(\d{1,2})", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])\s?(\d{1,2})\2\s?(?:\d{4}|\d{2})(?!\d)")
 _CLOCK = re.compile(r"(?<![+\d:-])\d{1,2}:\d\d(:\d\d)?|T\d{4}(\d\d)?")
+_MINUTES = re.compile(r"(?<![+\d:-])\d{1,2}:([0-5]\d)(?::([0-5]\d))?(?![\d:.,])", re.ASCII)
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _DEFAULTS = [datetime.fromisoformat(day) for day in ("2000-01-01", "2004-03-03")]
 
@@ -49,6 +50,7 @@ class Dates:
         self.order = order
         self.zone = read_zone(zone) if zone else None
         self.evidence = evidence
+        self._hours: dict[tuple[str, str], datetime] = {}
 
     def moment(self, text: str) -> Moment:
         try:
@@ -76,6 +78,15 @@ class Dates:
         return Moment(self._unix(when, text), (1 if clock.lastindex else 60) if clock else hours)
 
     def _written(self, text: str) -> datetime:
+        """dateutil is slow, so it reads each hour of a file once."""
+        if not (clock := _MINUTES.search(text)):
+            return self._parsed(text)
+        hour = text[: clock.start(1)], text[clock.end() :]
+        if hour not in self._hours:
+            self._hours[hour] = self._parsed(text)
+        return self._hours[hour].replace(minute=int(clock[1]), second=int(clock[2] or 0))
+
+    def _parsed(self, text: str) -> datetime:
         if len(text) > 80:
             raise OverflowError
         # dateutil reads `UTC+2` as POSIX does, two hours behind; people mean ahead.

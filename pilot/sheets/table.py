@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from pilot.errors import BadInput
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_LINE = 1 << 20
+NOT_CSV = (".xlsx", ".xls", ".ods", ".numbers", ".pdf")
 
 IsHeader = Callable[[Collection[str]], bool]
 
@@ -25,6 +26,8 @@ def column_key(name: str) -> str:
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
     """Open a user's file. A failure to open or decode it is BadInput."""
+    if path.suffix.lower() in NOT_CSV:
+        raise BadInput(f"{path}: pilot reads no {path.suffix} file; save it as CSV UTF-8")
     try:
         try:
             file = path.open(encoding=encoding, newline="")
@@ -86,11 +89,6 @@ class Table:
             cells = cells[:width] + [""] * (width - len(cells))
             if len(cells[first]) != len(columns[first]) or [*map(column_key, cells)] != columns:
                 yield line, dict(zip(columns, cells, strict=True))
-
-    def cells(self, columns: Iterable[str]) -> Iterator[str]:
-        """Every cell of these columns that is not empty."""
-        wanted = [column for column in columns if column in self.columns]
-        return (row[column] for _, row in self.rows() for column in wanted if row[column])
 
     def _lines(self, file: TextIO) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):

@@ -10,9 +10,9 @@ from pilot.billing.amounts import amount
 from pilot.billing.facts import Call, Row
 from pilot.billing.match import match
 from pilot.billing.merge import merge
-from pilot.billing.models import same_model
 from pilot.billing.options import Options
 from pilot.billing.statement import read_statement
+from pilot.design.model_names import same_model
 from pilot.design.money import Price
 from pilot.usage import Usage
 
@@ -232,3 +232,10 @@ def test_a_price_list_counts_cached_tokens_once_and_is_never_negative():
     price = Price(input=10, cached_input=1, output=30)
     assert price.estimate(Usage(1000, 900, None, 0)) == Decimal("0.0019")
     assert price.estimate(Usage(100, 900, None, 0)) is None
+
+
+def test_a_spare_charge_is_not_laid_on_a_failure_while_an_answer_lacks_its_row():
+    failed, uncounted = call(1, ok=False, usage=Usage()), call(2, usage=Usage())
+    spare = row(call(3), ids=())
+    assert run([failed], [spare])[2] == ["charged_failure"]
+    assert run([failed, uncounted], [spare])[2] == ["no_row", "no_request"]

@@ -80,7 +80,7 @@ def test_prices_give_an_estimate_and_a_failure_stays_unknown(tmp_path):
     arms = [(a["arm"], a["usd_per_success"], a["level"]) for a in summary["per_success"]]
     assert arms == [("control", "0.0038", "estimate"), ("memory", None, "unknown")]
     assert [cost(attempt) for attempt in summary["attempts"]] == [("0.0038", "estimate", 1)]
-    assert "at least $0.0038" in as_text(summary)
+    assert "at least $0.003800" in as_text(summary)
 
 
 def test_importing_twice_changes_nothing_and_overlaps_count_once(tmp_path, billed):
@@ -196,3 +196,36 @@ def test_a_rehearsal_says_so(tmp_path):
     assert cost(summary["gateway"]) == (None, "unknown", 0)
     assert as_text(summary).startswith("Rehearsal") and as_markdown(summary).startswith("Rehearsal")
     assert as_csv(summary).endswith(",True")
+
+
+def test_a_sum_that_lacks_an_answers_tokens_says_so(tmp_path):
+    study = register(tmp_path)
+    record(study, [USAGE, Usage(), None])
+    summary = summarise(again(study))
+    assert summary["gateway"]["uncounted_requests"] == 1
+    assert "at least 1,000  at least 5" in as_text(summary)
+    assert "The run of study is unfinished, so these are its costs so far." in summary["notes"]
+
+
+def test_a_bill_for_another_time_or_of_zeros_is_pointed_out(tmp_path, billed):
+    study, rows, bill = billed
+    assert not any("No row" in note or "$0" in note for note in load([study], bill)["notes"])
+    shifted = [row | {"created_at": row["created_at"] + 7200, "request_id": ""} for row in rows]
+    summary = load([study], write_rows(tmp_path / "late.jsonl", shifted), replace=True)
+    assert "falls in the study's time" in summary["notes"][0]
+    free = write_rows(tmp_path / "free.jsonl", [row | {"quota": 0} for row in rows])
+    assert "$0 for 3 answered requests" in load([study], free, replace=True)["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--zone", "UTC"], "go with a statement"),
+        (["--quota-per-unit", "7"], "goes with a statement"),
+        (["--cost", "gateway=3"], "works out the gateway cost itself"),
+        (["refused.json"], "refusal: {'message': 'Invalid key'}"),
+    ],
+)
+def test_what_would_have_no_effect_is_refused(tmp_path, billed, words, cause):
+    (tmp_path / "refused.json").write_text('{"error": {"message": "Invalid key"}}')
+    assert cause in pilot(tmp_path, "reconcile", "study", *words, code=2)

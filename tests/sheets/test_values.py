@@ -103,3 +103,10 @@ def test_bad_times(text, zone, cause):
 def test_an_unknown_zone():
     with pytest.raises(BadInput, match="--zone"):
         Dates(zone="Mars/Olympus")
+
+
+def test_written_times_of_one_hour_keep_their_own_minutes_and_halves_of_the_day():
+    dates = Dates(zone="UTC")
+    clocks = ["9:05:07 AM", "9:59:00 AM", "9:30 AM", "9:05:07 PM", "9:05:07 AM +02:00"]
+    first, *rest = (dates.moment(f"10/25/2026 {clock}").at for clock in clocks)
+    assert [at - first for at in rest] == [3233, 1493, 12 * 3600, -7200]
