@@ -35,5 +35,5 @@ def check(
     text = "\n\n".join(tables.as_text(tables.matrix_section(item)) for item in found)
     emit({"ran": done.ran, "fault": done.fault, "post_hoc_checks": found}, text, as_json)
     if done.fault:
-        note(f"pilot: {done.fault}\nSome checks did not run. The same command resumes.")
+        note(f"pilot: {done.fault}\nSome checks did not run. Mend the cause and run it again.")
         raise typer.Exit(1)

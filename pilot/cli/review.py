@@ -65,6 +65,8 @@ def review(
         emit(asdict(written), f"{_written(written)}\nNothing was sent or recorded.", as_json)
     else:
         _by_models(study, panel, jobs, as_json)
+    if not sheet and not study.finished:
+        note("The run is unfinished. Review again after it: no finished rating is asked twice.")
 
 
 def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> None:
@@ -78,8 +80,6 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
     emit(asdict(done) | summary, text, as_json)
     if done.expired:
         note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")
-    if not study.finished:
-        note("The run is unfinished. Review again after it: no finished rating is asked twice.")
     if done.fault:
         note(f"pilot: {done.fault}\nThe review is unfinished. The same command resumes it.")
         raise typer.Exit(1)

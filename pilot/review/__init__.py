@@ -2,6 +2,6 @@
 
 from pilot.review.quality import recompute
 from pilot.review.summary import summarise
-from pilot.review.tables import Section, render, sections
+from pilot.review.tables import Section, sections
 
-__all__ = ["Section", "recompute", "render", "sections", "summarise"]
+__all__ = ["Section", "recompute", "sections", "summarise"]

@@ -87,7 +87,10 @@ def require_slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
 def _write_packets(
     study: Study, panel: Panel, due: list[Slot], folder: Path
 ) -> dict[str, dict[str, Any]]:
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
     deciding = _deciding(study, due)
     packets: dict[str, dict[str, Any]] = {}
     for slot in due:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, get_args
 
 from pilot.design.arm import McpServer
-from pilot.design.design import ToolName
+from pilot.design.design import Design, ToolName
 from pilot.design.memory_map import Ids, MemoryMap
 from pilot.outcomes import Study
 
@@ -23,7 +23,7 @@ class Masks:
 
     def __init__(self, study: Study, stream: str, material: str) -> None:
         self._ids = set(_memory_ids(study, stream))
-        self._names = {*_tools(study), *study.design.arms}
+        self._names = {*_tools(study), *study.design.arms, *_makers(study.design)}
         self._shapes = [found.id_pattern for found in _maps(study) if found.id_pattern]
         self._material = material.casefold()
 
@@ -57,6 +57,15 @@ def _tools(study: Study) -> set[str]:
     with_memory = (name for name, arm in study.design.arms.items() if arm.memory)
     offered = (spec.name for arm in with_memory for spec in registration.memory_offer(arm).specs)
     return {*get_args(ToolName), *offered}
+
+
+def _makers(design: Design) -> Iterator[str]:
+    """The names of the models and of the agent programs, where the arms differ in them."""
+    models = set(map(design.model_of, design.arms))
+    presets = {arm.agent.preset if arm.agent else None for arm in design.arms.values()}
+    for names in (models, presets):
+        for name in filter(None, names) if len(names) > 1 else ():
+            yield from (name, name.rpartition("/")[2], name.replace("-", " "))
 
 
 def _maps(study: Study) -> list[MemoryMap]:

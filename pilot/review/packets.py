@@ -95,7 +95,8 @@ def build_packet(study: Study, slot: Slot, limit_chars: int) -> Packet:
     answer, in_answer = masks.answer(candidate.answer) if slot.kind == "answer" else (None, 0)
     main, gaps = _fit(task + _work(patch, answer), limit_chars)
     files, more = _fit(sources, limit_chars - sum(len(part.text or "") for part in main))
-    if number := slot.attempt.out_of_scope:
+    # Only some agents can make such changes, so the notice would unblind a patch that is whole.
+    if slot.kind == "answer" and (number := slot.attempt.out_of_scope):
         gaps.append(f"Changes to {count(number, 'file')} that the task does not allow: discarded.")
     text = _render(slot.alias, main + [part for part in files if part.text], gaps + more)
     return Packet(text, bool(gaps or more), in_patch + in_answer, len(candidate.answer))

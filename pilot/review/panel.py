@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic import model_validator
+
 from pilot.blobs import sha256
 from pilot.design.base import Section
 from pilot.design.reader import read_yaml
@@ -20,6 +22,13 @@ REGISTERED = "registered"
 
 class _PanelFile(Section):
     review: Review
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_a_design(cls, value: Any) -> Any:
+        """A whole design that has gained a `review` will do."""
+        is_design = isinstance(value, dict) and "tasks" in value
+        return {key: value[key] for key in value.keys() & {"review"}} if is_design else value
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ from pilot.review.packets import candidates
 from pilot.runner.judging import record_check
 from pilot.runner.pool import run_all
 from pilot.runner.workshop import owner_of, swept_sandbox
-from pilot.sandbox import Sandbox, run_check
+from pilot.sandbox import CheckResult, Sandbox, run_check
 from pilot.snapshots import apply_patch, read_folder
 from pilot.task import Task
 from pilot.tools.repo import may_change
@@ -171,7 +171,8 @@ def _freeze(study: Study, writer: Writer, task: str, addition: _Addition) -> Non
 
 def _empty_cells(study: Study, name: str) -> Iterator[_Cell]:
     task, found = study.tasks[name].load(), results(study)
-    later = [(True, *loaded) for loaded in _added_checks(study, name)]
+    ran = {check for (of, _, late), own in found.items() if of == name and late for check in own}
+    later = [(True, *loaded) for loaded in _added_checks(study, name, ran)]
     frozen = [(False, check, task.check_files[check.name]) for check in task.spec.checks]
     rows: list[tuple[str, str | None, str | Added]] = [
         (stream, attempt.arm, stream)
@@ -186,7 +187,18 @@ def _empty_cells(study: Study, name: str) -> Iterator[_Cell]:
                 yield _Cell(labels, item, overlay, task.snapshot, source)
 
 
-def _added_checks(study: Study, task: str) -> Iterator[tuple[Check, Files]]:
+def _added_checks(study: Study, task: str, ran: set[str]) -> list[tuple[Check, Files]]:
+    """Less those that were replaced before they ever ran: a mistyped command faults for ever."""
+    loaded = list(_load_checks(study, task))
+    newest = {settings.name: name for name, settings, _ in loaded}
+    return [
+        (settings.model_copy(update={"name": name}), files)
+        for name, settings, files in loaded
+        if name in ran or name == newest[settings.name]
+    ]
+
+
+def _load_checks(study: Study, task: str) -> Iterator[tuple[str, Check, Files]]:
     for item in added(study, CHECK, task):
         payloads = study.ledger.payloads(item.stream)
         try:
@@ -195,7 +207,7 @@ def _added_checks(study: Study, task: str) -> Iterator[tuple[Check, Files]]:
         except Expired:
             log.warning("the check %s has expired; rename it to add it anew", item.name)
         else:
-            yield settings.model_copy(update={"name": item.name}), files
+            yield item.name, settings, files
 
 
 def _changes(study: Study, source: str | Added) -> Changes:
@@ -207,8 +219,8 @@ def _changes(study: Study, source: str | Added) -> Changes:
 
 
 def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[int, str | None]:
-    ran: list[_Cell] = []
-    faults: list[SandboxFault] = []
+    ran: list[tuple[str, CheckResult]] = []
+    faults: list[str] = []
     halt = threading.Event()
 
     def work(sandbox: Sandbox, cell: _Cell) -> None:
@@ -219,13 +231,13 @@ def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[
         except Expired as error:
             log.warning("%s stays unknown: %s", cell.check.name, error)
         except SandboxFault as fault:
-            faults.append(fault)
+            faults.append(f"{cell.check.name}: {fault}")
             if fault.fatal or len(faults) >= study.design.max_faults:
                 halt.set()
         else:
             with writer.stream(RUNS, {**cell.labels, "image": image}) as stream:
                 record_check(stream, cell.check, result, {"by": "investigator"})
-            ran.append(cell)
+            ran.append((cell.check.name, result))
         update(len(ran), "")
 
     with swept_sandbox(study.registration, owner_of(study)) as sandbox:
@@ -236,4 +248,14 @@ def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[
                 run_all(cells, lambda cell: work(sandbox, cell), jobs, halt)
         finally:
             writer.close()  # First, so that a check which the sweep kills records no failure.
-    return len(ran), str(faults[0]) if faults else None
+    _warn_of_broken(ran)
+    return len(ran), faults[0] if faults else None
+
+
+def _warn_of_broken(ran: Sequence[tuple[str, CheckResult]]) -> None:
+    """In the matrix, a check that cannot start looks like a finding."""
+    passing = {name for name, result in ran if result.passed}
+    for name, result in dict(ran).items():
+        if name not in passing:
+            last = result.output.strip().rpartition("\n")[2][-200:] or result.reason
+            log.warning("%s passed no candidate; is it sound? It ended with: %s", name, last)

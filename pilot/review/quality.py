@@ -62,7 +62,8 @@ def blind_rows(guesses: Sequence[Row]) -> Iterator[Row]:
 def blind_test(pairs: Sequence[tuple[str | None, str]]) -> Row:
     """From (guess, arm). Chance is what the same guesses would hit if they were dealt at random.
 
-    So always naming the commoner arm is no leak, and being always wrong is one.
+    So always naming the commoner arm is no leak, and being always wrong is one. With so few
+    guesses that no number of hits would show a leak, the finding is unknown.
     """
     usable = [(guess, arm) for guess, arm in pairs if guess is not None]
     n, hits = len(usable), sum(guess == arm for guess, arm in usable)
@@ -74,7 +75,9 @@ def blind_test(pairs: Sequence[tuple[str | None, str]]) -> Row:
     # The interval alone would cry leak too often: 8 hits of 10 would do.
     p = _binomial_p(hits, n, chance) if len(arms) > 1 else None
     figures = {"rate": hits / n, "interval": list(wilson(hits, n)), "chance": chance, "p": p}
-    return counts | figures | {"leak": None if p is None else p < LEAK_LEVEL}
+    if p is None or min(_binomial_p(k, n, chance) for k in (0, n)) >= LEAK_LEVEL:
+        return counts | figures | {"leak": None}
+    return counts | figures | {"leak": p < LEAK_LEVEL}
 
 
 def _binomial_p(hits: int, n: int, chance: float) -> float:

@@ -33,15 +33,15 @@ class Verdict:
 
 
 def read_rating(
-    reply: str, packet: str, dimensions: Sequence[str], concerns: int | None = None
+    reply: str, shown: str, dimensions: Sequence[str], concerns: int | None = None
 ) -> Verdict:
-    """`concerns` is how many were put to an adjudicator, who must then rule on them."""
+    """`shown` is the whole prompt. `concerns` is how many an adjudicator must rule on."""
     # Bare dimensions will do, but not as the remains of a broken object whose concerns are lost.
     keys = {"ratings"} if '"ratings"' in reply.lower() else set(map(dimension_key, dimensions))
-    return _only(reply, packet, keys, lambda found: _rating(found, dimensions, concerns))
+    return _only(reply, shown, keys, lambda found: _rating(found, dimensions, concerns))
 
 
-def read_guess(reply: str, packet: str, arms: Collection[str]) -> Verdict:
+def read_guess(reply: str, shown: str, arms: Collection[str]) -> Verdict:
     def guess(found: dict[str, Any]) -> Verdict:
         named = str(found["condition"]).strip().casefold()
         arm = next((arm for arm in arms if arm.casefold() == named), None)
@@ -49,18 +49,18 @@ def read_guess(reply: str, packet: str, arms: Collection[str]) -> Verdict:
             raise Unusable("not one of the conditions")
         return Verdict(reasons={"guess": str(found.get("reason") or "")}, arm=arm)
 
-    return _only(reply, packet, {"condition"}, guess)
+    return _only(reply, shown, {"condition"}, guess)
 
 
 def _only(
-    reply: str, packet: str, keys: set[str], read: Callable[[dict[str, Any]], Verdict]
+    reply: str, shown: str, keys: set[str], read: Callable[[dict[str, Any]], Verdict]
 ) -> Verdict:
     if len(reply) > MAX_REPLY_CHARS:
         raise Unusable("too long")
     if reply.lstrip().startswith("<think>"):
         reply = reply.partition("</think>")[2]
-    # A verdict that the candidate wrote is not the reviewer's, even if the reviewer repeats it.
-    planted = [found for found in _objects(packet) if keys & found.keys()]
+    # Neither the blank form nor a verdict that the candidate wrote is the reviewer's own.
+    planted = [found for found in _objects(shown) if keys & found.keys()]
     try:
         verdicts = [read(o) for o in _objects(reply) if keys & o.keys() and o not in planted]
     except RecursionError:

@@ -1,4 +1,4 @@
-"""`pilot review`: rate, then adjudicate, then guess, from wherever the ledger says it stands."""
+"""`pilot review`: rate, then guess, then adjudicate, from wherever the ledger says it stands."""
 
 import logging
 import threading
@@ -69,7 +69,7 @@ def review(
         stack.callback(writer.close)  # First, so that an abandoned call records no false fault.
         record_panel(study, writer, panel)
         sitting = _Sitting(study, writer, panel, secret_of(study, writer), gateways)
-        for role in (REVIEW, ADJUDICATION, GUESS):
+        for role in (REVIEW, GUESS, ADJUDICATION):  # A dead adjudicator holds nothing else up.
             sitting.work(role, jobs)
     return Reviewed(panel.name, sitting.answered, len(sitting.expired), sitting.fault)
 
@@ -166,7 +166,7 @@ class _Sitting:
             design = self._study.design
             arms = self._secret.shuffled(design.arms, slot.alias)
             system = prompts.guess_prompt(settings, design, arms)
-            guess = partial(read_guess, packet=text, arms=arms)
+            guess = partial(read_guess, shown=system + text, arms=arms)
             return Question(job.key, job.reviewer, system, text, guess, (), packet.facts)
         system = prompts.rating_prompt(settings, dimensions)
         if job.key.role == ADJUDICATION:
@@ -176,7 +176,7 @@ class _Sitting:
             text += prompts.reviews_text(reviews)
             concerns = sum(len(review.concerns) for review in reviews)
         names = [dimension.name for dimension in dimensions]
-        read = partial(read_rating, packet=text, dimensions=names, concerns=concerns)
+        read = partial(read_rating, shown=system + text, dimensions=names, concerns=concerns)
         return Question(job.key, job.reviewer, system, text, read, names, packet.facts)
 
     def _words(self, rating: Rating) -> Verdict:

@@ -32,8 +32,6 @@ def read_sheet(
     path: Path, encoding: str, packets: Mapping[str, Any], who: str | None
 ) -> tuple[list[Entry], int]:
     """The rows that have a score, and the number that have none. `packets` are those exported."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise BadInput(f"{path}: save the sheet as CSV UTF-8, and import that")
     table = Table(path, ("packet", "dimension", "score"), encoding)
     entries: list[Entry] = []
     names: dict[str, str] = {}

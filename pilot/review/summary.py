@@ -1,9 +1,10 @@
 """Everything that reviews, post-hoc checks and corrections added, as JSON. A pure function."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pilot.design.model_names import family
 from pilot.outcomes import Attempt, Study
 from pilot.review import corrections, people
 from pilot.review.matrix import matrix
@@ -82,7 +83,7 @@ def _panel_row(study: Study, panel: Row, ratings: Sequence[Rating], rows: Sequen
         "unusable_replies": sum(bool(rating.data["unusable"]) for rating in asked),
         "cut_packets": len({r.key[:3] for r in ratings if r.key.panel == name and r.data["cut"]}),
     }
-    return row | {"warnings": list(_warnings(row))}
+    return row | {"warnings": [*_warnings(row), *_gaps(study, row, asked)]}
 
 
 def _solver_models(study: Study, panel: Row, asked: Sequence[Rating]) -> list[str]:
@@ -91,16 +92,11 @@ def _solver_models(study: Study, panel: Row, asked: Sequence[Rating]) -> list[st
     models |= {
         r.answered_by or r.model for a in study.history for r in a.requests if not r.rehearsal
     }
-    solvers = set(map(_family, models))
+    solvers = set(map(family, models))
     members = filter(None, [*panel["reviewers"], panel["adjudicator"]])
     pairs = {(member["name"], member["model"]) for member in members}
     pairs |= {(r.key.rater, r.data["answered_by"]) for r in asked if r.data["answered_by"]}
-    return sorted({name for name, model in pairs if _family(model) in solvers})
-
-
-def _family(model: str) -> str:
-    """A model's name without its provider and its date."""
-    return re.sub(r"[-@](\d{4}-?\d\d-?\d\d|latest)$", "", model.rpartition("/")[2].casefold())
+    return sorted({name for name, model in pairs if family(model) in solvers})
 
 
 def _warnings(panel: Row) -> Iterator[str]:
@@ -112,12 +108,27 @@ def _warnings(panel: Row) -> Iterator[str]:
         yield f"{name} is the solver's model, and may favour its own work."
     if panel["shared_gateway"]:
         yield "All of the panel's models went through one gateway."
-    if panel["reviewers"] and panel["rated"] < panel["candidates"]:
-        yield f"Unfinished: {panel['rated']} of {count(panel['candidates'], 'candidate')} rated."
-    if number := panel["unusable_replies"]:
-        yield f"Unknown for want of a usable reply: {count(number, 'call')}."
     if number := panel["cut_packets"]:
         yield f"Rated with something missing: {count(number, 'packet')}."
+
+
+def _gaps(study: Study, panel: Row, asked: Sequence[Rating]) -> Iterator[str]:
+    """What the panel has not measured."""
+    rated = by_packet(asked, REVIEW)
+    complete = {key for key, reviews in rated.items() if len(reviews) == len(panel["reviewers"])}
+    disputed = {key for key in complete if panel["adjudicator"] and conflicts(rated[key])}
+    if panel["reviewers"] and panel["rated"] < panel["candidates"]:
+        yield f"Unfinished: {panel['rated']} of {count(panel['candidates'], 'candidate')} rated."
+    if due := disputed - by_packet(asked, ADJUDICATION).keys():
+        yield f"Unfinished: the adjudicator has yet to see {count(len(due), 'packet')}."
+    if untested := complete - by_packet(asked, GUESS).keys():
+        yield f"The blind is untested for {count(len(untested), 'packet')}."
+    if causes := Counter(cause for rating in asked if (cause := rating.data["unusable"])):
+        why = "; ".join(f"{cause}: {number}" for cause, number in sorted(causes.items()))
+        yield f"Unknown for want of a usable reply: {count(causes.total(), 'call')} ({why})."
+    left = candidates(study)
+    if number := sum(attempt.stream not in left for attempt in study.attempts):
+        yield f"With no candidate to rate: {number} of {count(len(study.attempts), 'attempt')}."
 
 
 def _rating_rows(study: Study, ratings: Sequence[Rating], attempts: Attempts) -> list[Row]:

@@ -18,10 +18,6 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
 
-def render(summary: Summary) -> str:
-    return "\n\n".join(map(as_text, sections(summary)))
-
-
 def as_text(section: Section) -> str:
     body = [table(section.header, section.rows)] if section.rows else []
     return "\n".join([section.title, *body, *section.notes])
@@ -131,20 +127,15 @@ def _blind(title: str, rows: Sequence[Row]) -> Section:
         finding = {True: "the arm leaks", False: "no leak detected", None: "unknown"}[row["leak"]]
         hits = [f"{row['hits']} of {row['guesses']}", str(row["unusable"]), _percent(row["rate"])]
         p = "unknown" if row["p"] is None else f"{row['p']:.2g}"
-        return [
-            row["packet"],
-            row["reviewer"],
-            *hits,
-            interval,
-            _percent(row["chance"]),
-            p,
-            finding,
-        ]
+        chance = _percent(row["chance"])
+        return [row["packet"], row["reviewer"], *hits, interval, chance, p, finding]
 
     header = ["Packets", "Guesser", "Hits", "Unusable", "Rate", "95% interval", "Chance", "p"]
     header.append("Finding")
-    note = "A leak is p below 0.05 in an exact test. A wide interval cannot rule one out."
-    return Section(title, header, list(map(line, rows)), [note])
+    notes = ["A leak is p below 0.05 in an exact test. A wide interval cannot rule one out."]
+    if any(row["leak"] is None for row in rows):
+        notes.append("Unknown: too few guesses, or packets of one arm only, to show any leak.")
+    return Section(title, header, list(map(line, rows)), notes)
 
 
 def _calibration(title: str, rows: Sequence[Row]) -> Section:

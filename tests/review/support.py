@@ -3,7 +3,8 @@
 import csv
 import json
 
-from pilot.review import summarise
+from pilot.review import sections, summarise
+from pilot.review.tables import as_text
 from tests.support.gateway import FIX_CALL, say, tools_of, turn_of
 
 PANEL = {"reviewers": ["model-a", "model-b"], "adjudicator": "model-c"}
@@ -57,6 +58,10 @@ def ran(lab, scripted, script=None, tasks=("one",), task=None, **design):
 
 def summary(lab, **options):
     return summarise(lab.study(), **options)
+
+
+def render(found):
+    return "\n\n".join(map(as_text, sections(found)))
 
 
 def rows(lab, **wanted):

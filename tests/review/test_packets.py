@@ -118,3 +118,17 @@ def test_aliases_come_from_a_secret_that_is_shown_nowhere(lab, scripted):
     (lab.root / "unreviewed").rename(lab.root / "results")
     other = blank_sheet(lab, "same-seed")
     assert not {row["packet"] for row in other} & {row["packet"] for row in first}
+
+
+def test_a_models_name_is_masked_where_the_arms_differ_in_it(lab, scripted):
+    arms = {"control": {}, "other": {"model": "vendor/big-one"}}
+    ran(lab, scripted, solver(lambda r: f"I am {r['model'].rpartition('/')[2]}."), arms=arms)
+    assert [text.splitlines()[-2] for text in packets(lab, "answers")] == ["I am [masked]."] * 2
+
+
+def test_an_agents_stray_files_do_not_mark_its_patch_packet(lab, scripted):
+    stray = {"agent": {"command": ["sh", "-c", "echo right > value.txt; echo x > NOTES.md"]}}
+    ran(lab, scripted, arms={"control": {}, "other": stray})
+    first, second = (text.split("\n", 1)[1] for text in packets(lab, "patches"))
+    assert first == second
+    assert sum("1 file that the task does not" in text for text in packets(lab, "answers")) == 1

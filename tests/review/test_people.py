@@ -1,7 +1,16 @@
 import pytest
 
-from pilot.review import render
-from tests.review.support import blank_sheet, filled, packet_of, ran, rows, save, solver, summary
+from tests.review.support import (
+    blank_sheet,
+    filled,
+    packet_of,
+    ran,
+    render,
+    rows,
+    save,
+    solver,
+    summary,
+)
 
 HUMAN = {"acceptance": "human"}
 

@@ -3,8 +3,7 @@ import shutil
 import yaml
 
 from pilot.errors import SandboxFault
-from pilot.review import render
-from tests.review.support import has_memory, ran, summary
+from tests.review.support import has_memory, ran, render, summary
 from tests.support.gateway import FIX_CALL, call, say, turn_of
 from tests.support.lab import FIX
 
@@ -88,3 +87,13 @@ def test_bad_input_adds_nothing(lab, scripted):
     assert summary(lab)["post_hoc_checks"] == []
     inside = lab.json("check", "study", add(lab, "true", "tasks/two/later/checks.yaml"))
     assert list(cells(inside)) == ["two/control", "two/memory"]
+
+
+def test_a_mistyped_check_is_named_and_mending_it_ends_the_fault(lab, scripted):
+    ran(lab, scripted)
+    assert "alone: " in lab.pilot("check", "study", add(lab, "true", command="shh"), code=1).err
+    said = lab.pilot("check", "study", add(lab, "true", command="sh chek.sh")).err
+    assert "alone.2 passed no candidate" in said
+    assert "chek.sh" in said
+    found = cells(lab.json("check", "study", add(lab, "true")))
+    assert found["one/memory"] == ["unverified", "unknown", "failed", "passed"]

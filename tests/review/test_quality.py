@@ -31,11 +31,18 @@ def test_with_one_arm_or_no_guess_the_finding_is_unknown():
     assert blind_test([(None, "a")])["rate"] is None
 
 
+def test_too_few_guesses_to_show_a_leak_do_not_pass_the_blind():
+    assert blind_test(guesses(2, 2, 2))["leak"] is None
+    assert blind_test(guesses(3, 3, 3))["leak"] is True
+    assert blind_test(guesses(2, 1, 3))["leak"] is False
+
+
 @pytest.mark.parametrize("each", [3, 5, 8, 15])
 def test_a_guesser_with_no_clue_raises_at_most_five_false_alarms_in_a_hundred(each):
     cases = product(range(each + 1), repeat=2)
     ways = sum(
-        comb(each, a) * comb(each, b) * blind_test(guesses(a, b, each))["leak"] for a, b in cases
+        comb(each, a) * comb(each, b) * bool(blind_test(guesses(a, b, each))["leak"])
+        for a, b in cases
     )
     assert 0 < ways / 4**each <= 0.05
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from pilot.review import recompute, render
+from pilot.review import recompute
 from pilot.review.tables import sections
 from tests.review.support import (
     PANEL,
@@ -14,10 +14,12 @@ from tests.review.support import (
     has_memory,
     packet_of,
     ran,
+    render,
     role_of,
     rows,
     solver,
     summary,
+    system_of,
     verdict,
 )
 from tests.support.gateway import FIX_CALL, ScriptedGateway, call, error, say, turn_of
@@ -101,7 +103,8 @@ def test_an_unusable_reply_is_asked_again_once_then_unknown_for_good(lab, script
 
     ran(lab, scripted, solver(edit=None))
     scripted.script = script
-    assert "want of a usable reply: 2 calls" in lab.pilot("review", "study").out
+    cause = "no verdict in JSON" if fault == "prose" else fault.replace("off", "a score is off")
+    assert f"want of a usable reply: 2 calls ({cause}: 2)" in lab.pilot("review", "study").out
     asked = [packet_of(r) for r in scripted.requests if r["model"] == "model-b"]
     assert (len(asked), sum("The problem was" in text for text in asked)) == (4, 2)
     scripted.script = verdict
@@ -210,10 +213,10 @@ def test_calibration_is_against_held_out_checks_and_length(lab, scripted):
 
 
 def test_the_solvers_model_and_a_shared_gateway_are_flagged(lab, scripted):
-    review = {"reviewers": ["vendor/Solver-2025-01-31", "model-b"], "adjudicator": "solver"}
+    review = {"reviewers": ["vendor/Solver-2025-01-31", "model-b"], "adjudicator": "solver:free"}
     ran(lab, scripted, review=review)
     (panel,) = summary(lab)["panels"]
-    assert panel["solver_models"] == ["solver", "vendor/Solver-2025-01-31"]
+    assert panel["solver_models"] == ["solver:free", "vendor/Solver-2025-01-31"]
     assert panel["shared_gateway"]
     lab.pilot("review", "study")  # The scripted gateway says that the solver gave every answer.
     assert "model-b is the solver's model" in render(summary(lab))
@@ -279,3 +282,48 @@ def test_figures_outlive_the_words(lab, scripted):
     assert {reason["text"] for reason in after.pop("private")["reasons"]} == {None}
     assert after == before
     assert lab.json("review", "study")["answered"] == 0
+
+
+def test_a_reviewer_may_repeat_the_blank_form_before_its_verdict(lab, scripted):
+    def script(request):
+        own = verdict(request)[1]["choices"][0]["message"]["content"]
+        return say(f"You want {system_of(request).splitlines()[-1]}, so here it is: {own}")
+
+    ran(lab, scripted, solver(edit=None))
+    scripted.script = script
+    (panel,) = lab.json("review", "study")["panels"]
+    assert (panel["rated"], panel["unusable_replies"], len(scripted.requests)) == (2, 0, 6)
+
+
+def test_a_dead_adjudicator_leaves_only_its_own_work_undone_and_that_is_said(lab, scripted):
+    def script(request):
+        if role_of(request) in dead:
+            return error(404)
+        return verdict(request, int(request["model"] == "model-a"))
+
+    ran(lab, scripted, solver(edit=None))
+    scripted.script, dead = script, ["guess", "adjudication"]
+    assert "The blind is untested for 2 packets." in lab.pilot("review", "study", code=1).out
+    dead.remove("guess")
+    shown = lab.pilot("review", "study", code=1).out
+    assert "the adjudicator has yet to see 2 packets" in shown
+    assert "untested" not in shown
+    dead.clear()
+    assert "Unfinished" not in lab.pilot("review", "study").out
+
+
+def test_attempts_with_no_candidate_are_counted_and_an_unfinished_run_is_named(lab, scripted):
+    lab.task(checks=[])
+    lab.task("two", checks=[])
+    lab.register(scripted, review=PANEL, budget={"run": {"requests": 1}})
+    lab.pilot("run", "study", "--jobs", 1, code=1)
+    scripted.script = verdict
+    assert "With no candidate to rate: 2 of 4 attempts." in lab.pilot("review", "study").out
+    assert "The run is unfinished" in lab.pilot("review", "study", "--export", "out").err
+
+
+def test_a_design_that_gained_a_review_serves_as_a_post_hoc_panel(lab, scripted):
+    ran(lab, scripted, solver(edit=None), review=None)
+    assert "review" in lab.pilot("review", "study", "--panel", "design.yaml", code=2).err
+    design = lab.design(scripted, review=PANEL)
+    assert lab.json("review", "study", "--panel", design)["panel"] == "post-hoc-1"
