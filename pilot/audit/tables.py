@@ -117,9 +117,10 @@ def _notes(name: str, arm: Facts) -> Iterator[str]:
         return
     if arm["read"] is None and not arm["cut_short"]:
         yield "read is unknown: entries may have come through a pager or a tool that names no ids"
+    how = "{opened:,} opened, {paged:,} paged in, ".format(**reads)
     yield (
-        f"{reads['opened']:,} opened, {reads['paged']:,} paged in, {reads['only_listed']:,} only "
-        f"listed by a search; {count(writes['failed_calls'], 'write call')} stored nothing"
+        f"{'' if arm['read'] is None else how}{reads['only_listed']:,} only listed by a search; "
+        f"{count(writes['failed_calls'], 'write call')} stored nothing"
     )
     yield (
         f"the harness added {count(writes['harness_lines'], 'line')} of its own; of entries "
@@ -132,7 +133,8 @@ def _notes(name: str, arm: Facts) -> Iterator[str]:
     )
     unlinked = count(citations["unlinked_ids"], "id")
     yield f"claims in scored answers: {claims or 'no answers'}; {unlinked} not supported"
-    yield f"spontaneous write, later read and citation: {citations['spontaneous_sequences']:,}"
+    if arm["cited"] is not None:
+        yield f"spontaneous write, later read and citation: {citations['spontaneous_sequences']:,}"
     if arm["unmapped_calls"]:
         yield f"{count(arm['unmapped_calls'], 'call')} went to tools that the map leaves out"
     if arm["ablated"]:

@@ -35,7 +35,8 @@ def continued_task(parent: Study, name: str, plan: Continuation) -> Task:
         f"{plan.prompt}\n\nThe earlier task:\n{task.spec.prompt}\n\n"
         f"The earlier candidate, which is already applied to the repository:\n{patch}"
     )
-    changes = {"prompt": prompt, "expects": plan.expects, "sessions": [], "solution": None}
+    changes: dict[str, object] = {"prompt": prompt, "expects": plan.expects}
+    changes |= {"sessions": [], "solution": None}
     if plan.expects == "answer":  # Checks would only judge the earlier candidate again.
         changes |= {"editable": [], "checks": [], "criteria": []}
     return replace(

@@ -71,4 +71,5 @@ def _complete(design: Design, tasks: list[Task], folder: Path, project: Project)
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     check_tasks(design, tasks)
-    return Draft(design, tasks, folder, stores, parent and parent.registration.id, fingerprints)
+    parent_id = parent.registration.id if parent else None
+    return Draft(design, tasks, folder, stores, parent_id, fingerprints)

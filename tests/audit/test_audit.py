@@ -103,6 +103,7 @@ def test_an_attempt_that_a_fault_ended_shows_no_choice(lab, scripted):
     lab.task(sessions=EARLIER, checks=[])
     document = audited(lab, scripted, WRITE, [error(500)])
     assert rungs(document) == [1, 1, None, None] and "lower bounds" in render(document)
+    assert "0 opened" not in render(document)
 
 
 def test_the_harnesss_own_lines_are_counted_apart(lab, scripted):
