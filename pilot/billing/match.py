@@ -156,7 +156,8 @@ class _Matcher:
                     self._share(self.open(these), those, None if rest and rest < 0 else rest)
                     calls = _without(calls, these)
                 elif slack:
-                    self._report("token_mismatch", f"totals differ; {difference}", these, those)
+                    detail = f"totals differ; {difference}; --also adds a registration on this key"
+                    self._report("token_mismatch", detail, these, those)
 
     def _share(self, calls: list[Call], rows: list[Row], usd: Decimal | None) -> None:
         self.taken.update(map(id, [*calls, *rows]))

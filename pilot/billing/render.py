@@ -43,13 +43,21 @@ def headline(summary: Summary) -> list[str]:
             cost += f", plus an unknown amount for {unknown:,} of {gateway['requests']:,} requests"
     whole = f"{dollars(total['usd'])} ({total['level']}, with the costs that were entered)"
     if total["missing"]:
-        lacks = {"gateway": "part of " * (gateway["usd"] is not None) + "the gateway cost"}
-        whole = f"unknown; it lacks {', '.join(lacks.get(n, n) for n in total['missing'])}"
+        whole = f"unknown; it lacks {', '.join(_lacking(summary, n) for n in total['missing'])}"
     lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary["notes"]]
     if summary["statements"]:
         found = [f"{kind} {number:,}" for kind, number in summary["discrepancy_counts"].items()]
         lines.append(f"Discrepancies: {', '.join(found) or 'none'}.")
     return [REHEARSAL, *lines] if summary["rehearsal"] else lines
+
+
+def _lacking(summary: Summary, name: str) -> str:
+    """With the stages that lack it, if others have it."""
+    if name == "gateway":
+        return "part of " * (summary["gateway"]["usd"] is not None) + "the gateway cost"
+    costs = [cost for cost in summary["other_costs"] if cost["name"] == name]
+    stages = [cost["stage"] for cost in costs if cost["usd"] is None]
+    return name if len(stages) == len(costs) else f"{name} for {' and '.join(stages)}"
 
 
 def sections(summary: Summary) -> list[Section]:

@@ -10,7 +10,7 @@ from pilot.billing.formats import FORMATS, Format, mapped, whole_days
 from pilot.billing.options import Options
 from pilot.billing.records import Fields, JsonFile, Record
 from pilot.errors import BadInput
-from pilot.sheets import Dates, Numbers, Table, column_key, open_text
+from pilot.sheets import Dates, NoHeader, Numbers, Table, column_key, open_text
 
 MAX_BYTES = 2 << 30
 LABEL = 12
@@ -108,10 +108,8 @@ def _open(path: Path, options: Options) -> Table | JsonFile:
         return JsonFile(path, options.encoding, options.map)
     try:
         return Table(path, lambda keys: _known(keys, options) is not None, options.encoding)
-    except BadInput as error:
-        if "not a known one" not in str(error):
-            raise
-        if options.map:
+    except NoHeader as error:
+        if options.map:  # Its error names the columns that are lacking.
             return Table(path, options.map.columns, options.encoding)
         raise BadInput(f"{error}. Say what they hold with --map") from None
 

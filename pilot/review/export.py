@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pilot.design.review import ACCEPT
-from pilot.errors import BadInput, Expired, PilotError
+from pilot.errors import BadInput, Expired
 from pilot.outcomes import Study
-from pilot.review.packets import Slot, build_packet, slots
+from pilot.review.packets import Slot, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.prompts import rubric_text
 from pilot.review.secret import ALIAS_PREFIX, Secret, secret_of
@@ -50,7 +50,8 @@ class Written:
 def dry_run(study: Study, panel_file: Path | None) -> Written:
     """The ledger is not touched, and the aliases are throwaway ones that unblind nothing."""
     panel = choose_panel(study, panel_file)
-    due = require_slots(study, panel, Secret())
+    require_candidates(study)
+    due = slots(study, panel, Secret())
     folder = study.project.root / "packets" / study.registration.id[:12]
     for old in folder.glob(f"*/{ALIAS_PREFIX}*.md"):
         old.unlink()
@@ -60,7 +61,7 @@ def dry_run(study: Study, panel_file: Path | None) -> Written:
 def export(study: Study, panel_file: Path | None, folder: Path) -> Written:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--export: {folder} is not an empty folder, and may hold someone's ratings")
-    require_slots(study, choose_panel(study, panel_file), Secret())
+    require_candidates(study)
     with study.project.write(study.registration, "review") as writer:
         study = Study(study.project, study.registration)
         panel = choose_panel(study, panel_file)
@@ -75,13 +76,6 @@ def export(study: Study, panel_file: Path | None, folder: Path) -> Written:
         rows = ([a, csv_cell(name), "", "", ""] for a, p in packets.items() for name in p["rows"])
         csv.writer(file).writerows([COLUMNS, *rows])
     return _written(folder, due, packets)
-
-
-def require_slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
-    if found := slots(study, panel, secret):
-        return found
-    name = study.registration.name
-    raise PilotError(f"{name} has no candidate to review yet; 'pilot run {name}' makes them")
 
 
 def _write_packets(

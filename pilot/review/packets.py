@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pilot.blobs import sha256
 from pilot.design.review import Dimension
+from pilot.errors import PilotError
 from pilot.files import matches
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import read_candidate
@@ -70,6 +71,12 @@ def candidates(study: Study) -> dict[str, Attempt]:
         for attempt in study.history
         if attempt.stream and attempt.edited is not None and attempt.stop not in (*PENDING, VOID)
     }
+
+
+def require_candidates(study: Study) -> None:
+    if not candidates(study):
+        name = study.registration.name
+        raise PilotError(f"{name} has no candidate to review yet; 'pilot run {name}' makes them")
 
 
 def slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:

@@ -17,8 +17,7 @@ from pilot.outcomes import Study
 from pilot.progress import progress
 from pilot.review import asking, prompts
 from pilot.review.asking import Question
-from pilot.review.export import require_slots
-from pilot.review.packets import Slot, build_packet, slots
+from pilot.review.packets import Slot, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.records import ADJUDICATION, GUESS, REVIEW, Key, Rating, conflicts, read_ratings
 from pilot.review.replies import Verdict, read_guess, read_rating
@@ -61,7 +60,7 @@ def review(
             f"{where} names no reviewers. Add a post-hoc panel with --panel FILE, "
             "or have people rate with --export DIR"
         )
-    require_slots(study, panel, Secret())
+    require_candidates(study)
     with study.project.write(study.registration, "review") as writer, ExitStack() as stack:
         study = Study(study.project, study.registration)
         panel = choose_panel(study, panel_file)

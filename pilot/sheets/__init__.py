@@ -2,6 +2,6 @@
 
 from pilot.sheets.dates import Dates, Moment
 from pilot.sheets.numbers import Numbers
-from pilot.sheets.table import Table, column_key, open_text
+from pilot.sheets.table import NoHeader, Table, column_key, open_text
 
-__all__ = ["Dates", "Moment", "Numbers", "Table", "column_key", "open_text"]
+__all__ = ["Dates", "Moment", "NoHeader", "Numbers", "Table", "column_key", "open_text"]

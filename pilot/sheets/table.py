@@ -18,6 +18,10 @@ NOT_CSV = (".xlsx", ".xls", ".ods", ".numbers", ".pdf")
 IsHeader = Callable[[Collection[str]], bool]
 
 
+class NoHeader(BadInput):
+    """No line of the file has the columns that were asked for."""
+
+
 def column_key(name: str) -> str:
     """One spelling for `Request ID`, `request-id` and ` request_id `."""
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
@@ -131,7 +135,7 @@ class Table:
         )
         lacks = f"lacks {', '.join(sorted(wanted - {*keys}))}" if wanted else "is not a known one"
         has = ", ".join(filter(None, keys))[:300]
-        raise self.error(line, f"the header {lacks}; its columns are: {has}")
+        raise NoHeader(f"{self.path}:{line}: the header {lacks}; its columns are: {has}")
 
 
 def _headers(head: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -229,3 +229,10 @@ def test_a_bill_for_another_time_or_of_zeros_is_pointed_out(tmp_path, billed):
 def test_what_would_have_no_effect_is_refused(tmp_path, billed, words, cause):
     (tmp_path / "refused.json").write_text('{"error": {"message": "Invalid key"}}')
     assert cause in pilot(tmp_path, "reconcile", "study", *words, code=2)
+
+
+def test_the_total_names_the_stage_that_lacks_a_cost(tmp_path):
+    first, second = register(tmp_path), register(tmp_path, "later")
+    enter_costs(second, read_costs(["labour=5"]))
+    text = as_text(summarise(again(first), [again(second)]))
+    assert "it lacks labour for study, compute, the gateway cost." in text
