@@ -1,5 +1,6 @@
 """Read a user's YAML file into a Section, with errors that name the line."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,6 +39,16 @@ def _passed_through(place: Place) -> bool:
     return any(key in PASSED_THROUGH and up not in NAMED_BY_USER for up, key in pairwise(keys))
 
 
+def _syntax_fault(error: yaml.MarkedYAMLError, raw: bytes) -> tuple[int, str]:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    near = list(enumerate(raw.splitlines(), 1))[max(0, line - 2) : line]
+    for number, text in near:  # The parser notices this on that line or the next.
+        if re.match(rb"[\s-]*[\w-]+:\xc2\xa0", text):
+            return number, "a no-break space follows the colon; type an ordinary one"
+    cause = ", ".join(filter(None, [error.context, error.problem]))
+    return line, cause + ("; indent with spaces" if "'\\t'" in cause else "")
+
+
 class _Document:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -56,8 +67,7 @@ class _Document:
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            cause = ", ".join(filter(None, [error.context, error.problem]))
+            line, cause = _syntax_fault(error, raw)
             raise BadInput(f"{path}:{line}: not valid YAML: {cause}") from None
         except yaml.reader.ReaderError as error:
             place = f"byte {error.position}"
@@ -134,7 +144,8 @@ class _Document:
         line = self.lines[place]
         cause = error["msg"].removeprefix("Value error, ")
         if error["type"] == "missing":
-            place, cause = (*place, location[-1]), "this key is required"
+            place = place if place[-1:] == (location[-1],) else (*place, location[-1])
+            cause = "this key is required"
         elif error["type"] == "string_pattern_mismatch" and not error["input"].strip():
             cause = "must not be empty"
         elif error["type"] in ("model_type", "dict_type"):

@@ -125,6 +125,20 @@ def test_only_what_goes_to_another_program_keeps_its_yaml_type(saved):
     assert design.arms["b"].agent.settings == {"n": False}
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("name: study", "name:", ":1: name: this key is required"),
+        ("name: study", "name:\u00a0study", ":1: not valid YAML: a no-break space"),
+        ("seed: 7", "seed:\u00a07", ":2: not valid YAML: a no-break space"),
+        ("  control", "\tcontrol", ":10: .*indent with spaces"),
+    ],
+)
+def test_a_slip_in_yaml_is_named_on_its_own_line(saved, old, new, message):
+    with pytest.raises(BadInput, match=message):
+        read_yaml(saved(DESIGN.replace(old.encode(), new.encode())), Design)
+
+
 def test_a_chain_gives_only_records_that_were_written(saved):
     common = {"type": "note", "time": "2026-01-01", "data": {"n": 1}, "payloads": {}}
     sample, _ = chained([{"format": 1, "seq": n} | common for n in (1, 2, 3)], "start")
