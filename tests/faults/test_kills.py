@@ -122,6 +122,15 @@ def test_a_stop_at_each_step_of_starting_and_sealing(lab, gateway, forks, draw, 
         assert_whole(lab, gateway, earlier)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts background commands with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n", range(1, 7))
 def test_ctrl_c_just_after_a_write_does_not_break_the_chain(tmp_path, monkeypatch, n):
     count, plain = itertools.count(1), os.write
