@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import httpx
 
@@ -17,7 +17,9 @@ from pilot.gateway.reply import Exchange, Reading, Reply
 from pilot.gateway.trail import Trail
 from pilot.gateway.values import dumps, name
 from pilot.ledger.recorder import Payload, Recorder
+from pilot.usage import Usage
 
+_COUNTS = [count.name for count in fields(Usage)]
 # A gateway's own id comes before those that it may have copied from upstream.
 _ID_HEADERS = (
     "x-oneapi-request-id",
@@ -142,7 +144,7 @@ def _facts(exchange: Exchange) -> dict[str, object]:
         "request_id": ids[0] if ids else None,
         "ids": ids,
         "model": reading.reply.model,
-        "usage": asdict(reading.reply.usage),
+        "usage": {count: getattr(reading.reply.usage, count) for count in _COUNTS},
         "error": reading.reply.error,
         "cost_usd": dollars(headers.get("x-litellm-response-cost")) or reading.cost_usd,
         "rehearsal": "x-pilot-rehearsal" in headers,

@@ -37,9 +37,9 @@ def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
             yield Step("model", f"model, round {data['round']}", text("text"))
         case "tool":
             name = data["name"] or text("name")
-            state = "invalid call" if data["invalid"] else "error" if data["ok"] is False else "result"
+            state = "error" if data["ok"] is False else "result"
             yield Step("call", f"call {name}", text("arguments"))
-            yield Step("result", state, text("result"))
+            yield Step("result", "invalid call" if data["invalid"] else state, text("result"))
         case "candidate":
             yield Step("patch", "patch" if data["edited"] else "no edit", text("patch"))
             if data["out_of_scope"]:

@@ -93,7 +93,7 @@ def _check_order(specs: Mapping[str, TaskSpec]) -> None:
 
 
 def _check_independent(design: Design, tasks: Sequence[Task]) -> None:
-    """A copy of a task is a repeat, and must not count as another unit."""
+    """Only a warning, which the report repeats: their checks or archives may tell them apart."""
     by_prompt: dict[str, list[Task]] = {}
     for task in tasks:
         by_prompt.setdefault(task.spec.prompt, []).append(task)
@@ -101,9 +101,11 @@ def _check_independent(design: Design, tasks: Sequence[Task]) -> None:
     for task in (task for alike in by_prompt.values() if alike[1:] for task in alike):
         other = first.setdefault(task_fingerprint(task), task)
         if unit_of(design, task.name, task.spec) != unit_of(design, other.name, other.spec):
-            raise BadInput(
-                f"the task '{task.name}' has the prompt and snapshot of '{other.name}', so they "
-                "are not independent; use 'repeats', or analyse them as one 'group'"
+            log.warning(
+                "the task '%s' has the prompt and snapshot of '%s', so they are not independent; "
+                "use 'repeats', or analyse them as one 'group'",
+                task.name,
+                other.name,
             )
 
 

@@ -36,10 +36,11 @@ def test_a_commit_that_holds_the_tasks_own_folder_is_refused(lab):
     assert "would show an agent tasks/one/task.yaml" in refusal(lab)
 
 
-def test_a_copy_of_a_task_is_no_further_unit(lab):
+def test_a_copy_of_a_task_is_flagged_unless_grouped(lab):
     for name in "ab":
         lab.task(name, prompt="The same.")
-    assert "'b' has the prompt and snapshot of 'a'" in refusal(lab)
+    assert "'b' has the prompt and snapshot of 'a'" in lab.pilot("register", lab.design()).err
+    assert "prompt and snapshot of 1 task repeat" in str(lab.json("report", "study")["limits"])
     for name in "ab":
         lab.task(name, prompt="The same.", group="g")
     assert lab.json("register", lab.design())["power"]["units"] == 1
