@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: test lint setup system demo bench corpus model-server
+.PHONY: test lint setup system demo bench corpus model-server faults
 .NOTPARALLEL:
 
 test: setup lint
@@ -33,6 +33,9 @@ demo: $(DEMO)/.installed
 bench: setup .cache/inspect/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/overhead.py
 	$(foreach name,scale reconcile memory,$(TOOLS) python benchmarks/$(name).py &&) true
+
+faults: setup
+	$(TOOLS) PILOT_CAMPAIGN=full scripts/with-engine pytest $(PYTEST_ARGS) tests/faults
 
 corpus: setup
 	$(TOOLS) scripts/with-engine python benchmarks/corpus_study.py $(TASKS)

@@ -75,7 +75,7 @@ def _cost(request: Request, design: Design) -> Decimal | None:
 def _mean(amounts: Sequence[int | Decimal | None], attempts: int) -> Decimal | None:
     if not attempts or None in amounts:
         return None
-    return sum((amount or 0 for amount in amounts), Decimal(0)) / attempts
+    return Decimal(sum(amount or 0 for amount in amounts)) / attempts
 
 
 def _scaled(means: Sequence[Decimal | None], pairs: int) -> Decimal | None:
