@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#!$]")
@@ -41,3 +42,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells += [["unknown" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+class Section(NamedTuple):
+    """A titled table with its notes, for a terminal or a page. Nothing in it is escaped."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    def as_text(self) -> str:
+        rows = [[" ".join(cell.split()) for cell in row] for row in self.rows]
+        return "\n".join([self.title, *([table(self.header, rows)] if rows else []), *self.notes])

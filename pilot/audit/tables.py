@@ -5,8 +5,7 @@ from typing import Any
 
 from pilot.audit import value
 from pilot.design.memory_map import map_advice
-from pilot.review.tables import Section, as_text
-from pilot.text import count
+from pilot.text import Section, count
 
 Facts = Mapping[str, Any]
 
@@ -23,7 +22,7 @@ _BASIS = {
 def render(document: Facts) -> str:
     if not document["arms"]:
         return "No arm has a memory."
-    parts = map(as_text, [*sections(document), *_entries(document.get("entries", []))])
+    parts = map(Section.as_text, [*sections(document), *_entries(document.get("entries", []))])
     return "\n\n".join([*([REHEARSAL] if document["rehearsal"] else []), *parts])
 
 

@@ -2,26 +2,20 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from pilot.billing.amounts import TOKENS
 from pilot.billing.facts import grouped
 from pilot.billing.statement import LABEL
-from pilot.text import count, csv_cell, markdown, printable, table
+from pilot.text import Section, count, csv_cell, markdown, printable
 
 SHOWN = 10
 """Discrepancies of one kind that are listed. JSON and CSV hold them all."""
 REHEARSAL = "Rehearsal: a stand-in answered and wrote the bill. No money was spent."
 
 Summary = dict[str, Any]
-
-
-class Section(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: list[list[str]]
 
 
 def dollars(usd: str | None) -> str:
@@ -136,16 +130,13 @@ def _rows(item: dict[str, Any]) -> str:
 
 
 def as_text(summary: Summary) -> str:
-    blocks = [
-        f"{title}\n{table(header, [[' '.join(cell.split()) for cell in row] for row in rows])}"
-        for title, header, rows in sections(summary)
-    ]
+    blocks = map(Section.as_text, sections(summary))
     return printable("\n\n".join(["\n".join(headline(summary)), *blocks]))
 
 
 def as_markdown(summary: Summary) -> str:
     blocks = [markdown(line) for line in headline(summary)]
-    for title, header, rows in sections(summary):
+    for title, header, rows, _ in sections(summary):
         cells = [header, ["---"] * len(header), *([markdown(c) for c in row] for row in rows)]
         blocks += [f"### {title}", "\n".join(f"| {' | '.join(row)} |" for row in cells)]
     return "\n\n".join(blocks)

@@ -24,7 +24,6 @@ def ablate(
     from pilot.audit import ablation as library
     from pilot.audit import tables
     from pilot.outcomes import open_study
-    from pilot.review.tables import as_text
 
     study = open_study(wanted)
     ablation = library.plan(study, attempt, entry or [], reruns)
@@ -37,7 +36,7 @@ def ablate(
     result = library.conclude(
         ablation, run_registration(study.project, ablation.registration, jobs)
     )
-    lines = [as_text(tables.ablation_section(result))]
+    lines = [tables.ablation_section(result).as_text()]
     lines += [tables.REHEARSAL] if result["rehearsal"] else []
     lines += [] if result["finished"] else ["Unfinished, so the verdicts are not recorded."]
     emit(result | {"cost": cost}, "\n".join(lines), as_json)

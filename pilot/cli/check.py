@@ -32,7 +32,7 @@ def check(
     study = open_study(wanted)
     done = posthoc.check(study, file, task, patch or [], jobs)
     found = [m for m in matrix(Study(study.project, study.registration)) if m["task"] in done.tasks]
-    text = "\n\n".join(tables.as_text(tables.matrix_section(item)) for item in found)
+    text = "\n\n".join(tables.matrix_section(item).as_text() for item in found)
     emit({"ran": done.ran, "fault": done.fault, "post_hoc_checks": found}, text, as_json)
     if done.fault:
         note(f"pilot: {done.fault}\nSome checks did not run. Mend the cause and run it again.")

@@ -76,7 +76,7 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
     done = run.review(study, gateway_for, panel, jobs)
     summary = summarise(Study(study.project, study.registration), private=False)
     own = next(row for row in summary["panels"] if row["panel"] == done.panel)
-    text = "\n\n".join(map(tables.as_text, tables.panel_sections(summary, own)))
+    text = "\n\n".join(section.as_text() for section in tables.panel_sections(summary, own))
     emit(asdict(done) | summary, text, as_json)
     if done.expired:
         note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")

@@ -13,7 +13,7 @@ from pilot.analysis.wording import level, p_value, percents, span
 from pilot.report.blocks import Block, Bullets, Part, Table
 from pilot.report.document import Report
 from pilot.report.private import Words
-from pilot.text import count
+from pilot.text import Section, count
 
 Blocks = Iterator[Block]
 
@@ -153,7 +153,7 @@ def _cost(report: Report) -> Blocks:
     if not costs["gateway"]["requests"]:
         return
     yield " ".join(billing.headline(costs))
-    for title, header, rows in billing.sections(costs):
+    for title, header, rows, _ in billing.sections(costs):
         if title == "By stage" or costs["gateway"]["usd"] is not None:
             yield Table(header, rows, title)
 
@@ -193,7 +193,7 @@ def _ratings(stage: Stage, found: Findings) -> Blocks:
     )
 
 
-def _sections(sections: Iterable[review.Section]) -> Blocks:
+def _sections(sections: Iterable[Section]) -> Blocks:
     for section in sections:
         if section.rows:
             yield Table(section.header, section.rows, section.title)

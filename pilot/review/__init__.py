@@ -2,6 +2,6 @@
 
 from pilot.review.quality import recompute
 from pilot.review.summary import summarise
-from pilot.review.tables import Section, sections
+from pilot.review.tables import sections
 
-__all__ = ["Section", "recompute", "sections", "summarise"]
+__all__ = ["recompute", "sections", "summarise"]

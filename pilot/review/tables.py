@@ -1,26 +1,12 @@
 """A summary as worded tables, for a terminal or a page. Nothing here is escaped."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from pilot.text import count, table
+from pilot.text import Section, count
 
 Summary = Mapping[str, Any]
 Row = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    notes: list[str] = field(default_factory=list)
-
-
-def as_text(section: Section) -> str:
-    body = [table(section.header, section.rows)] if section.rows else []
-    return "\n".join([section.title, *body, *section.notes])
 
 
 def sections(summary: Summary) -> list[Section]:

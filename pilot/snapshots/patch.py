@@ -4,10 +4,12 @@ import difflib
 import io
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from pilot.errors import BadInput
 from pilot.files import Changes, File, Files
 from pilot.snapshots.folder import read_folder, write_folder
 from pilot.snapshots.git import git
@@ -17,6 +19,8 @@ _APPLY = ("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn")
 
 def apply_patch(files: Files, patch: bytes, name: object = "the patch") -> dict[str, File | None]:
     """What a patch changes in a tree. BadInput, naming `name`, if it does not apply."""
+    if not re.search(rb"(?m)^(--- |diff --git )", patch):
+        raise BadInput(f"{name}: not a unified diff, such as 'git diff' writes")
     with tempfile.TemporaryDirectory(prefix="pilot-patch-") as scratch:
         folder = Path(scratch)
         git(folder, "init", "-q", "--template=")  # Or git would look for a repository above.

@@ -115,6 +115,8 @@ class Repository:
         content = self._content(path)
         if b"\0" in content:
             raise _Refused(f"{path} is a binary file of {len(content)} bytes")
+        if start == 1 and not wanted and 0 < len(content) <= self._limit:
+            return content.decode(errors="replace")
         lines = io.BytesIO(content).readlines()
         if start > max(len(lines), 1):
             raise _Refused(f"{path} has only {len(lines)} lines")

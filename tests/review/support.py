@@ -4,7 +4,6 @@ import csv
 import json
 
 from pilot.review import sections, summarise
-from pilot.review.tables import as_text
 from tests.support.gateway import FIX_CALL, say, tools_of, turn_of
 
 PANEL = {"reviewers": ["model-a", "model-b"], "adjudicator": "model-c"}
@@ -61,7 +60,7 @@ def summary(lab, **options):
 
 
 def render(found):
-    return "\n\n".join(map(as_text, sections(found)))
+    return "\n\n".join(section.as_text() for section in sections(found))
 
 
 def rows(lab, **wanted):
