@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -90,11 +91,15 @@ def _draft(
     if not (prompt := scrub(_TRAILER.sub("", message)).strip()):
         raise BadInput("it has no message to be the prompt")
     snapshot = read_commit(repository, parents[0])
-    tests, rest = _split(difference(snapshot, read_commit(repository, commit)), options)
+    changes, is_test = difference(snapshot, read_commit(repository, commit)), _test_rule(options)
+    tests, rest = _split(changes, is_test)
     solution, notes = importing.fit_solution(snapshot, rest, options)
     editable = importing.editable_for(snapshot, solution, options.editable)
     runner = plan_runner(options.check or "", snapshot, runnable(tests))
-    overlay = {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
+    # A glob can open tests that the commit left alone, and then editing one could pass the check.
+    exposed = (p for p in snapshot if p not in changes and is_test(p) and matches(p, editable))
+    overlay = {path: snapshot[path] for path in exposed}
+    overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
     image = importing.image_for(snapshot, options.image, bench, options)
     before, after = importing.try_runner(bench, image, runner, snapshot, overlay, solution)
     if runner.junit:
@@ -118,8 +123,7 @@ def _draft(
     return Draft(importing.given(spec), files, notes)
 
 
-def _split(changes: Changes, options: Options) -> tuple[dict[str, File], Changes]:
-    """The tests, with their configuration, and everything else."""
+def _test_rule(options: Options) -> Callable[[str], bool]:
     named = {posixpath.normpath(word.split("::")[0]) for word in words_of(options.check or "")}
 
     def is_test(path: str) -> bool:
@@ -127,6 +131,11 @@ def _split(changes: Changes, options: Options) -> tuple[dict[str, File], Changes
             return matches(path, options.tests)
         return path in named or bool(TEST_MODULE.search(path) or TEST_FOLDER.search(path))
 
+    return is_test
+
+
+def _split(changes: Changes, is_test: Callable[[str], bool]) -> tuple[dict[str, File], Changes]:
+    """The tests, with their configuration, and everything else."""
     if not any(file and is_test(path) for path, file in changes.items()):
         raise BadInput("it adds or changes no test")
     held = {path for path in changes if is_test(path) or importing.configures_tests(path)}

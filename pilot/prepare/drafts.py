@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
+from pilot.design.base import check_name
 from pilot.design.reader import MAX_BYTES
+from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
 from pilot.files import File, Files
 from pilot.snapshots import write_folder
@@ -62,6 +65,16 @@ def is_free(folder: Path) -> bool:
 
 
 def write_task(draft: Draft, folder: Path) -> None:
+    """Refuses a name or a key that would be refused when the task is read."""
+    try:
+        check_name(folder.resolve().name)
+        TaskSpec.model_validate(draft.spec)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = [str(folder), *map(str, first["loc"][:1])]
+        raise BadInput(": ".join([*place, first["msg"].removeprefix("Value error, ")])) from None
+    except ValueError as error:
+        raise BadInput(f"{folder}: {error}") from None
     text = dump(draft.spec)
     if len(text) > MAX_BYTES:
         raise BadInput(f"its {TASK_FILE} would pass {MAX_BYTES >> 20} MiB; run fewer tests")

@@ -12,8 +12,8 @@ from pilot.prepare.swebench import instance_sources, is_instance_folder
 def find_sources(
     origin: str, revisions: list[str], out: Path, options: Options, scratch: Path
 ) -> list[Source]:
-    if out.exists() and not out.is_dir():
-        raise BadInput(f"{out}: is not a folder")
+    if file := next((p for p in (out, *out.parents) if p.exists() and not p.is_dir()), None):
+        raise BadInput(f"{file}: is not a folder")
     path = Path(origin)
     if revisions:
         _unused("commits", clone=options.clone)

@@ -91,6 +91,34 @@ def test_a_new_file_is_refused_unless_left_out_or_allowed(lab, repository, optio
     assert list(apply_patch(task.snapshot, task.solution)) == changed
 
 
+def test_a_glob_does_not_let_a_candidate_rewrite_the_tests(lab, repository):
+    script = {"run.sh": ". tests/cases.sh\n", "tests/cases.sh": "true\n", "tests/old.sh": "true\n"}
+    repository.commit("Add a script", script)
+    cases = {"tests/cases.sh": "grep -q max stats.py\n", "tests/old.sh": None}
+    commit = repository.commit("Repair", {"stats.py": FIXED, **cases})
+    imported(lab, commit, "--editable", "**", check="sh run.sh")
+    held = load_task(lab.root / "new").check_files["tests"]
+    assert sorted(held) == ["run.sh", "tests/cases.sh", "tests/test_stats.py"]
+    assert held["run.sh"].data == script["run.sh"].encode()
+    assert "1 valid" in lab.pilot("task", "validate", "new", *QUICK, "--repeats", 1).out
+
+
+@pytest.mark.parametrize(
+    ("out", "glob", "cause"),
+    [
+        ("my task", "*.py", "'my task' is not a usable name"),
+        ("new", "../stats.py", "editable: '../stats.py' must be a relative path"),
+        ("lib/stats.py/new", "*.py", "lib/stats.py: is not a folder"),
+    ],
+)
+def test_a_task_that_could_not_be_read_is_not_written(lab, repository, out, glob, cause):
+    words = ["--commit", repository.commit("Repair", SHELL_REPAIR), "--check", "sh tests/run.sh"]
+    words += ["--editable", "stats.py", "--editable", glob, "--out", out]
+    done = lab.pilot("task", "import", "lib", *words, *QUICK, code=2)
+    assert cause in done.out + done.err
+    assert not (lab.root / out).exists()
+
+
 def test_a_url_and_crlf_files_keep_their_bytes(lab, repository):
     repository.commit("Windows", {"stats.py": BROKEN.replace("\n", "\r\n")})
     fixed = FIXED.replace("\n", "\r\n")
