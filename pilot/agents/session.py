@@ -36,7 +36,8 @@ class Workshop:
 @dataclass(frozen=True)
 class Ending:
     stop: str
-    """answered, rounds, budget, context or output-limit."""
+    """answered, rounds, budget, context or output-limit. For a program, also timeout,
+    out-of-memory or agent-error."""
     answer: str
     changes: Changes = field(default_factory=dict)
     """All that differs from the session's tree, whether it was editable or not."""

@@ -1,26 +1,20 @@
 """`pilot task`: bring tasks in, and make them ready."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pilot.cli.common import Jobs, Json, emit
 from pilot.errors import BadInput
-from pilot.text import count, table
+from pilot.text import count
 
 if TYPE_CHECKING:
     from pilot.design.sandbox import SandboxSettings
-    from pilot.prepare.history import Archive
-    from pilot.prepare.importing import Imported
-    from pilot.prepare.validate import Validation
 
 app = typer.Typer(no_args_is_help=True, help="Import, build, archive and validate tasks.")
 
@@ -103,6 +97,7 @@ def import_(
     from pilot.prepare.bench import open_bench
     from pilot.prepare.importing import Options, import_all
     from pilot.prepare.sources import find_sources
+    from pilot.prepare.summaries import import_text
 
     globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
     options = Options(check, globs[0], globs[1], image, build, external, clone, timeout)
@@ -110,26 +105,12 @@ def import_(
         sources = find_sources(origin, commit or [], out, options, Path(scratch))
         with open_bench(_settings(sandbox, image, timeout)) as bench:
             results = import_all(sources, bench, jobs)
-    text = f"{_import_text(results)} They were tried in {bench.settings.backend}."
+    text = f"{import_text(results)} They were tried in {bench.settings.backend}."
     emit({"sandbox": bench.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
     statuses = {result.status for result in results}
     sifted = any(".." in revision for revision in commit or [])
     unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
     raise typer.Exit(2 if statuses == {"refused"} else int(unfinished))
-
-
-def _import_text(results: "list[Imported]") -> str:
-    lines = []
-    for result in results:
-        lines.append(f"{result.status:<9}{result.source}")
-        details = [result.folder, result.reason, *result.notes]
-        lines += [indent(str(detail), " " * 11) for detail in details if detail]
-    return "\n".join([*lines, "", _tally("source", [result.status for result in results])])
-
-
-def _tally(noun: str, statuses: Sequence[str]) -> str:
-    parts = ", ".join(f"{number} {status}" for status, number in Counter(statuses).items())
-    return f"{count(len(statuses), noun)}: {parts}."
 
 
 @app.command()
@@ -152,6 +133,7 @@ def build(
     from pilot.prepare.building import Wanted, build_image, build_task
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.locks import locked_by
+    from pilot.prepare.summaries import build_text
 
     tasks = task_folders(folders or [])
     wanted = Wanted(image, locked_by(lock) if lock else None, preset_names(agent or []))
@@ -163,13 +145,7 @@ def build(
             emit({"image": name}, name, as_json)
             return
         built = each(lambda folder: build_task(folder, wanted, bench), tasks, 1, "tasks")
-    lines = [
-        f"{task.task}: {task.image}, with {', '.join(task.contents)}"
-        if task.image
-        else f"{task.task}: {f'refused: {task.refused}' if task.refused else 'no lock file'}"
-        for task in built
-    ]
-    emit({"tasks": [*map(asdict, built)]}, "\n".join(lines), as_json)
+    emit({"tasks": [*map(asdict, built)]}, build_text(built), as_json)
     raise typer.Exit(2 if any(task.refused for task in built) else 0)
 
 
@@ -197,6 +173,7 @@ def archive(
     from pilot.prepare.bench import each
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.history import Sources, gather, write_archives
+    from pilot.prepare.summaries import archive_text
     from pilot.prepare.threads import read_issues, read_transcripts
 
     if (cutoff := moment(before)) is None and before is not None:
@@ -208,26 +185,9 @@ def archive(
     archives = each(lambda folder: gather(folder, sources), tasks, 1, "tasks")
     if write:
         write_archives(dict(zip(tasks, archives, strict=True)))
-    parts = [_archive_text(found, full, write) for found in archives]
+    parts = [archive_text(found, full, write) for found in archives]
     parts += [] if write else ["Nothing was written. Read it with --full, then add --write."]
     emit({"written": write, "tasks": [*map(asdict, archives)]}, "\n\n".join(parts), as_json)
-
-
-def _archive_text(archive: "Archive", full: bool, written: bool) -> str:
-    lines = []
-    for entry in archive.entries if full or not written else []:
-        first = entry.text.partition("\n")[0][:70]
-        mark = f"  [{entry.redactions} redacted]" if entry.redactions else ""
-        lines.append(
-            f"{entry.path}{mark}" + (f"\n{indent(entry.text, '    ')}" if full else f"  {first}")
-        )
-    secrets = count(sum(entry.redactions for entry in archive.entries), "secret")
-    where = f", written to {archive.folder}" if written and archive.entries else ""
-    size = f"{len(archive.entries):,} {'entry' if len(archive.entries) == 1 else 'entries'}"
-    lines.append(f"{archive.task}: {size} up to {archive.cutoff}, {secrets} redacted{where}")
-    lines += [f"  left out: {number:,} {why}" for why, number in archive.left_out.items()]
-    lines += [f"  withheld: {path}, which holds {what}" for path, what in archive.withheld.items()]
-    return "\n".join(lines)
 
 
 @app.command()
@@ -241,6 +201,7 @@ def validate(
 ) -> None:
     """Show that checks fail before the solution and pass after it, and that nothing leaks."""
     from pilot.prepare.drafts import task_folders
+    from pilot.prepare.summaries import validation_text
     from pilot.prepare.validate import validate_all
 
     tasks = task_folders(folders)
@@ -248,36 +209,11 @@ def validate(
     results = validate_all(tasks, settings, repeats, jobs)
     document = {"sandbox": settings.backend, "repeats": repeats, "tasks": [*map(asdict, results)]}
     footer = f"Each check ran {count(repeats, 'time')} on each side, in {settings.backend}."
-    emit(document, f"{_validation_text(results)} {footer}", as_json)
+    emit(document, f"{validation_text(results)} {footer}", as_json)
     statuses = {result.status for result in results}
     raise typer.Exit(
         2 if "unreadable" in statuses else int(bool(statuses & {"flagged", "unknown"}))
     )
-
-
-def _validation_text(results: "list[Validation]") -> str:
-    rows: list[list[object]] = []
-    details = []
-    for result in results:
-        rows += [
-            [
-                result.task,
-                result.status,
-                c.name,
-                "visible" if c.visible else "held out",
-                c.kind,
-                c.before,
-                c.after,
-            ]
-            for c in result.checks
-        ] or [[result.task, result.status, *"-----"]]
-        for finding in result.findings:
-            details.append(f"{'' if finding.flag else 'note: '}{result.task}: {finding.message}")
-            details += [indent(finding.output, "    ")] if finding.output else []
-    tally = _tally("task", [result.status for result in results])
-    header = ["task", "status", "check", "shown", "kind", "before", "after"]
-    parts = [table(header, rows), "\n".join(details), tally]
-    return "\n\n".join(filter(None, parts))
 
 
 @app.command()

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import sys
 import tarfile
 import tempfile
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from pilot.design.agent import PINNED
 from pilot.errors import BadInput, PilotError
 from pilot.files import File
 from pilot.prepare.bench import Bench
-from pilot.prepare.dependencies import PYTHON_FACTS, _ask, _systems
+from pilot.prepare.dependencies import pip_install, python_facts
 from pilot.prepare.downloads import cache_folder
 from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
 from pilot.prepare.programs import run
@@ -127,17 +126,14 @@ def _mini_lock() -> str:
 
 
 def _mini(base: str, bench: Bench, scratch: Path) -> Additions:
-    facts = _ask(bench, base, "python3", "-c", PYTHON_FACTS)
+    facts = python_facts(bench, base)
     markers = facts["markers"]
     version = markers["python_full_version"]
     if int(version.split(".")[1]) < 10:
         raise BadInput(f"mini-swe-agent needs Python 3.10 or later, and {base} has {version}")
     pins = [Requirement(line) for line in _mini_lock().splitlines() if not line.startswith("#")]
     wanted = [f"{p.name}{p.specifier}" for p in pins if not p.marker or p.marker.evaluate(markers)]
-    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:"]
-    options += [f"--target={scratch}", f"--python-version={version}"]
-    options += [f"--platform={name}_{markers['platform_machine']}" for name in _systems(facts)]
-    command = [sys.executable, "-m", "pip", "install", *options, *wanted]
+    command = [*pip_install(facts, scratch), *wanted]
     run(command, "pip could not download mini-swe-agent", error=PilotError)
     launcher = File(MINI.encode(), executable=True)
     return {f"{FOLDER}/mini-swe-agent": scratch, "/usr/local/bin/mini": launcher}

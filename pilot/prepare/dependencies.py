@@ -56,8 +56,7 @@ def install(locked: Locked, base: str, bench: Bench) -> str:
         additions: dict[str, Path | File] = {}
         commands = []
         if locked.python:
-            facts = _ask(bench, base, "python3", "-c", PYTHON_FACTS)
-            additions |= _python(locked.python, facts, Path(scratch, "python"))
+            additions |= _python(locked.python, python_facts(bench, base), Path(scratch, "python"))
             # Checks cannot write to the image, and would compile every module on every run.
             commands.append(f"python3 -I -S -m compileall -qq {PYTHON_FOLDER}; true")
         if locked.node:
@@ -76,17 +75,27 @@ def _ask(bench: Bench, image: str, program: str, *arguments: str) -> Any:
         raise BadInput(f"{cause} ({done.output.strip()})") from None
 
 
+def python_facts(bench: Bench, image: str) -> Any:
+    return _ask(bench, image, "python3", "-c", PYTHON_FACTS)
+
+
+def pip_install(facts: Any, target: Path) -> list[str]:
+    """The start of a command that unpacks packages here, for the Python that `facts` describe."""
+    markers = facts["markers"]
+    # Wheels only: building from source would run the package's own code on this machine.
+    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--target={target}"]
+    options += [f"--python-version={markers['python_full_version']}"]
+    options += [f"--platform={name}_{markers['platform_machine']}" for name in _systems(facts)]
+    return [sys.executable, "-m", "pip", "install", *options]
+
+
 def _python(pins: list[Pin], facts: Any, scratch: Path) -> Additions:
     markers, target = facts["markers"], scratch / "packages"
     pins = [p for p in pins if not p.requirement.marker or p.requirement.marker.evaluate(markers)]
     lines = "\n".join(dict.fromkeys(pin.line() for pin in pins))
     write_folder({"requirements.txt": File(lines.encode())}, scratch)
     target.mkdir()
-    # Wheels only: building from source would run the package's own code on this machine.
-    options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--target={target}"]
-    options += [f"--python-version={markers['python_full_version']}"]
-    options += [f"--platform={name}_{markers['platform_machine']}" for name in _systems(facts)]
-    command = [sys.executable, "-m", "pip", "install", *options, "-r", "requirements.txt"]
+    command = [*pip_install(facts, target), "-r", "requirements.txt"]
     run(command, "pip could not fetch a wheel of each locked version", scratch)
     if lacking := sorted(_lacking(target, pins, markers)):
         raise BadInput(f"the lock file is not complete: {some(lacking)}")

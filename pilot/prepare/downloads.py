@@ -25,17 +25,8 @@ def sdist(project: str, version: str, sha256: str) -> Path:
         wanted = Path(scratch, "requirements.txt")
         wanted.write_text(f"{project}=={version} --hash=sha256:{sha256}\n")
         options = ["--no-deps", "--no-binary", project, "--require-hashes", "--quiet"]
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            *options,
-            "-r",
-            str(wanted),
-            "-d",
-            scratch,
-        ]
+        options += ["-r", str(wanted), "-d", scratch]
+        command = [sys.executable, "-m", "pip", "download", *options]
         run(command, f"pip could not download {project} {version}", error=PilotError)
         next(Path(scratch).glob("*.tar.gz")).replace(target)
     return target
