@@ -17,7 +17,7 @@ class ArmFacts:
     name: str
     model: str
     agent: str = "loop"
-    """`loop`, a preset, or `command` for any other program."""
+    """`loop`, a preset, or `command`. One set up unlike an earlier arm's is numbered: `codex 2`."""
     memory: Literal["none", "builtin", "mcp"] = "none"
     intake: bool = False
     delivery: str = "silent"
@@ -41,6 +41,11 @@ class TaskFacts:
     enrolled: bool = False
     seen_before: bool = False
     """Whether it had run under a registration that this one does not amend."""
+
+    @property
+    def identities(self) -> set[str]:
+        """Tasks that share one of these are the same task."""
+        return {self.name, self.fingerprint}
 
 
 @dataclass(frozen=True)
@@ -181,6 +186,17 @@ class Stage:
             return self.attempts
         begun = {(row.task, row.repeat) for row in self.attempts if row.ran}
         return [row for row in self.attempts if (row.task, row.repeat) in begun]
+
+
+def is_adaptive(stage: Stage, stages: list[Stage]) -> bool:
+    """`stages` is the whole study, parents first."""
+    parent, tried = stage.parent, set()
+    for other in reversed(stages):
+        if other.registration == parent:
+            ran = {row.task for row in other.attempts + other.replaced if row.ran}
+            tried |= {key for t in other.plan.tasks if t.name in ran for key in t.identities}
+            parent = other.parent
+    return any(task.identities & tried for task in stage.plan.tasks)
 
 
 def pairs_of(rows: list[Row]) -> list[dict[str, Row]]:

@@ -17,7 +17,7 @@ class StageSummary:
     parent: str | None
     tasks: int
     new_tasks: int
-    """Those that no earlier stage had, by name or by content."""
+    """Those that no earlier stage had, by name or by content. Copies count once."""
     rounds: int | None
     arms: list[ArmSummary]
     usage: Totals
@@ -67,15 +67,13 @@ def total_usage(calls: list[Calls]) -> Totals:
 
 def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
     tasks = stage.plan.tasks
-    known = {
-        key for old in earlier for task in old.plan.tasks for key in (task.name, task.fingerprint)
-    }
+    known = {key for old in earlier for task in old.plan.tasks for key in task.identities}
     return StageSummary(
         registration=stage.registration,
         name=stage.name,
         parent=stage.parent,
         tasks=len(tasks),
-        new_tasks=sum(known.isdisjoint((task.name, task.fingerprint)) for task in tasks),
+        new_tasks=len({task.fingerprint for task in tasks if not task.identities & known}),
         rounds=stage.plan.rounds,
         arms=summarise_arms(stage),
         usage=total_usage(stage.calls),

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pilot.analysis.evidence import ArmFacts, Calls, Plan, Row, Stage, TaskFacts
+from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.outcomes import Attempt, Request, Study, totals
@@ -20,7 +21,6 @@ def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
 
     current = {attempt.stream for attempt in study.attempts}
     design, runs = study.design, study.events("run.", "begin")
-    run_earlier = {attempt.task for stage in study.stages[:-1] for attempt in stage.history}
     return Stage(
         registration=study.registration.id,
         name=design.name,
@@ -30,7 +30,6 @@ def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
         calls=_calls(study.requests),
         question=design.question,
         parent=study.registration.parent,
-        adaptive=bool(run_earlier & study.tasks.keys()),
         finished=study.finished,
         stopped=study.stopped,
         awaited_tasks=max(0, design.enrolment.target - len(study.tasks)) if design.enrolment else 0,
@@ -102,7 +101,7 @@ def _arm(design: Design, name: str) -> ArmFacts:
     return ArmFacts(
         name=name,
         model=design.model_of(name),
-        agent=(arm.agent.preset or "command") if arm.agent else "loop",
+        agent=_agent(design, arm.agent) if arm.agent else "loop",
         memory="none" if arm.memory is None else "builtin" if arm.memory == "builtin" else "mcp",
         intake=arm.intake,
         delivery=arm.delivery,
@@ -111,6 +110,13 @@ def _arm(design: Design, name: str) -> ArmFacts:
         guard=arm.guard,
         instructions=bool(arm.instructions),
     )
+
+
+def _agent(design: Design, agent: ExternalAgent) -> str:
+    """Commands and settings are private, so a number tells them apart."""
+    agents = dict.fromkeys(arm.agent for arm in design.arms.values())
+    number = [it for it in agents if it and it.preset == agent.preset].index(agent) + 1
+    return (agent.preset or "command") + (f" {number}" if number > 1 else "")
 
 
 def _row(attempt: Attempt, extras: Mapping[str, Any]) -> Row:

@@ -180,7 +180,9 @@ def _fairness(stage: Stage) -> Limits:
                 "told from that of having memory.",
             )
     if len({(arm.model, arm.agent) for arm in arms}) > 1:
-        yield Limit("unequal-arms", "The arms differ in their model or their agent program.")
+        yield Limit(
+            "unequal-arms", "The arms differ in their model, their agent program or its settings."
+        )
     answering: dict[str, set[str]] = defaultdict(set)
     for calls in stage.calls:
         answering[calls.model].update(calls.answered_by)

@@ -12,6 +12,9 @@ from pilot.stats.stopping import anytime_test
 
 Result = Literal["higher", "lower", "inconclusive"]
 
+COMPLETE = "complete pairs only"
+"""Dropping pairs for how they ended can bias a comparison, so this reading decides nothing."""
+
 _RANGE = {"passed": (1, 1), "failed": (0, 0)}
 _OPEN = (0, 1)
 _CELLS = {
@@ -157,16 +160,17 @@ def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
             replace(row, outcome=row.corrected_from) if row.corrected_from else row
             for row in stage.attempts
         ],
-        "complete pairs only": [
-            row for pair in pairs_of(stage.due) if known(pair) for row in pair.values()
-        ],
+        COMPLETE: [row for pair in pairs_of(stage.due) if known(pair) for row in pair.values()],
     }
-    return {
+    found = {
         name: comparisons
         for name, rows in readings.items()
         if rows not in (stage.attempts, stage.due)
         and (comparisons := compare(replace(stage, attempts=rows)))
     }
+    if COMPLETE in found:
+        found[COMPLETE] = [replace(item, result="inconclusive") for item in found[COMPLETE]]
+    return found
 
 
 def summarise_arms(stage: Stage) -> list[ArmSummary]:

@@ -125,7 +125,8 @@ def _check_files(folder: Path, manifest: Json, claim: Claim) -> None:
         with claim.reading(folder / name):
             if sha256(_read(folder / name)) != files.get(name):
                 claim.problems.append(f"{folder / name} does not match its hash in the manifest")
-    present = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir()}
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    present = {path.relative_to(folder).as_posix() for path in paths}
     visible = {name for name in present if "/." not in f"/{name}"}
     extra = (visible | files.keys()) - allowed - {names.MANIFEST, names.TOKEN}
     claim.problems += [f"{folder}/{name} is no part of a bundle" for name in sorted(extra)]

@@ -56,10 +56,10 @@ def memory_limits(memory: Summary) -> Limits:
         if rungs["attempts"] and rungs["read"] is None:
             yield Limit("memory-unknown", f"Whether {arm} read its memory is unknown.")
         elif rungs["read"] == 0 and not (others and others["read"]):
-            listed = rungs["reads"] and rungs["reads"]["only_listed"]
+            shown = rungs["reads"] and rungs["reads"]["only_listed"]
             rest = (
-                f"though searches listed {listed}, and a listing can show an entry whole"
-                if listed
+                f"though searches listed {shown}, and a listing can show an entry whole"
+                if shown
                 else "so this is no test of what reading one does"
             )
             unread = f"No memory entry was opened or paged in under {arm}, {rest}."

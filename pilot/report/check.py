@@ -2,7 +2,7 @@
 
 1. The verdict, the limits and every finding follow from its rows.
 2. So do reviewer agreement, the blind test and calibration.
-3. Where a number is stated twice, for attempts and for a total, the two agree.
+3. Where a fact is stated twice, as for attempts and for a total, the two agree.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from pilot import review
-from pilot.analysis.evidence import Stage
+from pilot.analysis.evidence import Stage, is_adaptive
 from pilot.analysis.findings import total_usage
 from pilot.errors import Damaged
 from pilot.report.document import Json, Report, read_report, registered_ratings, rounded
@@ -28,18 +28,27 @@ def differences(document: Json) -> list[str]:
         wrong = [
             key for key in again | document if rounded(document.get(key)) != rounded(again.get(key))
         ]
-        sums = [*_ratings(report), *_costs(report)]  # 3
+        sums = [*_ratings(report), *_costs(report), *_looks(report.stages)]  # 3
         sums += [problem for stage in report.stages for problem in _usage(stage)]
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise Damaged(f"the report's rows do not fit together: {error!r}") from None
     return [f"'{key}' does not follow from the report's rows" for key in wrong] + sums
 
 
+def _looks(stages: list[Stage]) -> Iterator[str]:
+    for stage in stages:
+        if stage.adaptive != is_adaptive(stage, stages):
+            yield f"{stage.name}: whether it is adaptive is not what its parents' rows say"
+
+
 def _usage(stage: Stage) -> Iterator[str]:
+    for row in stage.attempts + stage.replaced:
+        if row.cost_usd not in (None, row.known_cost_usd):
+            yield f"{stage.name}: the row {row.task}/{row.arm}/{row.repeat} has two costs"
     for arm in stage.plan.arms:
         calls = [c for c in stage.calls if c.arm == arm.name]
         rows = [row for row in stage.attempts + stage.replaced if row.arm == arm.name]
-        for name in COUNTS:
+        for name in (*COUNTS, "cached_input_tokens", "cache_write_tokens"):
             if _sum(calls, name) != _sum(rows, name):
                 yield f"{stage.name}: the {name} of {arm.name} are not the sum of its attempts'"
 

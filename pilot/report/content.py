@@ -8,7 +8,7 @@ from pilot import audit, billing, review
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
-from pilot.analysis.success import ArmSummary, Comparison
+from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
 from pilot.analysis.wording import level, p_value, percents, span
 from pilot.report.blocks import Block, Bullets, Part, Table
 from pilot.report.document import Report
@@ -77,8 +77,7 @@ def _effect(reading: str, item: Comparison, confidence: str) -> dict[str, str]:
         row[f"Share won, {confidence}"] = percents(item.share_won)
     else:
         row |= {"Points": span(item.bounds), confidence: span(item.interval)}
-    # Dropping pairs for how they ended can bias a comparison, so that reading decides nothing.
-    result = "no claim" if reading.startswith("complete") else item.result
+    result = "no claim" if reading.startswith(COMPLETE) else item.result
     return row | {"p": p_value(item.adjusted_p), "Result": result}
 
 

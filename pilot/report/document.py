@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from pilot import audit, billing, review
-from pilot.analysis.evidence import Rating, Stage
+from pilot.analysis.evidence import Rating, Stage, is_adaptive
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
 from pilot.errors import Damaged
@@ -61,6 +61,7 @@ def build_report(study: Study) -> Report:
     stages = [
         gather(s, _extras(s, costs, rated)) for s, rated in zip(studies, reviews, strict=True)
     ]
+    stages = [replace(stage, adaptive=is_adaptive(stage, stages)) for stage in stages]
     index = studies.index(study)
     splits = {name: costs["by"][name] for name in ("stage", "role", "arm")}
     brief = costs | {"by": splits, "attempts": [], "discrepancies": []}

@@ -64,6 +64,7 @@ def test_a_claim_must_survive_the_worst_case_not_just_complete_pairs():
     found = findings(stage("PF " * 6 + "??"))
     assert found.verdict.startswith("Inconclusive")
     assert found.other_readings["complete pairs only"][0].p == pytest.approx(1 / 32)
+    assert found.other_readings["complete pairs only"][0].result == "inconclusive"
     assert compared("PF " * 12 + "??").result == "higher"
 
 

@@ -71,6 +71,8 @@ def test_any_changed_lost_or_added_file_is_named(stranger):
     manifest.write_text(original)
     stranger.write("public/.git/config", "")
     verify(stranger, "public")
+    (bundle / "more").symlink_to("stages")
+    assert "more is no part of a bundle" in problems(stranger, "public")
     stranger.write("public/index.html", "Memory helps.")
     assert "index.html is no part of a bundle" in problems(stranger, "public")
 
@@ -111,6 +113,8 @@ def test_a_figure_must_follow_from_the_rows(stranger, change, words):
         (lambda d: d["plan"]["analysis"].update(alpha=0.2), "analysis plan is not the registered"),
         (lambda d: d["plan"].update(baseline="memory"), "baseline is not the registered"),
         (lambda d: d.update(rehearsal=False), "registered as a rehearsal"),
+        (lambda d: d["attempts"][0].update(cost_usd="9"), "has two costs"),
+        (lambda d: d["attempts"][0].update(cached_input_tokens=9), "not the sum of its attempts"),
         (lambda d: d.update(timestamped=True), "has no token"),
         (lambda d: d.update(stopped="stopping-rule"), "a rule that was not registered"),
         (lambda d: d["attempts"][0].update(rerun=1), "does not allow"),

@@ -5,13 +5,15 @@ from decimal import Decimal
 import pytest
 from markdown_it import MarkdownIt
 
-from pilot.report.document import build_report
+from pilot.report.check import differences
+from pilot.report.document import build_report, read_report
 from pilot.report.frames import load
 from pilot.report.page import public_page
 from pilot.report.plain import as_csv, as_markdown, as_text
 from tests.report.support import record, register
 
 PRICES = {"m": {"input": 10, "output": 100}}
+SHELL = {"command": ["sh", "-c", "canary"]}
 FILES = ("--html", "out/r.html", "--markdown", "out/r.md", "--csv", "out/r.csv")
 
 
@@ -112,6 +114,35 @@ def test_every_stage_is_shown_from_any_of_them_and_tasks_count_once(lab):
         assert (len(report["stages"]), report["independent_tasks"]) == (4, 2)
         assert report["adaptive"] == (name == "last")
     assert "because words" in " ".join(lab.pilot("report", "last").out.split())
+
+
+def test_renaming_or_copying_a_task_does_not_make_it_new(lab):
+    same = {"prompt": "the same"}
+    first = record(register(lab.root, {"old": same, "copy": same}), lambda task, arm: "failed")
+    register(lab.root, {"renamed": same}, first, name="again")
+    register(lab.root, {"other": {}}, first, name="fresh")
+    again, fresh = (lab.json("report", name) for name in ("again", "fresh"))
+    assert (again["adaptive"], fresh["adaptive"], again["independent_tasks"]) == (True, False, 2)
+    document = read_report(again | {"adaptive": False}).document()
+    assert differences(document) == [
+        "again: whether it is adaptive is not what its parents' rows say"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({}, "command"),
+        ({"command": ["true"]}, "command 2"),
+        ({"env": {"A": "canary"}}, "command 2"),
+    ],
+)
+def test_agents_that_differ_in_private_are_unequal_in_public(lab, change, name):
+    arms = {"control": {"agent": SHELL}, "tested": {"agent": SHELL | change}}
+    report = build_report(register(lab.root, 1, arms=arms)).document()
+    assert [arm["agent"] for arm in report["plan"]["arms"]] == ["command", name]
+    assert ("unequal-arms" in [it["kind"] for it in report["limits"]]) == bool(change)
+    assert "canary" not in json.dumps(report)
 
 
 def test_a_rerun_pair_is_read_both_ways_and_its_first_try_is_paid_for(lab):
