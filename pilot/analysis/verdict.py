@@ -21,7 +21,9 @@ def verdict(stage: Stage, comparisons: list[Comparison]) -> str:
 
 
 def is_exploratory(stage: Stage) -> bool:
-    return stage.adaptive or stage.plan.purpose != "study"
+    """Leaving the parent unnamed is no way round the label. A trial on a few tasks keeps it off."""
+    mostly_seen = 2 * sum(task.seen_before for task in stage.plan.tasks) > len(stage.plan.tasks)
+    return stage.adaptive or mostly_seen or stage.plan.purpose != "study"
 
 
 def units_required(plan: Plan) -> int:

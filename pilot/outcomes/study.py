@@ -127,11 +127,6 @@ class Study:
         return [attempt for pair in self.pairs for attempt in self.attempts_of(pair)]
 
     @cached_property
-    def originals(self) -> list[Attempt]:
-        """One for each scheduled attempt, as if no pair had been rerun."""
-        return [attempt for pair in self.pairs for attempt in self.attempts_of(pair, 0)]
-
-    @cached_property
     def requests(self) -> list[Request]:
         """Every request of every role, failed and unanswered ones too."""
         requests = [request for attempt in self.history for request in attempt.requests]

@@ -12,7 +12,7 @@ import yaml
 
 from pilot.design.base import check_name
 from pilot.errors import BadInput
-from pilot.files import File, Files
+from pilot.files import File, Files, matches
 from pilot.prepare import importing
 from pilot.prepare.bench import Bench
 from pilot.prepare.commits import git_text, local_copy, runnable
@@ -96,7 +96,10 @@ def _draft(row: Row, out: Path, options: Options, bench: Bench) -> Draft:
     named = {test.split("::")[0] for test in fail_to_pass + pass_to_pass}
     modules = sorted(path for path in named if path in snapshot or path in tests)
     runner = _runner(row, options, snapshot, modules or runnable(tests))
-    overlay = {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
+    # A glob can open a listed module that the test patch left alone.
+    exposed = (p for p in modules if p in snapshot and p not in changes and matches(p, editable))
+    overlay = {path: snapshot[path] for path in exposed}
+    overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
     base = options.image or str(row.get("image") or "") or None
     image = importing.image_for(snapshot, base, bench, options)
     before, after = importing.try_runner(bench, image, runner, snapshot, overlay, solution)

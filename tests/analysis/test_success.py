@@ -134,3 +134,10 @@ def test_stages_count_a_task_once_even_under_a_new_name():
     second.attempts[2:4] = [replace(row, task="renamed") for row in second.attempts[2:4]]
     found = analyse(second, [first, second])
     assert (found.independent_tasks, [s.new_tasks for s in found.stages]) == (3, [2, 1])
+
+
+@pytest.mark.parametrize(("seen", "exploratory"), [(1, False), (4, False), (5, True), (8, True)])
+def test_a_claim_on_tasks_that_had_mostly_run_before_is_exploratory(seen, exploratory):
+    rerun = stage("PF " * 8)
+    rerun.plan.tasks[:seen] = [replace(task, seen_before=True) for task in rerun.plan.tasks[:seen]]
+    assert analyse(rerun, [rerun]).verdict.startswith("Exploratory") is exploratory

@@ -131,3 +131,24 @@ def test_listed_ids_must_be_met_by_the_solution():
 def test_a_bad_file_is_refused_whole(lab, text, cause):
     lab.write("rows.jsonl", text)
     assert cause in lab.pilot("task", "import", "rows.jsonl", "--out", "tasks", code=2).err
+
+
+def test_a_listed_module_is_out_of_reach_of_a_broad_glob(lab):
+    other = "def test_kept():\n    pass\n"
+    repository = with_bug(lab.root / "lib")
+    repository.commit("Another module", {"tests/test_other.py": other})
+    base = repository.git("rev-parse", "HEAD").strip()
+    repository.commit("Repair", {"stats.py": FIXED, "tests/test_stats.py": TESTS})
+    row = {
+        "instance_id": NAME,
+        "repo": "owner/lib",
+        "base_commit": base,
+        "problem_statement": "A mean loses its fraction.",
+        "patch": repository.git("diff", base, "--", "stats.py"),
+        "test_patch": repository.git("diff", base, "--", "tests"),
+        "FAIL_TO_PASS": [f"{ID}test_fraction[1"],
+        "PASS_TO_PASS": ["tests/test_other.py::test_kept"],
+    }
+    imported(lab, [row], "--check", "python3 -m pytest {tests}", "--editable", "**")
+    [overlay] = load_task(lab.root / "tasks" / NAME).check_files.values()
+    assert overlay["tests/test_other.py"].data == other.encode()

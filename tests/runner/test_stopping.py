@@ -60,7 +60,7 @@ def test_a_registered_rerun_repeats_the_whole_pair_and_keeps_the_original(lab, s
     tasks(lab, 1)
     scripted.script = lambda r: error(500) if len(scripted.requests) == 1 else turns()(r)
     study = lab.run(scripted, reruns=2)
-    assert [a.outcome for a in study.originals] == ["unknown", "failed"]
+    assert [a.outcome for a in study.attempts_of(study.pairs[0], 0)] == ["unknown", "failed"]
     assert [(a.outcome, a.rerun) for a in study.attempts] == [("failed", 1)] * 2
     assert len(study.requests) == 4
 
