@@ -3,11 +3,12 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pilot.errors import Damaged
+from pilot.errors import BadInput, Damaged
 
+PIECE_BYTES = 16 << 20
 PARTIAL = ".partial-"
 """Starts the name of a file that is still being written, or that a crash left."""
 
@@ -25,12 +26,12 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write aside, then rename: a reader or a crash meets the old file or the new, whole."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fchmod(descriptor, 0o644)
             os.fsync(descriptor)
@@ -60,6 +61,22 @@ class BlobStore:
             else:
                 path.write_bytes(content)
         return digest
+
+    def copy(self, source: Path, digest: str) -> None:
+        """Store a file that was read as `digest`, without holding it in memory."""
+
+        def pieces() -> Iterator[bytes]:
+            actual = hashlib.sha256()
+            with source.open("rb") as file:
+                while piece := file.read(PIECE_BYTES):
+                    actual.update(piece)
+                    yield piece
+            if actual.hexdigest() != digest:
+                raise BadInput(f"{source}: it changed while it was being read; try again")
+
+        if not self.path(digest).exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            replace_file(self.path(digest), pieces())
 
     def get(self, digest: str) -> bytes:
         """The content, checked against its name on every read."""

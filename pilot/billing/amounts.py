@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any
 
 from pilot.billing.facts import Call, Match, add, plain
@@ -33,6 +34,7 @@ def amount(costs: Sequence[Cost]) -> dict[str, Any]:
             parts["estimate"].append(usd)
             bases["reply" if call.estimate is None else "prices"] += 1
     levels = {level: add(parts[level]) for level in LEVELS if level in parts}
+    usages = [call.usage for call, _ in costs]
     return {
         "usd": plain(add(levels.values())) if levels else None,
         "level": list(levels)[-1] if levels else "unknown",
@@ -42,10 +44,9 @@ def amount(costs: Sequence[Cost]) -> dict[str, Any]:
         "failed_requests": sum(not call.ok for call, _ in costs),
         "unknown_requests": len(costs) - bases.total(),
         "uncounted_requests": sum(call.ok and call.usage.total is None for call, _ in costs),
-        **{name: _tokens(costs, name) for name in TOKENS},
+        **{name: _sum_known(list(map(attrgetter(name), usages))) for name in TOKENS},
     }
 
 
-def _tokens(costs: Sequence[Cost], name: str) -> int | None:
-    known = [n for call, _ in costs if (n := getattr(call.usage, name)) is not None]
-    return sum(known) if known else None
+def _sum_known(counts: list[int | None]) -> int | None:
+    return sum(filter(None, counts)) if counts.count(None) < len(counts) else None

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from decimal import Decimal
+from itertools import product
 
 import msgspec
 
@@ -49,13 +51,17 @@ def reconcile(
         statements = _all_statements([] if replace else studies, new)
         if not statements and not replace:
             return list(studies)
+        # Copying a large statement waits on the disk, so it goes on beside the matching.
+        storing = stack.enter_context(ThreadPoolExecutor()).submit(
+            _store_files, writers, statements
+        )
         rows, conflicts = merge([statement.rows for statement in statements])
         calls = [call for study in studies for call in calls_of(study)]
         matching = match(calls, rows) if statements else Matching()
         matching.findings += conflicts
         matching.notes += _doubts(statements, calls)
+        storing.result()
         for study, writer in zip(studies, writers, strict=True):
-            _store_files(writer, statements)
             result = _part(study, studies, statements, matching)
             if result != stored.latest(study):
                 with writer.stream(stored.STREAM) as stream:
@@ -116,12 +122,9 @@ def _reread(study: Study, item: stored.Import) -> Statement:
     return statement
 
 
-def _store_files(writer: Writer, statements: Sequence[Statement]) -> None:
-    for statement in statements:
-        if not writer.files.path(statement.sha256).exists():
-            digest = writer.files.put(statement.path.read_bytes())
-            if digest != statement.sha256:
-                raise BadInput(f"{statement.path}: it changed while it was being read; try again")
+def _store_files(writers: Sequence[Writer], statements: Sequence[Statement]) -> None:
+    for writer, statement in product(writers, statements):
+        writer.files.copy(statement.path, statement.sha256)
 
 
 def _part(

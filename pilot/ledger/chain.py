@@ -8,17 +8,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
 from pilot.version import FORMAT
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder().decode
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 _SUFFIX = len(',"hash":""}') + 64
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(msgspec.Struct, frozen=True, gc=False):
+    format: int
     seq: int
     """Its place in the file, from 1."""
     time: str
@@ -26,7 +27,11 @@ class Record:
     data: dict[str, Any]
     payloads: dict[str, str]
     """Names to references of the form `kind:sha256`."""
+    prev: str
     hash: str
+
+
+_decode = msgspec.json.Decoder(Record).decode
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ class ChainWriter(AppendOnly):
             "payloads": payloads or {},
             "prev": self.head,
         }
-        body = _encode(fields).encode()[:-1]
+        body = _encode(fields).encode(errors="replace")[:-1]
         digest = sha256(body)
         self.write(b'%s,"hash":"%s"}\n' % (body, digest.encode()))
         self.records += 1
@@ -106,19 +111,16 @@ def read_chain(path: Path, start: str) -> Chain:
         if line[-_SUFFIX:] != b',"hash":"%s"}' % digest.encode():
             raise Damaged(f"{path}: record {number} was edited: it does not match its hash")
         try:
-            fields = _decode(line.decode())
-            if fields["format"] > FORMAT:
-                raise BadInput(f"{path}: record {number} needs a newer pilot")
-            if fields["seq"] != number:
-                raise Damaged(f"{path}: {_misplaced(number, fields['seq'], lines)}")
-            if fields["prev"] != head:
-                raise Damaged(f"{path}: record {number} does not follow the one before it")
-            time, data, payloads = fields["time"], fields["data"], fields["payloads"]
-            if type(data) is not dict or type(payloads) is not dict:
-                raise TypeError
-            records.append(Record(number, time, fields["type"], data, payloads, digest))
-        except (ValueError, KeyError, TypeError, RecursionError):
+            record = _decode(line)
+        except (ValueError, RecursionError):
             raise Damaged(f"{path}: record {number} was edited: it is not a record") from None
+        if record.format > FORMAT:
+            raise BadInput(f"{path}: record {number} needs a newer pilot")
+        if record.seq != number:
+            raise Damaged(f"{path}: {_misplaced(number, record.seq, lines)}")
+        if record.prev != head:
+            raise Damaged(f"{path}: record {number} does not follow the one before it")
+        records.append(record)
         head = digest
     return Chain(records, head, torn)
 

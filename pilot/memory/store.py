@@ -4,7 +4,8 @@ import hashlib
 import heapq
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from operator import attrgetter
@@ -86,7 +87,8 @@ class WorkLedger:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._rows: dict[str, tuple[Row, str]] = {}
+        self._rows: dict[str, Row] = {}
+        self._texts: dict[str, str] = {}
         self._offset = 0
         self._mutex = threading.Lock()
 
@@ -117,20 +119,23 @@ class WorkLedger:
         return new
 
     def rows(self) -> list[Row]:
-        return [row for row, _ in self._current()]
+        with self._current():
+            return list(self._rows.values())
 
     def get(self, id: str) -> Row | None:
-        self._current()
-        return self._rows[id][0] if id in self._rows else None
+        with self._current():
+            return self._rows.get(id)
 
     def find(self, term: str, automated: bool = False) -> Found:
         """Rows that hold `term` literally, ignoring case, or have it as id. "" matches all."""
         needle = fold(term)
-        matches = [
-            row
-            for row, haystack in reversed(self._current())
-            if (needle in haystack and (automated or not row.automated)) or needle == row.id
-        ]
+        with self._current():
+            both = zip(reversed(self._rows.values()), reversed(self._texts.values()), strict=True)
+            matches = [
+                row for row, text in both if needle in text and (automated or not row.automated)
+            ]
+            if (named := self._rows.get(needle)) and named not in matches:
+                matches.append(named)
         newest = heapq.nlargest(MAX_ROWS, matches, key=attrgetter("time"))
         return Found(sorted(newest, key=lambda row: not row.is_note), len(matches))
 
@@ -147,8 +152,9 @@ class WorkLedger:
         }
         lines.append(self.folder / LOOKUPS, record)
 
-    def _current(self) -> list[tuple[Row, str]]:
-        """Each row with its searchable text, after reading whatever was appended since."""
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Hold the rows and their searchable texts, after reading whatever was appended since."""
         path = self.folder / ROWS
         with self._mutex:
             if path.exists():
@@ -156,11 +162,11 @@ class WorkLedger:
                     file.seek(self._offset)
                     for line in file:
                         if row := parse_row(line, path):
-                            self._rows[row.id] = row, _searchable(row)
+                            self._rows[row.id], self._texts[row.id] = row, _searchable(row)
                         if not line.endswith(b"\n"):
                             break  # Its writer may not be done, so it is read again.
                         self._offset += len(line)
-            return list(self._rows.values())
+            yield
 
 
 def _searchable(row: Row) -> str:

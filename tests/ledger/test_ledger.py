@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pilot.blobs import sha256
 from pilot.errors import Damaged, PilotError
 from pilot.files import File
 from pilot.ledger.check import check_ledger
@@ -144,3 +145,20 @@ def test_a_growing_store_is_not_stored_again(tmp_path):
     ledger = Ledger(tmp_path, ID)
     assert read_tree(ledger.payloads("s.1"), ledger.records("s.1")[-1]) == tree
     assert ledger.pack_path("s.1").stat().st_size < 1.1 * len(start)
+
+
+def test_any_text_in_a_record_reads_back(tmp_path):
+    with write(tmp_path, ID, "test") as writer, writer.stream("s") as stream:
+        stream.append("note", {"who": "Zo\u00eb \u2028 \U0001f600 \udc80", "n": 2**70})
+    data = Ledger(tmp_path, ID).records("s.1")[-1].data
+    assert data == {"who": "Zo\u00eb \u2028 \U0001f600 ?", "n": 2**70}
+
+
+def test_a_file_that_changed_after_it_was_read_is_not_stored(tmp_path):
+    (source := tmp_path / "bill.csv").write_text("new")
+    files = Ledger(tmp_path / "results", ID).files
+    with pytest.raises(PilotError, match="changed while it was being read"):
+        files.copy(source, sha256(b"old"))
+    assert list(files.folder.iterdir()) == []
+    files.copy(source, sha256(b"new"))
+    assert files.get(sha256(b"new")) == b"new"
