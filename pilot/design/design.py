@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pilot.design.analysis import Analysis
 from pilot.design.arm import Arm
@@ -97,6 +104,14 @@ class Design(Section):
 
     def model_of(self, arm: str) -> str:
         return self.arms[arm].model or self.model
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_bare_rehearsal(cls, value: object, info: ValidationInfo) -> object:
+        """In a user's file an empty key means its default, which here would spend real money."""
+        if info.context and isinstance(value, dict) and value.get("rehearsal", {}) is None:
+            raise ValueError("rehearsal: write 'rehearsal: {}' to rehearse, or remove the key")
+        return value
 
     @field_validator("arms")
     @classmethod

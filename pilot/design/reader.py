@@ -29,7 +29,7 @@ def read_yaml(path: Path, schema: type[S]) -> S:
     """Scalars are read as text and typed by the schema: `no` and `3.10` stay as written."""
     document = _Document(path)
     try:
-        return schema.model_validate(document.value)
+        return schema.model_validate(document.value, context=path)
     except ValidationError as error:
         raise BadInput("\n".join(map(document.explain, error.errors()[:10]))) from None
 
