@@ -12,6 +12,7 @@ from pilot.design.memory_map import preset_for
 from pilot.errors import Expired
 from pilot.ledger.chain import Record
 from pilot.outcomes import Study
+from pilot.outcomes.rows import is_answer
 from pilot.usage import Usage
 
 RUNGS = ("written", "accessible", "read", "cited")
@@ -151,7 +152,7 @@ def _cost(records: Sequence[Record], session: str) -> guard.Cost | None:
     own = [record for record in own if datetime.fromisoformat(record.time) <= end]
     asked = {record.seq for record in own if record.type == "request"}
     replies = [it.data for it in records if it.type == "reply" and it.data["request"] in asked]
-    used = [Usage(**it["usage"]).total for it in replies if it["error"] in (None, "truncated")]
+    used = [Usage(**it["usage"]).total for it in replies if is_answer(it["error"])]
     return guard.Cost(
         (end - times["session"]).total_seconds(),
         sum(record.type == "tool" for record in own),

@@ -14,6 +14,7 @@ from pilot.design.memory_map import Ids, MemoryMap
 from pilot.ledger.chain import Record
 from pilot.ledger.ledger import Ledger, Payloads
 from pilot.outcomes import Attempt, Study
+from pilot.outcomes.rows import is_answer
 
 _ASKS = re.compile(
     rf"(?<!-)(?<!out of )\bmemory(?:_\w+)?\b{NOT_RAM}"
@@ -70,7 +71,7 @@ class Trace:
             if "session" in record.data:
                 by_session.setdefault(record.data["session"], []).append(record)
         replies = (record.data for record in records if record.type == "reply")
-        self._answered = {it["request"] for it in replies if it["error"] in (None, "truncated")}
+        self._answered = {it["request"] for it in replies if is_answer(it["error"])}
         self.sessions = [self._session(name, own) for name, own in by_session.items()]
 
     @property

@@ -11,6 +11,11 @@ from pilot.usage import Usage
 Outcome = Literal["passed", "failed", "unverified", "unknown"]
 
 
+def is_answer(error: str | None) -> bool:
+    """Whether a reply with this error was usable. One cut short by the output limit still is."""
+    return error in (None, "truncated")
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """One HTTP exchange with a gateway."""
@@ -40,8 +45,7 @@ class Request:
 
     @property
     def failed(self) -> bool:
-        """Whether no usable answer came. One cut short by the output limit is still an answer."""
-        return self.error not in (None, "truncated")
+        return not is_answer(self.error)
 
 
 @dataclass(frozen=True, slots=True)

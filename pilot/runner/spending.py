@@ -9,6 +9,7 @@ from pilot.agents.session import BudgetSpent
 from pilot.design.money import Cap, Price
 from pilot.errors import GatewayFault
 from pilot.ledger.recorder import Payload, Recorder
+from pilot.outcomes.rows import is_answer
 from pilot.usage import Usage
 
 
@@ -83,10 +84,7 @@ class Metered:
                 self._models[number] = data["model"]
                 self._spending.sent(data["try"] > 1)
             elif type == "reply":
-                model, answered = (
-                    self._models[data["request"]],
-                    data["error"] in (None, "truncated"),
-                )
-                self._spending.received(model, Usage(**data["usage"]), answered)
+                model = self._models[data["request"]]
+                self._spending.received(model, Usage(**data["usage"]), is_answer(data["error"]))
                 self._on_reply()
             return number
