@@ -23,8 +23,11 @@ from pathlib import Path
 import msgspec
 
 from pilot import registrar
+from pilot.ledger.events import AttemptBegun, AttemptFinished, ReplyReceived, RequestSent
+from pilot.ledger.stop import Stop
 from pilot.registry.project import Project
 from pilot.text import table
+from pilot.usage import Usage
 
 PER_ATTEMPT = 20
 ROWS_PER_REQUEST = 10
@@ -57,7 +60,7 @@ def build(root: Path, requests: int) -> Decimal:
     ):
         for attempt in range(requests // PER_ATTEMPT):
             arm, repeat = ("control", "memory")[attempt % 2], attempt // 2 + 1
-            labels = {"task": "task", "arm": arm, "repeat": repeat, "position": 1, "rerun": 0}
+            labels = AttemptBegun("task", arm, repeat, position=1, rerun=0)
             with writer.stream(f"attempts/task/{arm}.{repeat}", labels) as stream:
                 for _ in range(PER_ATTEMPT):
                     rows = [draw_row(draw, ours=n == 0) for n in range(ROWS_PER_REQUEST)]
@@ -65,7 +68,7 @@ def build(root: Path, requests: int) -> Decimal:
                     quota += rows[0]["quota"]
                     bill.write(ENCODER.encode_lines(rows))
                     bare.write(ENCODER.encode_lines(row | {"request_id": ""} for row in rows))
-                stream.append("finished", {"outcome": "passed", "stop": "answered"})
+                stream.append(AttemptFinished("passed", Stop.ANSWERED))
     return Decimal(quota) / 500_000
 
 
@@ -83,12 +86,10 @@ def draw_row(draw: random.Random, ours: bool) -> dict:
 
 
 def record(stream, row: dict) -> None:
-    asked = {"role": "solve", "model": "m", "try": 1, "call_id": str(uuid.uuid4())}
-    usage = {"input_tokens": row["prompt_tokens"], "output_tokens": row["completion_tokens"]}
-    usage["cached_input_tokens"] = row["prompt_tokens"] // 2
-    reply = {"request": stream.append("request", asked), "status": 200, "error": None}
-    reply |= {"ids": [row["request_id"]], "model": "m", "usage": usage, "cost_usd": None}
-    stream.append("reply", reply | {"rehearsal": True, "unsent": False})
+    sent = RequestSent("solve", "solve", "m", "openai-chat", None, 1, None, str(uuid.uuid4()))
+    usage = Usage(row["prompt_tokens"], row["prompt_tokens"] // 2, None, row["completion_tokens"])
+    facts = (row["request_id"], [row["request_id"]], "m", usage, None, None, True, 0, False)
+    stream.append(ReplyReceived(stream.append(sent), 200, *facts))
 
 
 def measure(requests: int) -> dict[str, tuple[float, float, float]]:

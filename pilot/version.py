@@ -1,4 +1,11 @@
-"""The version of the harness, and of the records that it stores."""
+"""The version of the harness, and of each format that it writes.
+
+Each format has a number of its own, and a stored record is read by the number in it.
+"""
 
 __version__ = "0.1.0"
 FORMAT = 1
+
+RECORD_FORMAT = 1
+PAYLOAD_FORMAT = 1
+HEAD_FORMAT = 1

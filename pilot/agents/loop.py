@@ -2,7 +2,9 @@
 
 from pilot.agents.session import BudgetSpent, Ending, Session
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
-from pilot.ledger.recorder import Payload
+from pilot.ledger.events import TextSaid, TurnTaken
+from pilot.ledger.recorder import texts
+from pilot.ledger.stop import Stop
 from pilot.text import count
 from pilot.tools.repo import Repository
 from pilot.tools.toolbox import Offered
@@ -19,7 +21,7 @@ class ConstrainedLoop:
         return Ending(stop, answer, repository.changes)
 
 
-def _converse(session: Session, own_tools: list[Offered]) -> tuple[str, str]:
+def _converse(session: Session, own_tools: list[Offered]) -> tuple[Stop, str]:
     """Why the conversation ended, and the model's last words."""
     design, record = session.design, session.recorder.append
     system = "\n\n".join(filter(None, [session.system, session.memory_instructions]))
@@ -40,17 +42,16 @@ def _converse(session: Session, own_tools: list[Offered]) -> tuple[str, str]:
         try:
             reply = conversation.ask()
         except BudgetSpent:
-            return "budget", answer
+            return Stop.BUDGET, answer
         if reply.error == CONTEXT_OVERFLOW:
-            return "context", answer
+            return Stop.CONTEXT, answer
         answer = reply.text or ""
-        turn = {"session": session.name, "round": number, "calls": len(reply.calls)}
-        record("turn", turn, {"text": Payload("transcript", answer)})
+        record(TurnTaken(session.name, number, len(reply.calls)), texts("transcript", text=answer))
         if not reply.calls:
-            return "output-limit" if reply.error == TRUNCATED else "answered", answer
+            return Stop.OUTPUT_LIMIT if reply.error == TRUNCATED else Stop.ANSWERED, answer
         conversation.answer([(c, toolbox.call(c.name, c.arguments, c.raw)) for c in reply.calls])
         if design.reminder and number < design.rounds:
             reminder = f"{count(design.rounds - number, 'round')} left."
-            record("said", {"session": session.name}, {"text": Payload("transcript", reminder)})
+            record(TextSaid(session.name), texts("transcript", text=reminder))
             conversation.say(reminder)
-    return "rounds", answer
+    return Stop.ROUNDS, answer

@@ -10,7 +10,9 @@ from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.files import Changes, Files
 from pilot.gateway import Gateway
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.events import SessionBegun
+from pilot.ledger.recorder import Recorder, texts
+from pilot.ledger.stop import Stop
 from pilot.memory import guard
 from pilot.registry.registration import Registration
 from pilot.sandbox import Sandbox
@@ -35,9 +37,7 @@ class Workshop:
 
 @dataclass(frozen=True)
 class Ending:
-    stop: str
-    """answered, rounds, budget, context or output-limit. For a program, also timeout,
-    out-of-memory or agent-error."""
+    stop: Stop
     answer: str
     changes: Changes = field(default_factory=dict)
     """All that differs from the session's tree, whether it was editable or not."""
@@ -89,17 +89,10 @@ class Session:
         offered = [*own_tools, *self.offered]
         limit = self.design.tool_output_chars
         self.toolbox = Toolbox(self.recorder, self.name, offered, limit, turn)
-        data = {
-            "session": self.name,
-            "role": self.role,
-            "delivery": None if self.tree is None else self.arm.delivery,
-            "tools": [spec.name for spec in self.toolbox.specs],
-            "prompt_version": self.prompt_version,
-        }
-        texts = {"system": system, "prompt": self.prompt}
-        self.recorder.append(
-            "session", data, {k: Payload("transcript", v) for k, v in texts.items()}
-        )
+        delivery = None if self.tree is None else self.arm.delivery
+        tools = [spec.name for spec in self.toolbox.specs]
+        event = SessionBegun(self.name, self.role, delivery, tools, self.prompt_version)
+        self.recorder.append(event, texts("transcript", system=system, prompt=self.prompt))
         return self.toolbox
 
 

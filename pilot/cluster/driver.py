@@ -19,9 +19,10 @@ from pilot.design.arm import McpServer
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import BadInput, Fault, PilotError
 from pilot.files import Changes, File, is_inside
+from pilot.ledger.events import AttemptFinished
 from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.stop import Stop
 from pilot.outcomes import Outcome, Study
-from pilot.outcomes.study import VOID
 from pilot.registry.frozen import FrozenTask
 from pilot.registry.registration import PROTOCOL_FILE
 from pilot.runner.attempt import Slot
@@ -171,7 +172,7 @@ class _Dispatcher:
             else:
                 return self._follow(worker, key, first, recorder)
         fault = Fault("every worker was lost", fatal=True)
-        _end(recorder, VOID, str(fault))
+        _end(recorder, Stop.REFUSED, str(fault))
         return fault
 
     def _follow(
@@ -179,15 +180,13 @@ class _Dispatcher:
     ) -> Fault | None:
         while isinstance(message, Append):
             written = message
-            number = recorder.append(
-                written.type, written.data, written.payloads, durable=written.durable
-            )
+            number = recorder.append(written.event, written.payloads, durable=written.durable)
             try:
                 message = ray.get(worker.station.recorded.remote(key, number))
             except RayActorError:
                 self._lose(worker)
-                if written.type != "finished":
-                    _end(recorder, "interrupted", f"the worker {worker.name} was lost")
+                if not isinstance(written.event, AttemptFinished):
+                    _end(recorder, Stop.INTERRUPTED, f"the worker {worker.name} was lost")
                 return None
         return _result(message)
 
@@ -209,9 +208,8 @@ class _Dispatcher:
             worker.lost = True
 
 
-def _end(recorder: Recorder, stop: str, why: str) -> None:
-    data = {"outcome": "unknown", "stop": stop}
-    recorder.append("finished", data, {"detail": Payload("transcript", why)})
+def _end(recorder: Recorder, stop: Stop, why: str) -> None:
+    recorder.append(AttemptFinished("unknown", stop), {"detail": Payload("transcript", why)})
 
 
 def _send(worker: _Worker, task: FrozenTask) -> None:

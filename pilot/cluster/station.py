@@ -15,6 +15,7 @@ from typing import Any
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import PilotError
 from pilot.files import Files
+from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.registry.frozen import FrozenTask
@@ -44,8 +45,7 @@ class Setup:
 class Append:
     """A record that the attempt is waiting to have written."""
 
-    type: str
-    data: Mapping[str, Any]
+    event: Event
     payloads: Mapping[str, Payload] | None
     durable: bool
 
@@ -66,14 +66,13 @@ class _Line:
 
     def append(
         self,
-        type: str,
-        data: Mapping[str, Any],
+        event: Event,
         payloads: Mapping[str, Payload] | None = None,
         *,
         durable: bool = False,
     ) -> int:
         with self._lock:
-            self.out.put(Append(type, data, payloads, durable))
+            self.out.put(Append(event, payloads, durable))
             number = self.back.get()
             if number is None:
                 self.back.put(None)

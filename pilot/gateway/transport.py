@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -16,10 +16,9 @@ from pilot.gateway.reading import DIALECTS, dollars, read_reply
 from pilot.gateway.reply import Exchange, Reading, Reply
 from pilot.gateway.trail import Trail
 from pilot.gateway.values import dumps, name
+from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.usage import Usage
 
-_COUNTS = [count.name for count in fields(Usage)]
 # A gateway's own id comes before those that it may have copied from upstream.
 _ID_HEADERS = (
     "x-oneapi-request-id",
@@ -81,24 +80,24 @@ class Transport:
         received = self.connections.post(call.body, headers)
         elapsed_ms = round((time.monotonic() - start) * 1000)
         exchange = self._read(call, record, received)
-        data = _facts(exchange) | {"elapsed_ms": elapsed_ms, "unsent": received.unsent}
-        call.recorder.append("reply", data, {"body": Payload("transcript", exchange.body)})
+        event = _reply_event(exchange, elapsed_ms, received.unsent)
+        call.recorder.append(event, {"body": Payload("transcript", exchange.body)})
         return exchange
 
     def _record_request(self, call: Call, number: int, call_id: str) -> int:
-        data = {
-            "role": call.role,
-            "session": call.session,
-            "model": call.model,
-            "dialect": self._settings.dialect,
-            "prompt_version": call.prompt_version,
-            "try": number,
-            "parent": call.trail.last,
-            "call_id": call_id,
-        }
+        event = RequestSent(
+            role=call.role,
+            session=call.session,
+            model=call.model,
+            dialect=self._settings.dialect,
+            prompt_version=call.prompt_version,
+            try_number=number,
+            parent=call.trail.last,
+            call_id=call_id,
+        )
         news = self._key.redact(call.news) if number == 1 else self._nothing_new
         payloads = {"body": Payload("transcript", news)}
-        call.trail.last = call.recorder.append("request", data, payloads, durable=True)
+        call.trail.last = call.recorder.append(event, payloads, durable=True)
         return call.trail.last
 
     def _read(self, call: Call, record: int, received: Received) -> Exchange:
@@ -134,18 +133,20 @@ def _failed(reading: Reading, label: str, detail: str) -> Reading:
     return replace(reading, reply=replace(reading.reply, error=label), detail=detail)
 
 
-def _facts(exchange: Exchange) -> dict[str, object]:
+def _reply_event(exchange: Exchange, elapsed_ms: int, unsent: bool) -> ReplyReceived:
     reading, headers = exchange.reading, exchange.headers
     found = [*(name(headers.get(header)) for header in _ID_HEADERS), reading.id]
     ids = list(dict.fromkeys(filter(None, found)))
-    return {
-        "request": exchange.request,
-        "status": exchange.status,
-        "request_id": ids[0] if ids else None,
-        "ids": ids,
-        "model": reading.reply.model,
-        "usage": {count: getattr(reading.reply.usage, count) for count in _COUNTS},
-        "error": reading.reply.error,
-        "cost_usd": dollars(headers.get("x-litellm-response-cost")) or reading.cost_usd,
-        "rehearsal": "x-pilot-rehearsal" in headers,
-    }
+    return ReplyReceived(
+        request=exchange.request,
+        status=exchange.status,
+        request_id=ids[0] if ids else None,
+        ids=ids,
+        model=reading.reply.model,
+        usage=reading.reply.usage,
+        error=reading.reply.error,
+        cost_usd=dollars(headers.get("x-litellm-response-cost")) or reading.cost_usd,
+        rehearsal="x-pilot-rehearsal" in headers,
+        elapsed_ms=elapsed_ms,
+        unsent=unsent,
+    )

@@ -1,21 +1,25 @@
 """A hash-chained JSON Lines file: the form of every stream, and of the journal."""
 
+import builtins
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
-from pilot.version import FORMAT
+from pilot.ledger.event import Event
+from pilot.version import RECORD_FORMAT
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 _SUFFIX = len(',"hash":""}') + 64
+
+E = TypeVar("E", bound=Event)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -29,6 +33,34 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     """Names to references of the form `kind:sha256`."""
     prev: str
     hash: str
+    source: str = ""
+    """The file that it was read from."""
+
+    def holds(self, kind: "builtins.type[Event]") -> bool:
+        return self.type == kind.type
+
+    def event(self, kind: "builtins.type[E]") -> E:
+        """The data of a record that must be of this kind."""
+        try:
+            if self.holds(kind):
+                return msgspec.convert(self.data, kind)
+            cause = f"it is '{self.type}'"
+        except msgspec.ValidationError as error:
+            cause = str(error)
+        raise Damaged(f"{self.source}: record {self.seq} is no '{kind.type}' record: {cause}")
+
+    def read(self, kind: "builtins.type[E]") -> E | None:
+        """None for a record of another kind."""
+        return self.event(kind) if self.type == kind.type else None
+
+
+def events_in(records: Iterable[Record], kind: type[E]) -> list[E]:
+    return [record.event(kind) for record in records if record.type == kind.type]
+
+
+def records_of(records: Iterable[Record], kind: type[E]) -> list[tuple[Record, E]]:
+    """For a reader that needs each event's number, time or payloads too."""
+    return [(record, record.event(kind)) for record in records if record.type == kind.type]
 
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -81,11 +113,15 @@ class ChainWriter(AppendOnly):
         self.records = records
         self.head = head
 
-    def append(
+    def append(self, event: Event, payloads: Mapping[str, str] | None = None) -> int:
+        return self.append_data(event.type, msgspec.to_builtins(event), payloads)
+
+    def append_data(
         self, type: str, data: Mapping[str, Any], payloads: Mapping[str, str] | None = None
     ) -> int:
+        """For data that was read back from a ledger, and whose kind is not known here."""
         fields = {
-            "format": FORMAT,
+            "format": RECORD_FORMAT,
             "seq": self.records + 1,
             "time": datetime.now(UTC).isoformat(timespec="microseconds"),
             "type": type,
@@ -105,7 +141,7 @@ def read_chain(path: Path, start: str) -> Chain:
     """Every record of a file whose first must follow `start`. Damaged names the first bad one."""
     *lines, torn = path.read_bytes().split(b"\n")
     records = []
-    head = start
+    head, source = start, str(path)
     for number, line in enumerate(lines, 1):
         digest = sha256(line[:-_SUFFIX])
         if line[-_SUFFIX:] != b',"hash":"%s"}' % digest.encode():
@@ -114,12 +150,13 @@ def read_chain(path: Path, start: str) -> Chain:
             record = _decode(line)
         except (ValueError, RecursionError):
             raise Damaged(f"{path}: record {number} was edited: it is not a record") from None
-        if record.format > FORMAT:
+        if record.format > RECORD_FORMAT:
             raise BadInput(f"{path}: record {number} needs a newer pilot")
         if record.seq != number:
             raise Damaged(f"{path}: {_misplaced(number, record.seq, lines)}")
         if record.prev != head:
             raise Damaged(f"{path}: record {number} does not follow the one before it")
+        msgspec.structs.force_setattr(record, "source", source)
         records.append(record)
         head = digest
     return Chain(records, head, torn)

@@ -103,7 +103,7 @@ def _check_head(ledger: Ledger, head: bytes | None, found: Findings) -> None:
     if sealed > length:
         state = f"was cut: it ends at record {length} of {sealed}"
         found.problems.append(f"{unsealed}, which {state if path.exists() else 'is missing'}")
-    elif sealed < 1 or head != ledger.head_record(sealed, journal.records[sealed - 1].hash):
+    elif sealed < 1 or not ledger.is_head(head, sealed, journal.records[sealed - 1].hash):
         found.problems.append(f"{unsealed}: one of the two was edited")
     elif sealed < length:
         found.unfinished.append(

@@ -9,9 +9,11 @@ from typing import Any
 from pilot.blobs import BlobStore, sha256
 from pilot.errors import Damaged, Expired
 from pilot.files import is_inside
-from pilot.ledger.chain import Chain, Record, read_chain
+from pilot.ledger.chain import Chain, Record, events_in, read_chain
+from pilot.ledger.events import StreamInterrupted
+from pilot.ledger.journal import GapFound, StreamSealed, StreamStarted, Tombstone
 from pilot.ledger.pack import kind_of, read_pack
-from pilot.version import FORMAT
+from pilot.version import HEAD_FORMAT
 
 
 @dataclass
@@ -50,34 +52,45 @@ class Ledger:
         for record in self.journal.records:
             try:
                 _apply(record, streams)
-            except (KeyError, TypeError, ValueError):
+            except (KeyError, ValueError, Damaged):
                 where = f"{self.journal_path}: record {record.seq}"
                 raise Damaged(f"{where} does not fit the records before it") from None
         return streams
 
     @cached_property
     def expired_files(self) -> set[str]:
-        tombstones = (record for record in self.journal.records if record.type == "expired")
-        return {digest for record in tombstones for digest in record.data["files"]}
+        tombstones = events_in(self.journal.records, Tombstone)
+        return {digest for tombstone in tombstones for digest in tombstone.files}
 
     @property
     def gaps(self) -> list[Record]:
         """One for each time that a command found the ledger unsealed."""
-        return [record for record in self.journal.records if record.type == "gap"]
+        return [record for record in self.journal.records if record.holds(GapFound)]
 
     @property
     def sealed(self) -> bool:
         """Whether the head names the journal's end. A ledger that was never begun is sealed."""
         if not self.head_path.exists():
             return not self.journal_path.exists() and not self.streams_on_disk()
-        expected = self.head_record(len(self.journal.records), self.journal.head)
-        return not self.journal.torn and self.head_path.read_bytes() == expected
+        head, journal = self.head_path.read_bytes(), self.journal
+        return not journal.torn and self.is_head(head, len(journal.records), journal.head)
 
-    def head_record(self, records: int, digest: str, streams: int | None = None) -> bytes:
+    def is_head(self, head: bytes, records: int, digest: str) -> bool:
+        """Whether these bytes are the head after so many journal records, in any format so far."""
+        formats = range(1, HEAD_FORMAT + 1)
+        return any(head == self.head_record(records, digest, format=it) for it in formats)
+
+    def head_record(
+        self, records: int, digest: str, streams: int | None = None, format: int | None = None
+    ) -> bytes:
         """The head after so many journal records, by default with the streams that they start."""
         if streams is None:
-            streams = sum(record.type == "started" for record in self.journal.records[:records])
-        head = {"format": FORMAT, "registration": self.registration, "records": records}
+            streams = sum(record.holds(StreamStarted) for record in self.journal.records[:records])
+        head = {
+            "format": format or HEAD_FORMAT,
+            "registration": self.registration,
+            "records": records,
+        }
         return json.dumps(head | {"hash": digest, "streams": streams}).encode() + b"\n"
 
     def stream_path(self, stream: str) -> Path:
@@ -124,21 +137,17 @@ class Ledger:
 
 def _apply(record: Record, streams: dict[str, StreamState]) -> None:
     """A stream starts once and is sealed once, so a later record cannot disown an earlier one."""
-    data = record.data
-    if record.type == "started":
-        name = data["stream"]
-        if type(name) is not str or name in streams or not is_inside(name):
+    if started := record.read(StreamStarted):
+        if started.stream in streams or not is_inside(started.stream):
             raise ValueError
-        streams[name] = StreamState(data.get("labels"))
-    elif record.type == "sealed":
-        if streams[data["stream"]].seal or type(data["records"]) is not int:
+        streams[started.stream] = StreamState(started.labels)
+    elif sealed := record.read(StreamSealed):
+        if streams[sealed.stream].seal:
             raise ValueError
-        streams[data["stream"]].seal = (data["records"], data["hash"])
-    elif record.type == "expired":
-        if not all(type(digest) is str for digest in data["files"]):
-            raise ValueError
-        for name in data["streams"]:
-            streams[name].expired.update(data["kinds"])
+        streams[sealed.stream].seal = (sealed.records, sealed.hash)
+    elif tombstone := record.read(Tombstone):
+        for name in tombstone.streams:
+            streams[name].expired.update(tombstone.kinds)
 
 
 class Payloads:
@@ -173,5 +182,4 @@ class Payloads:
 
 
 def lost_payloads(records: list[Record]) -> set[str]:
-    interruptions = (record for record in records if record.type == "interrupted")
-    return {reference for record in interruptions for reference in record.data["lost"]}
+    return {lost for event in events_in(records, StreamInterrupted) for lost in event.lost}

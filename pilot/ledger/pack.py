@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.blobs import sha256
-from pilot.version import FORMAT
+from pilot.version import PAYLOAD_FORMAT
 
 _HEADER = re.compile(
-    rb'\{"format":1,"payload":"([a-z]+:[0-9a-f]{64})","bytes":(0|[1-9]\d{0,11})\}\n'
+    rb'\{"format":([1-9]\d{0,3}),"payload":"([a-z]+:[0-9a-f]{64})","bytes":(0|[1-9]\d{0,11})\}\n'
 )
 
 
@@ -33,7 +33,7 @@ def kind_of(reference: str) -> str:
 
 
 def entry(reference: str, content: bytes) -> bytes:
-    header = f'{{"format":{FORMAT},"payload":"{reference}","bytes":{len(content)}}}\n'
+    header = f'{{"format":{PAYLOAD_FORMAT},"payload":"{reference}","bytes":{len(content)}}}\n'
     return b"%s%s\n" % (header.encode(), content)
 
 
@@ -47,9 +47,9 @@ def read_pack(path: Path) -> Pack:
     position = 0
     while position < len(raw):
         header = _HEADER.match(raw, position)
-        if not header or header[1].decode() in contents:
+        if not header or int(header[1]) > PAYLOAD_FORMAT or header[2].decode() in contents:
             return Pack(contents, f"the payload at byte {position} is corrupt")
-        name, end = header[1].decode(), header.end() + int(header[2])
+        name, end = header[2].decode(), header.end() + int(header[3])
         content = raw[header.end() : end]
         if raw[end : end + 1] != b"\n" or reference(kind_of(name), content) != name:
             return Pack(contents, f"payload {name} is corrupt")

@@ -1,7 +1,9 @@
 """What a writer needs from the ledger, and no more."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+from pilot.ledger.event import Event
 
 Kind = Literal["transcript", "candidate", "check", "store", "review", "statement", "note"]
 """What a payload holds. `pilot expire` removes payloads by kind."""
@@ -12,18 +14,21 @@ class Payload(NamedTuple):
     content: bytes | str
 
 
+def texts(kind: Kind, **contents: str) -> dict[str, Payload]:
+    """Several payloads of one kind, by name."""
+    return {name: Payload(kind, content) for name, content in contents.items()}
+
+
 class Recorder(Protocol):
     def append(
         self,
-        type: str,
-        data: Mapping[str, Any],
+        event: Event,
         payloads: Mapping[str, Payload] | None = None,
         *,
         durable: bool = False,
     ) -> int:
         """Add a record to one stream and return its number there. Safe from any thread.
 
-        `data` is JSON that stays for ever: counts, names and outcomes. Free text belongs in
-        `payloads`, which can expire. A `durable` record, and all before it, is on disk on return.
+        A `durable` record, and all before it, is on disk on return.
         """
         ...

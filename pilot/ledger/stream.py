@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, overload
+
+import msgspec
 
 from pilot.blobs import replace_file, sync_folder
 from pilot.errors import PilotError
 from pilot.ledger import pack
 from pilot.ledger.chain import AppendOnly, ChainWriter
+from pilot.ledger.event import Event
+from pilot.ledger.events import StreamBegun, StreamInterrupted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Payload
 from pilot.ledger.shield import Shield
@@ -58,14 +62,31 @@ class Stream:
         self._lost = sorted(named.keys() - kept.keys() - lost_payloads(chain.records))
         return len(chain.records), chain.head
 
+    def begin(self, labels: Mapping[str, Any]) -> None:
+        """The first record, as the journal has it."""
+        with self._lock():
+            self._chain.append_data(StreamBegun.type, labels)
+
+    @overload
+    def append(
+        self, event: Event, payloads: Mapping[str, Payload] | None = None, *, durable: bool = False
+    ) -> int: ...
+
+    @overload
     def append(
         self,
         type: str,
         data: Mapping[str, Any],
         payloads: Mapping[str, Payload] | None = None,
+        /,
         *,
         durable: bool = False,
-    ) -> int:
+    ) -> int: ...
+
+    def append(self, *parts: Any, durable: bool = False, **named: Any) -> int:
+        if isinstance(parts[0], Event):
+            parts = (parts[0].type, msgspec.to_builtins(parts[0]), *parts[1:])
+        type, data, payloads = [*parts, named.get("payloads", {})][:3]
         with self._lock():
             if self._closed:
                 raise StreamClosed(f"{self.name} was interrupted")
@@ -75,7 +96,7 @@ class Stream:
                 names = {name: self._store(item, fresh) for name, item in (payloads or {}).items()}
                 if durable:
                     self._pack.sync()
-                number = self._chain.append(type, data, names)
+                number = self._chain.append_data(type, data, names)
             except Exception:
                 self._pack.cut_back(size)  # A payload that no record names would fail `verify`.
                 raise
@@ -96,7 +117,7 @@ class Stream:
     def interrupt(self) -> None:
         """Say that the stream's work did not end, and keep what a crash left half written."""
         torn = {"torn": Payload("transcript", self._torn)} if self._torn else {}
-        self.append("interrupted", {"torn_bytes": len(self._torn), "lost": self._lost}, torn)
+        self.append(StreamInterrupted(len(self._torn), self._lost), torn)
 
     def close(self) -> tuple[int, str]:
         """Make everything durable, and return the seal. Closing twice is harmless."""

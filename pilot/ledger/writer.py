@@ -9,9 +9,20 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pilot.blobs import PARTIAL, replace_file
 from pilot.errors import Damaged, PilotError
 from pilot.ledger.chain import ChainWriter
+from pilot.ledger.event import Event
+from pilot.ledger.journal import (
+    CommandClosed,
+    CommandOpened,
+    GapFound,
+    StreamSealed,
+    StreamStarted,
+    Tombstone,
+)
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.shield import Shield
 from pilot.ledger.stream import Stream, StreamClosed
@@ -50,20 +61,23 @@ class Writer:
         self._counts = Counter(name.rpartition(".")[0] for name in ledger.streams)
 
     @contextmanager
-    def stream(self, prefix: str, labels: Mapping[str, Any] | None = None) -> Iterator[Stream]:
+    def stream(
+        self, prefix: str, begin: Event | Mapping[str, Any] | None = None
+    ) -> Iterator[Stream]:
         """A new stream, named `prefix.N`. If the block raises, it ends as interrupted."""
+        labels = msgspec.to_builtins(begin) or {}
         with self._lock():
             name = f"{prefix}.{self._counts[prefix] + 1}"
-            self._start(name, labels or {}).sync()
+            self._start(name, labels).sync()
             stream = self._open[name] = Stream(self._ledger, name)
-            stream.append("begin", labels or {})
+            stream.begin(labels)
         yield stream
         self._seal(stream)
 
     def tombstone(self, streams: list[str], kinds: list[str], files: list[str]) -> None:
         """Record, durably, that payloads are about to be removed."""
         with self._lock():
-            self._log("expired", {"streams": streams, "kinds": kinds, "files": files}).sync()
+            self._log(Tombstone(streams, kinds, files)).sync()
 
     def recover(self) -> None:
         if self._ledger.sealed:
@@ -91,8 +105,7 @@ class Writer:
         if torn := ledger.journal.torn:
             os.truncate(ledger.journal_path, ledger.journal_path.stat().st_size - len(torn))
         cut = max(0, records - len(ledger.journal.records))
-        gap = {"interrupted": unsealed, "unlisted": unlisted, "journal_records_lost": cut}
-        self._log("gap", gap | {"torn_bytes": len(torn)})
+        self._log(GapFound(unsealed, unlisted, cut, len(torn)))
         self._labels = {name: ledger.streams[name].labels for name in unsealed}
         for name in unlisted:
             self._start(name, None)
@@ -110,7 +123,7 @@ class Writer:
                         stream.close()
                     self._interrupt(name)
                 if self._journal:
-                    journal = self._log("closed", {})
+                    journal = self._log(CommandClosed())
                     journal.sync()
                     streams = self._counts.total()
                     head = self._ledger.head_record(journal.records, journal.head, streams)
@@ -125,8 +138,8 @@ class Writer:
             with suppress(OSError):
                 file.close()
 
-    def _start(self, name: str, labels: Mapping[str, Any] | None) -> ChainWriter:
-        journal = self._log("started", {"stream": name, "labels": labels})
+    def _start(self, name: str, labels: dict[str, Any] | None) -> ChainWriter:
+        journal = self._log(StreamStarted(name, labels))
         self._counts[name.rpartition(".")[0]] += 1
         self._open[name], self._labels[name] = None, labels
         return journal
@@ -134,24 +147,24 @@ class Writer:
     def _interrupt(self, name: str) -> None:
         stream = self._open[name] = Stream(self._ledger, name)
         if stream.empty and (labels := self._labels[name]) is not None:
-            stream.append("begin", labels)
+            stream.begin(labels)
         stream.interrupt()
         self._seal(stream)
 
     def _seal(self, stream: Stream) -> None:
         records, digest = stream.close()
         with self._lock():
-            self._log("sealed", {"stream": stream.name, "records": records, "hash": digest})
+            self._log(StreamSealed(stream.name, records, digest))
             del self._open[stream.name], self._labels[stream.name]
 
-    def _log(self, type: str, data: Mapping[str, Any]) -> ChainWriter:
+    def _log(self, event: Event) -> ChainWriter:
         if self._closed:
             raise StreamClosed("the command was interrupted")
         if self._journal is None:
             chain = self._ledger.journal
             self._journal = ChainWriter(self._ledger.journal_path, len(chain.records), chain.head)
-            self._journal.append("opened", {"command": self._command, "harness": __version__})
-        self._journal.append(type, data)
+            self._journal.append(CommandOpened(self._command, __version__))
+        self._journal.append(event)
         return self._journal
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from pilot.files import Changes, Files
 from pilot.ledger.chain import Record
+from pilot.ledger.event import Event
+from pilot.ledger.events import CandidateMade, StoreChanged
 from pilot.ledger.ledger import Ledger, Payloads
 from pilot.ledger.trees import read_tree
 
@@ -16,14 +18,14 @@ class Candidate:
     """Against the task's snapshot: `Overlay(task.snapshot, changes)` is what checks get."""
 
 
-def _last(ledger: Ledger, stream: str | None, type: str) -> Record | None:
+def _last(ledger: Ledger, stream: str | None, kind: type[Event]) -> Record | None:
     records = ledger.records(stream) if stream else []
-    return next((record for record in reversed(records) if record.type == type), None)
+    return next((record for record in reversed(records) if record.holds(kind)), None)
 
 
 def read_candidate(ledger: Ledger, stream: str | None) -> Candidate | None:
     """None if the attempt never got that far."""
-    record = _last(ledger, stream, "candidate")
+    record = _last(ledger, stream, CandidateMade)
     if stream is None or record is None:
         return None
     payloads = ledger.payloads(stream)
@@ -38,5 +40,5 @@ def store_at(payloads: Payloads, record: Record) -> Files:
 
 def last_store(ledger: Ledger, stream: str | None) -> Files | None:
     """The store as the attempt left it. None if it had none."""
-    record = _last(ledger, stream, "store")
+    record = _last(ledger, stream, StoreChanged)
     return store_at(ledger.payloads(stream), record) if stream and record else None

@@ -4,16 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
 
+from pilot.ledger.events import Basis
+from pilot.ledger.events import Outcome as Outcome
+from pilot.ledger.events import is_answer as is_answer
+from pilot.ledger.stop import Stop
 from pilot.usage import Usage
-
-Outcome = Literal["passed", "failed", "unverified", "unknown"]
-
-
-def is_answer(error: str | None) -> bool:
-    """Whether a reply with this error was usable. One cut short by the output limit still is."""
-    return error in (None, "truncated")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +59,7 @@ class Override:
     """A later record that gives an attempt its outcome. The earlier one stays."""
 
     outcome: Outcome
-    basis: Literal["recheck", "human", "correction"]
+    basis: Basis
     who: str | None
     stream: str
     seq: int
@@ -82,8 +78,7 @@ class Attempt:
     """0 for the original; then the number of the pair's rerun."""
     stream: str | None = None
     recorded_outcome: Outcome = "unknown"
-    stop: str = "not-run"
-    """Why it ended: see docs/ledger.md."""
+    stop: Stop = Stop.NOT_RUN
     edited: bool | None = None
     """None while there is no candidate."""
     out_of_scope: int = 0

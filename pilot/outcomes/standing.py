@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from pilot.outcomes.rows import Outcome, totals
-from pilot.outcomes.study import PENDING, Study
+from pilot.outcomes.study import Study
 from pilot.text import count, table
 
 REHEARSAL = "REHEARSAL: a stand-in answered, so this says nothing about any model or memory."
@@ -23,7 +23,7 @@ def summarise(study: Study) -> dict[str, Any]:
         "stopped": study.stopped,
         "sealed": study.ledger.sealed,
         "scheduled": len(study.attempts),
-        "pending": sum(attempt.stop in PENDING for attempt in study.attempts),
+        "pending": sum(attempt.stop.pending for attempt in study.attempts),
         "awaiting_checks": sum(attempt.awaits_checks for attempt in study.attempts),
         "tasks": len(study.tasks),
         "target_tasks": enrolment.target if enrolment else len(study.tasks),

@@ -5,8 +5,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, overload
 
-from pilot.ledger.chain import Record
+from pilot.ledger.chain import E, Record, records_of
+from pilot.ledger.events import (
+    AttemptBegun,
+    EarlyEnd,
+    OutcomeChanged,
+    RunBegun,
+    RunStopped,
+    TaskEnrolled,
+    TaskExcluded,
+)
+from pilot.ledger.stop import Stop
 from pilot.outcomes.reading import read_attempt, read_checks, read_requests
 from pilot.outcomes.rows import Attempt, Override, Request
 from pilot.registry.frozen import FrozenTask
@@ -15,8 +26,8 @@ from pilot.registry.registration import Registration
 from pilot.registry.schedule import Pair, unit_of
 
 ATTEMPTS = "attempts/"
-PENDING = ("not-run", "unfinished")
-VOID = "refused"
+PENDING = (Stop.NOT_RUN, Stop.UNFINISHED)
+VOID = Stop.REFUSED
 """The stop of an attempt that a fatal fault ended before any model answered. It runs again."""
 
 
@@ -43,8 +54,20 @@ class Study:
             elif name.startswith(prefix):
                 yield name, self._side_stream(name)
 
-    def events(self, prefix: str, type: str) -> list[Record]:
-        return [r for _, records in self.streams(prefix) for r in records if r.type == type]
+    def records(self, prefix: str, kind: type[E]) -> list[tuple[Record, E]]:
+        """Each event of one kind in those streams, with its record."""
+        return [it for _, records in self.streams(prefix) for it in records_of(records, kind)]
+
+    @overload
+    def events(self, prefix: str, kind: type[E]) -> list[E]: ...
+
+    @overload
+    def events(self, prefix: str, kind: str) -> list[Record]: ...
+
+    def events(self, prefix: str, kind: Any) -> Any:
+        if isinstance(kind, str):
+            return [r for _, records in self.streams(prefix) for r in records if r.type == kind]
+        return [event for _, event in self.records(prefix, kind)]
 
     def _side_stream(self, name: str) -> list[Record]:
         if name not in self._records:
@@ -58,24 +81,23 @@ class Study:
     @cached_property
     def excluded(self) -> dict[str, str]:
         """Tasks that were turned away before they ran, with the reason."""
-        return {r.data["task"]: r.data["reason"] for r in self.events("enrolment", "excluded")}
+        return {it.task: it.reason for it in self.events("enrolment", TaskExcluded)}
 
     @cached_property
     def tasks(self) -> dict[str, FrozenTask]:
         """Registered and enrolled, less those excluded."""
         tasks = dict(self.registration.tasks)
-        for record in self.events("enrolment", "enrolled"):
-            name = record.data["task"]
-            tasks[name] = FrozenTask(name, record.data["manifest"], self.ledger.files)
+        for enrolled in self.events("enrolment", TaskEnrolled):
+            tasks[enrolled.task] = FrozenTask(enrolled.task, enrolled.manifest, self.ledger.files)
         return {name: task for name, task in tasks.items() if name not in self.excluded}
 
     @cached_property
     def pairs(self) -> list[Pair]:
         """In the order in which they run."""
         enrolled = [
-            Pair(record.data["task"], repeat, tuple(arms))
-            for record in self.events("enrolment", "enrolled")
-            for repeat, arms in enumerate(record.data["orders"], 1)
+            Pair(event.task, repeat, tuple(arms))
+            for event in self.events("enrolment", TaskEnrolled)
+            for repeat, arms in enumerate(event.orders, 1)
         ]
         return [pair for pair in self.registration.schedule + enrolled if pair.task in self.tasks]
 
@@ -90,16 +112,16 @@ class Study:
         attempts = {
             name: read_attempt(name, records, ended=bool(self.ledger.streams[name].seal))
             for name, records in self.streams(ATTEMPTS)
-            if records and records[0].type == "begin"
+            if records and records[0].holds(AttemptBegun)
         }
         for name, records in self._side_streams():
-            for record in (record for record in records if record.type == "outcome"):
-                data, attempt = record.data, attempts[record.data["attempt"]]
-                override = Override(data["outcome"], data["basis"], data["who"], name, record.seq)
-                attempts[data["attempt"]] = replace(
+            for record, change in records_of(records, OutcomeChanged):
+                attempt = attempts[change.attempt]
+                override = Override(change.outcome, change.basis, change.who, name, record.seq)
+                attempts[change.attempt] = replace(
                     attempt,
                     overrides=(*attempt.overrides, override),
-                    checks=read_checks(records) if data["basis"] == "recheck" else attempt.checks,
+                    checks=read_checks(records) if change.basis == "recheck" else attempt.checks,
                 )
         return list(attempts.values())
 
@@ -107,7 +129,7 @@ class Study:
     def _tries(self) -> dict[tuple[str, int], dict[tuple[int, str], Attempt]]:
         tries: dict[tuple[str, int], dict[tuple[int, str], Attempt]] = defaultdict(dict)
         for attempt in self.history:
-            if attempt.stop != VOID:
+            if not attempt.stop.void:
                 tries[attempt.task, attempt.repeat][attempt.rerun, attempt.arm] = attempt
         return tries
 
@@ -135,16 +157,16 @@ class Study:
         return requests
 
     @property
-    def stopped(self) -> str | None:
+    def stopped(self) -> EarlyEnd | None:
         """`budget` or `stopping-rule`, if the design itself ended the run early."""
-        stops = self.events("run.", "stopped")
-        return str(stops[-1].data["why"]) if stops else None
+        stops = self.events("run.", RunStopped)
+        return stops[-1].why if stops else None
 
     @property
     def finished(self) -> bool:
         """Whether nothing more is due: each task is in and has run, or the design said stop."""
         awaited = self.design.enrolment and len(self.tasks) < self.design.enrolment.target
-        pending = any(attempt.stop in PENDING for attempt in self.attempts)
+        pending = any(attempt.stop.pending for attempt in self.attempts)
         return self.stopped == "stopping-rule" or not (awaited or pending)
 
     @property
@@ -156,8 +178,8 @@ class Study:
     def seen_before(self) -> dict[str, list[str]]:
         """Tasks that had run under registrations which this one does not name as parents."""
         seen: dict[str, list[str]] = {}
-        for record in self.events("run.", "begin"):
-            seen = record.data["seen"] | seen
+        for run in self.events("run.", RunBegun):
+            seen = run.seen | seen
         return seen
 
     @cached_property

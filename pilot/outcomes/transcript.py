@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pilot.ledger import events
 from pilot.ledger.chain import Record
+from pilot.ledger.event import Event
 from pilot.ledger.ledger import Ledger, Payloads
+
+_KINDS = {kind.type: kind for kind in (*events.COMMON_EVENTS, *events.ATTEMPT_EVENTS)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,53 +29,49 @@ def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
         found = payloads.text(record, name) if name in record.payloads else ""
         return "[expired]" if found is None else found
 
-    data = record.data
-    match record.type:
-        case "session":
-            yield Step("session", f"session {data['session']}", ", ".join(data["tools"]))
+    match event := record.event(_KINDS[record.type]) if record.type in _KINDS else None:
+        case events.SessionBegun():
+            yield Step("session", f"session {event.session}", ", ".join(event.tools))
             yield Step("system", "system", text("system"))
             yield Step("user", "user", text("prompt"))
-        case "said":
+        case events.TextSaid():
             yield Step("user", "user", text("text"))
-        case "turn":
-            yield Step("model", f"model, round {data['round']}", text("text"))
-        case "tool":
-            name = data["name"] or text("name")
-            state = "error" if data["ok"] is False else "result"
-            yield Step("call", f"call {name}", text("arguments"))
-            yield Step("result", "invalid call" if data["invalid"] else state, text("result"))
-        case "candidate":
-            yield Step("patch", "patch" if data["edited"] else "no edit", text("patch"))
-            if data["out_of_scope"]:
+        case events.TurnTaken():
+            yield Step("model", f"model, round {event.round}", text("text"))
+        case events.ToolCalled():
+            state = "error" if event.ok is False else "result"
+            yield Step("call", f"call {event.name or text('name')}", text("arguments"))
+            yield Step("result", "invalid call" if event.invalid else state, text("result"))
+        case events.CandidateMade():
+            yield Step("patch", "patch" if event.edited else "no edit", text("patch"))
+            if event.out_of_scope:
                 yield Step("event", "changed out of scope, and not checked", text("out_of_scope"))
-        case "check":
-            verdict = "passed" if data["passed"] else f"failed ({data['reason']})"
-            seen = "visible" if data["visible"] else "held out"
-            yield Step("check", f"check {data['name']}, {seen}: {verdict}", text("output"))
-        case "program":
-            code = data["exit_code"]
-            status = "was ended" if code is None else f"exited with {code}"
-            yield Step("event", f"{data['preset'] or 'the command'} {status}", text("errors"))
+        case events.CheckRan():
+            verdict = "passed" if event.passed else f"failed ({event.reason})"
+            seen = "visible" if event.visible else "held out"
+            yield Step("check", f"check {event.name}, {seen}: {verdict}", text("output"))
+        case events.ProgramEnded():
+            status = "was ended" if event.exit_code is None else f"exited with {event.exit_code}"
+            yield Step("event", f"{event.preset or 'the command'} {status}", text("errors"))
         case _:
-            if title := _event(record):
+            if title := _title(event):
                 yield Step("event", title, text("detail"))
 
 
-def _event(record: Record) -> str | None:
-    data = record.data
-    match record.type:
-        case "reply" if data["error"]:
-            return f"request failed: {data['error']} (status {data['status'] or 'none'})"
-        case "paged":
-            return f"context from {data['source']}: {', '.join(data['ids']) or 'no ids'}"
-        case "guard":
-            return f"guard: {data['decision']}"
-        case "refused":
-            return f"request refused: {data['why']}"
-        case "session_end":
-            return f"session {data['session']} ended: {data['stop']}"
-        case "finished":
-            return f"outcome: {data['outcome']} ({data['stop']})"
-        case "interrupted":
+def _title(event: Event | None) -> str | None:
+    match event:
+        case events.ReplyReceived() if event.error:
+            return f"request failed: {event.error} (status {event.status or 'none'})"
+        case events.ContextPaged():
+            return f"context from {event.source}: {', '.join(event.ids) or 'no ids'}"
+        case events.GuardDecided():
+            return f"guard: {event.decision}"
+        case events.RequestRefused():
+            return f"request refused: {event.why}"
+        case events.SessionEnded():
+            return f"session {event.session} ended: {event.stop}"
+        case events.AttemptFinished():
+            return f"outcome: {event.outcome} ({event.stop})"
+        case events.StreamInterrupted():
             return "interrupted"
     return None

@@ -11,11 +11,12 @@ from pilot.agents.session import Ending, Session, Workshop
 from pilot.design.arm import McpServer
 from pilot.errors import Fault
 from pilot.files import Changes, Files
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded
+from pilot.ledger.recorder import Payload, Recorder, texts
+from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
 from pilot.memory.toolset import BuiltinMemory
 from pilot.outcomes import Outcome
-from pilot.outcomes.study import VOID
 from pilot.registry.frozen import FrozenTask
 from pilot.runner.delivery import Delivery
 from pilot.runner.judging import Judge
@@ -48,10 +49,10 @@ def run_attempt(workshop: Workshop, slot: Slot, recorder: Recorder) -> Fault | N
             outcome, stop = _Attempt(workshop, slot, metered, folder).run()
     except Fault as fault:
         unseen = fault.fatal and not spending.answers
-        data = {"outcome": "unknown", "stop": VOID if unseen else f"{fault.source}-fault"}
-        recorder.append("finished", data, {"detail": Payload("transcript", str(fault))})
+        stop = Stop.REFUSED if unseen else Stop(f"{fault.source}-fault")
+        recorder.append(AttemptFinished("unknown", stop), texts("transcript", detail=str(fault)))
         return fault
-    recorder.append("finished", {"outcome": outcome, "stop": stop})
+    recorder.append(AttemptFinished(outcome, stop))
     return None
 
 
@@ -67,7 +68,7 @@ class _Attempt:
         self.store = Store(folder, slot.store, recorder, builtin=self.arm.memory == "builtin")
         self.delivery = Delivery(self.design, self.arm, recorder, workshop.host, folder)
 
-    def run(self) -> tuple[Outcome, str]:
+    def run(self) -> tuple[Outcome, Stop]:
         task = self.task
         if self.arm.intake and task.archive:
             self.session("intake", "intake", self.design.prompts.intake, None)
@@ -102,7 +103,7 @@ class _Attempt:
             )
             ending = (ConstrainedLoop() if intake else agent_for(self.arm)).work(session)
         answer = {"answer": Payload("transcript", ending.answer)}
-        self.recorder.append("session_end", {"session": name, "stop": ending.stop}, answer)
+        self.recorder.append(SessionEnded(name, ending.stop), answer)
         self.close_store(session, ending)
         return ending
 
@@ -142,13 +143,12 @@ class _Attempt:
         changed = {p: file for p, file in ending.changes.items() if snapshot.get(p) != file}
         kept = {p: file for p, file in changed.items() if may_change(self.task.spec, p)}
         outside = sorted(changed.keys() - kept.keys())
-        data = {"edited": bool(kept), "out_of_scope": len(outside), "stop": ending.stop}
         payloads = tree_payloads("candidate", kept) | {
             "answer": Payload("candidate", ending.answer),
             "patch": Payload("candidate", make_patch(snapshot, kept)),
             "out_of_scope": Payload("candidate", "\n".join(outside)),
         }
-        self.recorder.append("candidate", data, payloads)
+        self.recorder.append(CandidateMade(bool(kept), len(outside), ending.stop), payloads)
         return kept
 
 

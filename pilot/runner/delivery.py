@@ -14,6 +14,7 @@ from typing import IO
 from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.errors import MemoryFault
+from pilot.ledger.events import ContextPaged
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.memory.toolset import BuiltinMemory
 from pilot.text import clip
@@ -41,14 +42,13 @@ class Delivery:
         if how == "silent" or (how == "handed" and record is None):
             return question
         source = "command" if self._arm.pager else "builtin" if how == "paged" else how
-        event = {"session": session, "source": source}
         try:
             text, ids = self._context(source, session, question, record or "")
         except MemoryFault:
-            self._recorder.append("paged", event | {"ok": False, "ids": []})
+            self._recorder.append(ContextPaged(session, source, ok=False, ids=[]))
             raise
         payloads = {"text": Payload("transcript", text)}
-        self._recorder.append("paged", event | {"ok": True, "ids": ids}, payloads)
+        self._recorder.append(ContextPaged(session, source, ok=True, ids=ids), payloads)
         return f"{question}\n\n{prompts.context}\n{text}" if text.strip() else question
 
     def _context(

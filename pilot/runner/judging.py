@@ -1,33 +1,28 @@
 """Run checks on a candidate, record them, and decide the outcome."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
 
 from pilot.design.check import Check
 from pilot.files import Changes, Files, Overlay
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.events import CheckedBy, CheckRan
+from pilot.ledger.recorder import Recorder, texts
 from pilot.outcomes import Outcome
 from pilot.sandbox import CheckResult, Sandbox, run_check
 from pilot.task import Task
 
 
-def record_check(
-    recorder: Recorder, check: Check, result: CheckResult, labels: Mapping[str, Any]
-) -> None:
-    data = {
-        "name": check.name,
-        "visible": check.visible,
-        "passed": result.passed,
-        "reason": result.reason,
-        "kind": result.kind,
-        "exit_code": result.exit_code,
-        "seconds": round(result.seconds, 3),
-    }
-    texts = {"output": result.output, "tests": json.dumps(result.tests)}
-    recorder.append(
-        "check", data | dict(labels), {k: Payload("check", v) for k, v in texts.items()}
+def record_check(recorder: Recorder, check: Check, result: CheckResult, by: CheckedBy) -> None:
+    event = CheckRan(
+        name=check.name,
+        visible=check.visible,
+        passed=result.passed,
+        reason=result.reason,
+        kind=result.kind,
+        exit_code=result.exit_code,
+        seconds=round(result.seconds, 3),
+        by=by,
     )
+    recorder.append(event, texts("check", output=result.output, tests=json.dumps(result.tests)))
 
 
 class Judge:
@@ -57,8 +52,8 @@ class Judge:
             reports.append(f"{check.name}: {verdict}\n{result.output}")
         return "\n".join(reports) or "This task has no checks that you can run."
 
-    def _run(self, check: Check, tree: Files, by: str) -> CheckResult:
+    def _run(self, check: Check, tree: Files, by: CheckedBy) -> CheckResult:
         overlay = self._task.check_files[check.name]
         result = run_check(self._sandbox, check, tree, overlay, self._image)
-        record_check(self._recorder, check, result, {"by": by})
+        record_check(self._recorder, check, result, by)
         return result

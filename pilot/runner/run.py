@@ -10,13 +10,23 @@ from functools import partial
 from pilot.blobs import sha256
 from pilot.errors import Expired, Fault, PilotError
 from pilot.files import Files
+from pilot.ledger.events import (
+    AttemptBegun,
+    EarlyEnd,
+    OutcomeChanged,
+    RunBegun,
+    RunStopped,
+    StoreChanged,
+    StreamBegun,
+)
+from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import read_candidate, store_at
 from pilot.outcomes.reading import read_attempt
-from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
+from pilot.outcomes.study import ATTEMPTS
 from pilot.progress import Update, progress
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
@@ -75,11 +85,8 @@ def _run(
     project: Project, study: Study, writer: Writer, workplace: Workplace, jobs: int, grace_s: float
 ) -> None:
     token = study.registration.timestamp_path
-    labels = {
-        "seen": seen_elsewhere(study),
-        "timestamp": sha256(token.read_bytes()) if token.exists() else None,
-    }
-    with writer.stream("run", labels) as stream:
+    timestamp = sha256(token.read_bytes()) if token.exists() else None
+    with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream:
         if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
             run_all(unchecked, partial(_recheck, study, writer, workplace), jobs, grace_s=grace_s)
             study = Study(project, study.registration)
@@ -87,7 +94,7 @@ def _run(
             runner = _Runner(study, writer, workplace, update)
             run_all(runner.chains(), runner.run_chain, jobs, runner.halt, grace_s)
         if runner.declined and not runner.fault:  # A fault can leave half a pair to finish.
-            stream.append("stopped", {"why": runner.declined})
+            stream.append(RunStopped(runner.declined))
     if runner.fault:
         raise PilotError(f"{runner.fault}\nThe run has stopped. The same command resumes it.")
 
@@ -95,9 +102,9 @@ def _run(
 def _follows_a_crash(study: Study) -> bool:
     """Whether a killed command may have left containers or servers to clear."""
     for record in reversed(study.ledger.journal.records):
-        if record.type == "gap":
+        if record.holds(GapFound):
             return True
-        if record.type == "started" and record.data["stream"].startswith("run."):
+        if (started := record.read(StreamStarted)) and started.stream.startswith("run."):
             break  # That run began by clearing them.
     return bool(Host(study.project.root, owner_of(study)).leftovers())
 
@@ -111,7 +118,7 @@ def _work_is_due(study: Study) -> bool:
 
 def _settled(study: Study, attempts: list[Attempt]) -> bool:
     """Whether a pair needs nothing more. Only a fault earns a rerun, never a loss."""
-    if any(attempt.stop in PENDING for attempt in attempts):
+    if any(attempt.stop.pending for attempt in attempts):
         return False
     lost = any(a.recorded_outcome == "unknown" and a.edited is None for a in attempts)
     return not lost or attempts[0].rerun >= study.design.reruns
@@ -124,14 +131,13 @@ def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attemp
         log.warning("%s stays unknown, with no candidate to check: %s", attempt.label, gone)
         return
     assert candidate is not None
-    with writer.stream("recheck", {"task": attempt.task, "arm": attempt.arm}) as stream:
+    with writer.stream("recheck", StreamBegun(attempt.task, attempt.arm)) as stream:
         try:
             outcome = workplace.recheck(study.tasks[attempt.task], candidate.changes, stream)
         except Fault as fault:
             log.warning("%s: the checks still cannot run: %s", attempt.label, fault)
         else:
-            data = {"attempt": attempt.stream, "outcome": outcome, "basis": "recheck", "who": None}
-            stream.append("outcome", data)
+            stream.append(OutcomeChanged(str(attempt.stream), outcome, "recheck", None))
 
 
 def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
@@ -139,7 +145,7 @@ def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
     records = ledger.records(stream)
     lost = lost_payloads(records)
     for record in reversed(records):
-        if record.type == "store" and lost.isdisjoint(record.payloads.values()):
+        if record.holds(StoreChanged) and lost.isdisjoint(record.payloads.values()):
             return store_at(ledger.payloads(stream), record)
     return None
 
@@ -148,7 +154,7 @@ class _Runner:
     def __init__(self, study: Study, writer: Writer, workplace: Workplace, update: Update) -> None:
         self.halt = threading.Event()
         self.fault: str | None = None
-        self.declined: str | None = None
+        self.declined: EarlyEnd | None = None
         """Why pairs were left unstarted, if the design itself says so."""
         self._study = study
         self._writer = writer
@@ -186,14 +192,14 @@ class _Runner:
         """The pair's final attempts, or None if the run stopped first."""
         attempts = self._study.attempts_of(pair)
         while not _settled(self._study, attempts):
-            if not any(attempt.stop in PENDING for attempt in attempts):
+            if not any(attempt.stop.pending for attempt in attempts):
                 attempts = self._study.attempts_of(pair, attempts[0].rerun + 1)
-            if all(attempt.stop in PENDING for attempt in attempts) and self._declines():
+            if all(attempt.stop.pending for attempt in attempts) and self._declines():
                 return None
             for index, due in enumerate(attempts):
-                if due.stop in PENDING and not self.halt.is_set():
+                if due.stop.pending and not self.halt.is_set():
                     attempts[index] = self._run_attempt(due, earlier)
-                if attempts[index].stop in (*PENDING, VOID):
+                if not attempts[index].stop.ended:
                     return None
         return attempts
 
@@ -208,8 +214,8 @@ class _Runner:
 
     def _run_attempt(self, due: Attempt, earlier: list[Attempt]) -> Attempt:
         slot = Slot(self._study.tasks[due.task], due.arm, self._store(due, earlier))
-        labels = {key: getattr(due, key) for key in ("task", "arm", "repeat", "position", "rerun")}
-        with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", labels) as stream:
+        begin = AttemptBegun(due.task, due.arm, due.repeat, due.position, due.rerun)
+        with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", begin) as stream:
             recorder: Recorder = Metered(stream, self._spending, on_reply=self._show)
             fault = self._workplace.attempt(slot, recorder)
         self._note(due, fault)

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Any
 
 from pilot.agents.session import BudgetSpent
 from pilot.design.money import Cap, Price
 from pilot.errors import GatewayFault
+from pilot.ledger.event import Event
+from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.outcomes.rows import is_answer
 from pilot.usage import Usage
 
 
@@ -70,21 +70,20 @@ class Metered:
 
     def append(
         self,
-        type: str,
-        data: Mapping[str, Any],
+        event: Event,
         payloads: Mapping[str, Payload] | None = None,
         *,
         durable: bool = False,
     ) -> int:
         with self._lock:
-            if type == "request" and self._enforce and self._spending.spent():
+            if isinstance(event, RequestSent) and self._enforce and self._spending.spent():
                 raise BudgetSpent
-            number = self._recorder.append(type, data, payloads, durable=durable)
-            if type == "request":
-                self._models[number] = data["model"]
-                self._spending.sent(data["try"] > 1)
-            elif type == "reply":
-                model = self._models[data["request"]]
-                self._spending.received(model, Usage(**data["usage"]), is_answer(data["error"]))
+            number = self._recorder.append(event, payloads, durable=durable)
+            if isinstance(event, RequestSent):
+                self._models[number] = event.model
+                self._spending.sent(event.retry)
+            elif isinstance(event, ReplyReceived):
+                model = self._models[event.request]
+                self._spending.received(model, event.usage, event.answered)
                 self._on_reply()
             return number

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pilot.errors import BadInput, MemoryFault
 from pilot.files import File, Files
+from pilot.ledger.events import StoreChanged, StoredBy
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.trees import tree_payloads
 from pilot.memory.moving import moved
@@ -19,7 +20,7 @@ class Store:
         self._recorded: dict[str, File] | None = None
         write_folder(moved(first, folder), folder)
 
-    def record(self, session: str, by: str) -> None:
+    def record(self, session: str, by: StoredBy) -> None:
         try:
             files = dict(read_folder(self.folder, hidden=self._logs))
         except FileNotFoundError:
@@ -28,5 +29,4 @@ class Store:
             raise MemoryFault(f"the memory store cannot be recorded: {error}") from None
         if files != self._recorded:
             self._recorded = files
-            data = {"session": session, "by": by}
-            self._recorder.append("store", data, tree_payloads("store", files))
+            self._recorder.append(StoreChanged(session, by), tree_payloads("store", files))

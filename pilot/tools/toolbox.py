@@ -13,7 +13,8 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.events import GuardDecided, ToolCalled
+from pilot.ledger.recorder import Recorder, texts
 from pilot.memory import guard
 from pilot.text import clip
 from pilot.toolset import ToolResult, Toolset, ToolSpec
@@ -77,7 +78,7 @@ class Toolbox:
         kind = "memory" if consults else "search" if name in SEARCHES else "other"
         decision = self._turn.decide(kind) if self._turn else None
         if decision:
-            self._recorder.append("guard", {"session": self._session, "decision": decision})
+            self._recorder.append(GuardDecided(self._session, decision))
         return decision == "blocked"
 
     def _record(
@@ -85,20 +86,19 @@ class Toolbox:
     ) -> ToolResult:
         text = clip(result.text, self._limit)
         known = name in self._tools
-        data = {
-            "session": self._session,
-            "name": name if known else None,
-            "toolset": self._tools[name][1].label if known else None,
-            "ok": result.ok,
-            "invalid": invalid,
-            "blocked": blocked,
-            "clipped": len(result.text) > self._limit,
-        }
-        texts = {"arguments": raw, "result": text} | ({} if known else {"name": name})
+        event = ToolCalled(
+            session=self._session,
+            name=name if known else None,
+            toolset=self._tools[name][1].label if known else None,
+            ok=result.ok,
+            invalid=invalid,
+            blocked=blocked,
+            clipped=len(result.text) > self._limit,
+        )
+        contents = {"arguments": raw, "result": text} | ({} if known else {"name": name})
         if result.structured is not None:
-            texts["structured"] = json.dumps(result.structured)
-        payloads = {key: Payload("transcript", value) for key, value in texts.items()}
-        self._recorder.append("tool", data, payloads)
+            contents["structured"] = json.dumps(result.structured)
+        self._recorder.append(event, texts("transcript", **contents))
         self.errors += not result.ok
         return ToolResult(text, result.ok, result.structured)
 

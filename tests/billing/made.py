@@ -2,14 +2,15 @@
 
 import json
 import uuid
-from dataclasses import asdict
 
 import yaml
 
 from pilot import registrar
+from pilot.ledger.events import AttemptBegun, AttemptFinished, StreamBegun
+from pilot.ledger.stop import Stop
 from pilot.outcomes import Study
 from pilot.registry.project import Project
-from pilot.usage import Usage
+from tests.support.events import record_exchange
 from tests.support.lab import Lab
 
 
@@ -27,17 +28,13 @@ def register(root, name="study", **fields):
 
 def record(study, usages, arm="control", role="solve", outcome="passed"):
     """An attempt, or with no arm a review. A usage of None is a 503. Returns the new requests."""
-    labels = {"task": "task", "arm": arm, "repeat": 1, "position": 1, "rerun": 0}
+    labels = AttemptBegun("task", arm, 1, 1, 0) if arm else StreamBegun("task")
     prefix = f"attempts/task/{arm}.1" if arm else "opinion"
     with study.project.write(study.registration, "run") as w, w.stream(prefix, labels) as stream:
         for usage in usages:
-            asked = {"role": role, "model": "m", "try": 1, "call_id": str(uuid.uuid4())}
-            reply = {"request": stream.append("request", asked), "ids": [uuid.uuid4().hex]}
-            reply |= {"status": 200 if usage else 503, "error": None if usage else "overloaded"}
-            reply |= {"model": "m", "usage": asdict(usage or Usage()), "cost_usd": None}
-            stream.append("reply", reply | {"rehearsal": False, "unsent": False})
+            record_exchange(stream, usage, role, uuid.uuid4().hex)
         if arm:
-            stream.append("finished", {"outcome": outcome, "stop": "answered"})
+            stream.append(AttemptFinished(outcome, Stop.ANSWERED))
     return [r for r in again(study).requests if r.stream == stream.name]
 
 

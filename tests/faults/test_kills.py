@@ -28,6 +28,7 @@ from tests.faults.campaign import (
     using,
 )
 from tests.sandbox.support import eventually, leftovers, shell
+from tests.support.events import Note
 from tests.support.gateway import FIX_CALL, turns
 from tests.support.lab import MCP_MEMORY
 
@@ -144,7 +145,7 @@ def test_ctrl_c_just_after_a_write_does_not_break_the_chain(tmp_path, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "write", interrupted)
         with write(tmp_path, "a" * 64, "test") as writer, writer.stream("s") as stream:
-            stream.append("note", {})
+            stream.append(Note())
     found = check_ledger(Ledger(tmp_path, "a" * 64))
     assert (found.problems, found.unfinished, found.streams) == ([], [], 1)
 

@@ -10,11 +10,13 @@ from pilot.blobs import sha256
 from pilot.errors import Damaged
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.check import check_ledger
+from pilot.ledger.journal import StreamSealed
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import write
 from tests.faults.campaign import FIGURES, answering, size, unruly
 from tests.review.support import PANEL
+from tests.support.events import Note
 from tests.support.gateway import FIX_CALL, say, turns
 from tests.support.lab import Lab
 
@@ -186,7 +188,7 @@ def test_a_cut_that_looks_like_a_crash_still_shows_as_a_gap(lab, lost):
 def test_a_later_record_cannot_reseal_a_stream(lost):
     ledger, last = lost.ledger, lost.history[-1].stream
     journal = ChainWriter(ledger.journal_path, len(ledger.journal.records), ledger.journal.head)
-    journal.append("sealed", {"stream": last, "records": 1, "hash": ledger.records(last)[0].hash})
+    journal.append(StreamSealed(last, 1, ledger.records(last)[0].hash))
     journal.close()
     with pytest.raises(Damaged, match="does not fit"):
         Ledger(ledger.folder, ledger.registration).records(last)
@@ -195,8 +197,8 @@ def test_a_later_record_cannot_reseal_a_stream(lost):
 def test_a_refused_record_leaves_no_stray_payload(tmp_path):
     with write(tmp_path, "a" * 64, "test") as writer, writer.stream("s") as stream:
         with pytest.raises(ValueError, match="JSON"):
-            stream.append("note", {"n": float("nan")}, {"text": Payload("note", "Stray.")})
-        stream.append("note", {}, {"text": Payload("note", "Kept.")})
+            stream.append(Note(float("nan")), {"text": Payload("note", "Stray.")})
+        stream.append(Note(), {"text": Payload("note", "Kept.")})
     assert check_ledger(Ledger(tmp_path, "a" * 64)).problems == []
 
 

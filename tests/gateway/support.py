@@ -6,6 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import msgspec
+
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway import Gateway
 from pilot.toolset import text_tool
@@ -18,7 +20,8 @@ class Records(list):
     def __init__(self):
         self.lock = threading.Lock()
 
-    def append(self, type, data, payloads=None, *, durable=False):
+    def append(self, event, payloads=None, *, durable=False):
+        type, data = event.type, msgspec.to_builtins(event)
         json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
         with self.lock:
             body = payloads["body"].content

@@ -6,11 +6,13 @@ from pilot.blobs import sha256
 from pilot.errors import Damaged, PilotError
 from pilot.files import File
 from pilot.ledger.check import check_ledger
+from pilot.ledger.events import AttemptBegun
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.ledger.trees import CHUNK_BYTES, read_tree, tree_payloads
 from pilot.ledger.writer import write
+from tests.support.events import Note
 
 ID = "a" * 64
 
@@ -20,8 +22,8 @@ def fill(folder, names=("one", "two")):
         for name in names:
             with writer.stream(name) as stream:
                 for n in range(3):
-                    stream.append("note", {"n": n}, {"text": Payload("note", f"{name} {n}\u2028")})
-                stream.append("import", {"files": [writer.files.put(name.encode())]})
+                    stream.append(Note(n), {"text": Payload("note", f"{name} {n}\u2028")})
+                stream.append(Note(files=(writer.files.put(name.encode()),)))
     return Ledger(folder, ID)
 
 
@@ -37,7 +39,7 @@ def rewrite(path, change):
 def test_what_was_written_reads_back(tmp_path):
     ledger = fill(tmp_path)
     records = ledger.records("two.1")
-    assert [r.type for r in records] == ["begin", "note", "note", "note", "import"]
+    assert [r.type for r in records] == ["begin", "note", "note", "note", "note"]
     assert ledger.payloads("two.1").text(records[2], "text") == "two 1\u2028"
     assert ledger.sealed
     assert complaints(tmp_path) == ""
@@ -123,7 +125,7 @@ def test_an_error_ends_open_streams_as_interrupted(tmp_path):
     assert Ledger(tmp_path, ID).records("a.1")[-1].type == "interrupted"
     assert complaints(tmp_path) == ""
     with pytest.raises(StreamClosed):
-        a.append("request", {})
+        a.append(Note())
 
 
 def test_there_is_one_writer_at_a_time(tmp_path):
@@ -141,7 +143,7 @@ def test_a_growing_store_is_not_stored_again(tmp_path):
     with write(tmp_path, ID, "test") as writer, writer.stream("s") as stream:
         for extra in range(5):
             tree = {"rows": File(start + b"x" * extra), "empty": File(b""), "gone": None}
-            stream.append("store", {}, tree_payloads("store", tree))
+            stream.append(Note(), tree_payloads("store", tree))
     ledger = Ledger(tmp_path, ID)
     assert read_tree(ledger.payloads("s.1"), ledger.records("s.1")[-1]) == tree
     assert ledger.pack_path("s.1").stat().st_size < 1.1 * len(start)
@@ -149,9 +151,9 @@ def test_a_growing_store_is_not_stored_again(tmp_path):
 
 def test_any_text_in_a_record_reads_back(tmp_path):
     with write(tmp_path, ID, "test") as writer, writer.stream("s") as stream:
-        stream.append("note", {"who": "Zo\u00eb \u2028 \U0001f600 \udc80", "n": 2**70})
+        stream.append(Note(["Zo\u00eb \u2028 \U0001f600 \udc80", 2**70]))
     data = Ledger(tmp_path, ID).records("s.1")[-1].data
-    assert data == {"who": "Zo\u00eb \u2028 \U0001f600 ?", "n": 2**70}
+    assert data["n"] == ["Zo\u00eb \u2028 \U0001f600 ?", 2**70]
 
 
 def test_a_file_that_changed_after_it_was_read_is_not_stored(tmp_path):
@@ -162,3 +164,26 @@ def test_a_file_that_changed_after_it_was_read_is_not_stored(tmp_path):
     assert list(files.folder.iterdir()) == []
     files.copy(source, sha256(b"new"))
     assert files.get(sha256(b"new")) == b"new"
+
+
+def test_a_ledger_is_read_by_the_numbers_in_it_after_they_are_raised(tmp_path, monkeypatch):
+    def append():
+        with write(tmp_path, ID, "test") as writer, writer.stream("s") as stream:
+            stream.append(Note(), {"text": Payload("note", "Kept.")})
+
+    append()
+    for name in ("chain.RECORD_FORMAT", "pack.PAYLOAD_FORMAT", "ledger.HEAD_FORMAT"):
+        monkeypatch.setattr(f"pilot.ledger.{name}", 2)
+    assert Ledger(tmp_path, ID).sealed
+    append()
+    ledger = Ledger(tmp_path, ID)
+    found = check_ledger(ledger)
+    assert (found.problems, found.unfinished, found.payloads, ledger.gaps) == ([], [], 2, [])
+    assert [ledger.records(name)[0].format for name in ledger.streams] == [1, 2]
+
+
+def test_a_record_of_the_wrong_shape_is_named_with_its_file(tmp_path):
+    with write(tmp_path, ID, "test") as writer, writer.stream("s"):
+        pass
+    with pytest.raises(Damaged, match=r"s\.1\.jsonl: record 1 is no 'begin' record: .*`task`"):
+        Ledger(tmp_path, ID).records("s.1")[0].event(AttemptBegun)

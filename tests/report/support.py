@@ -4,11 +4,15 @@ from pilot import registrar
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
 from pilot.files import File
+from pilot.ledger import events
 from pilot.ledger.recorder import Payload
+from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
 from pilot.outcomes import Study, open_study
 from pilot.registry.project import Project
 from pilot.task import Task
+from pilot.usage import Usage
+from tests.support.events import record_exchange
 
 CHECK = {"name": "tests", "command": ["true"]}
 DESIGN = {
@@ -38,8 +42,7 @@ def record(study, outcome, text="words", rounds=1, rerun=0):
         for pair in study.pairs:
             for position, arm in enumerate(pair.arms, 1):
                 if result := outcome(pair.task, arm):
-                    labels = {"task": pair.task, "arm": arm, "repeat": pair.repeat}
-                    labels |= {"position": position, "rerun": rerun}
+                    labels = events.AttemptBegun(pair.task, arm, pair.repeat, position, rerun)
                     name = f"attempts/{pair.task}/{arm}.{pair.repeat}"
                     with writer.stream(name, labels) as stream:
                         _attempt(stream, result, text, rounds, 100 + 10 * len(arm))
@@ -50,31 +53,24 @@ def _attempt(stream, outcome, text, rounds, tokens):
     def said(*names, kind="transcript"):
         return {name: Payload(kind, text) for name in names}
 
-    solve = {"session": "solve"}
-    session = {"role": "solve", "delivery": "silent", "tools": ["repo_read"]}
-    stream.append("session", solve | session, said("system", "prompt"))
+    session = events.SessionBegun("solve", "solve", "silent", ["repo_read"], "v")
+    stream.append(session, said("system", "prompt"))
     for number in range(1, rounds + 1):
-        asked = {"role": "solve", "model": "m", "try": 1, "call_id": f"{stream.name}/{number}"}
-        reply = {"request": stream.append("request", solve | asked), "model": "m", "ids": []}
-        reply |= {"cost_usd": None, "rehearsal": False, "unsent": False}
         if outcome == "unknown":
-            stream.append("reply", reply | {"status": 503, "error": "overloaded", "usage": {}})
-            stream.append("finished", {"outcome": outcome, "stop": "gateway-fault"}, said("detail"))
+            record_exchange(stream, None)
+            stream.append(events.AttemptFinished(outcome, Stop.GATEWAY_FAULT), said("detail"))
             return
-        usage = {"input_tokens": tokens, "cached_input_tokens": 0, "output_tokens": 10}
-        stream.append("reply", reply | {"status": 200, "error": None, "usage": usage})
-        stream.append("turn", solve | {"round": number, "calls": 1}, said("text"))
-        tool = {"name": "repo_read", "toolset": "repo", "ok": True, "invalid": False}
-        stream.append("tool", solve | tool | {"blocked": False}, said("arguments", "result"))
+        record_exchange(stream, Usage(input_tokens=tokens, cached_input_tokens=0, output_tokens=10))
+        stream.append(events.TurnTaken("solve", number, 1), said("text"))
+        call = events.ToolCalled("solve", "repo_read", "repo", ok=True)
+        stream.append(call, said("arguments", "result"))
     patch = {"patch": Payload("candidate", f"--- a/a\n+++ b/a\n-old\n+{text}\n")}
-    candidate = {"edited": True, "out_of_scope": 0, "stop": "answered"}
     stream.append(
-        "candidate",
-        candidate,
+        events.CandidateMade(True, 0, Stop.ANSWERED),
         said("answer", kind="candidate") | patch | tree_payloads("candidate", {}),
     )
     if outcome != "unverified":
-        check = {"name": "tests", "by": "harness", "visible": False, "kind": "exit-status"}
-        check |= {"passed": outcome == "passed", "reason": "exit"}
-        stream.append("check", check, said("output", kind="check"))
-    stream.append("finished", {"outcome": outcome, "stop": "answered"})
+        passed = outcome == "passed"
+        check = events.CheckRan("tests", False, passed, "exit", "exit-status", 0, 0.0, "harness")
+        stream.append(check, said("output", kind="check"))
+    stream.append(events.AttemptFinished(outcome, Stop.ANSWERED))

@@ -1,7 +1,7 @@
 """One session of an external program: brief it, serve it, and take the diff of its tree."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from pilot.agents.external.link import Run, run_program, source
 from pilot.agents.external.mcp import describe
@@ -17,7 +17,9 @@ from pilot.design.prompts import Prompts
 from pilot.errors import MemoryFault, SandboxFault
 from pilot.files import Changes, File, Files
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
-from pilot.ledger.recorder import Payload
+from pilot.ledger.events import ProgramEnded
+from pilot.ledger.recorder import texts
+from pilot.ledger.stop import Stop
 from pilot.sandbox import HOME
 from pilot.sandbox.archive import parents
 from pilot.sandbox.launcher import Output
@@ -28,7 +30,7 @@ SHELL_TOOL = ".pilot/pilot-tool"
 SHELL_TOOLS = f"""You also have the tools below. Call one from the shell, like this:
 {HOME}/{SHELL_TOOL} NAME 'ARGUMENTS AS A JSON OBJECT'"""
 _BY_PROMPT = ("paged", "digest")
-_SANDBOX_STOPS = {"timeout": "timeout", "memory": "out-of-memory"}
+_SANDBOX_STOPS = {"timeout": Stop.TIMEOUT, "memory": Stop.OUT_OF_MEMORY}
 
 
 class ExternalProgram:
@@ -68,19 +70,18 @@ class ExternalProgram:
         return "\n\n".join(filter(None, [system, session.memory_instructions, tools, scope]))
 
     def _record(self, session: Session, run: Run, account: Account) -> None:
-        data = {
-            "session": session.name,
-            "preset": self.agent.preset,
-            "version": self.agent.version,
-            "exit_code": run.exit_code,
-            "own_usage": asdict(account.usage),
-            "tree_too_large": run.finished.too_large,
-        }
+        event = ProgramEnded(
+            session=session.name,
+            preset=self.agent.preset,
+            version=self.agent.version,
+            exit_code=run.exit_code,
+            own_usage=account.usage,
+            tree_too_large=run.finished.too_large,
+        )
         output = Output(session.design.sandbox.output_bytes)
         output.add(run.output.encode())
-        texts = {"output": output.text(), "errors": run.finished.output}
-        payloads = {key: Payload("transcript", text) for key, text in texts.items()}
-        session.recorder.append("program", data, payloads)
+        payloads = texts("transcript", output=output.text(), errors=run.finished.output)
+        session.recorder.append(event, payloads)
 
     def _require_a_fair_run(self, proxy: Proxy, run: Run) -> None:
         """A preset that cannot start, or gives up on pilot's refusal, says nothing of its arm."""
@@ -88,7 +89,7 @@ class ExternalProgram:
         if preset and run.exit_code and proxy.refusal:
             message = f"{preset} gave up when pilot refused a request: {proxy.refusal}"
             raise SandboxFault(message, fatal=not proxy.calls)
-        if preset and not proxy.calls and proxy.stop != "budget":
+        if preset and not proxy.calls and proxy.stop != Stop.BUDGET:
             said = proxy.refusal or run.finished.output.strip() or run.output.strip()
             cause = f"{stopped or f'exit status {run.exit_code}'}: {said[-800:]}"
             message = f"{preset} ended before it had called the model ({cause})"
@@ -133,12 +134,12 @@ def launch_of(brief: Brief) -> Launch:
     )
 
 
-def _stop(proxy: Proxy, run: Run) -> str:
+def _stop(proxy: Proxy, run: Run) -> Stop:
     if stop := proxy.stop or _SANDBOX_STOPS.get(run.finished.stopped or ""):
         return stop
     if proxy.last_error in (CONTEXT_OVERFLOW, TRUNCATED):
-        return "context" if proxy.last_error == CONTEXT_OVERFLOW else "output-limit"
-    return "answered" if run.exit_code == 0 and not run.finished.too_large else "agent-error"
+        return Stop.CONTEXT if proxy.last_error == CONTEXT_OVERFLOW else Stop.OUTPUT_LIMIT
+    return Stop.ANSWERED if run.exit_code == 0 and not run.finished.too_large else Stop.AGENT_ERROR
 
 
 def _changes(session: Session, before: Files, files: Files) -> Changes:

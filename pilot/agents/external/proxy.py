@@ -10,7 +10,9 @@ from pilot.errors import GatewayFault
 from pilot.gateway import Exchange, Trail
 from pilot.gateway.reply import CONTEXT_OVERFLOW
 from pilot.gateway.values import Json, dumps, mapping
+from pilot.ledger.events import RequestRefused
 from pilot.ledger.recorder import Payload
+from pilot.ledger.stop import Stop
 from pilot.text import clip
 
 MAX_REFUSALS = 1000
@@ -24,7 +26,7 @@ class Proxy:
         self.refusal: str | None = None
         """Why a request was refused, unless a model call has followed."""
         self._refusals = 0
-        self.stop: str | None = None
+        self.stop: Stop | None = None
         """Why pilot ended the program, if it did."""
         self.last_error: str | None = None
         """Of the latest reply: the output or the context limit."""
@@ -46,12 +48,12 @@ class Proxy:
         if not self.calls and brief.agent.preset:
             self.witness.require_opening(body, brief.instructions, self._program.speaks_mcp)
         if self.calls == design.rounds:
-            self.stop = "rounds"
+            self.stop = Stop.ROUNDS
             return None
         try:
             return self._forward(body, asked)
         except BudgetSpent:
-            self.stop = "budget"
+            self.stop = Stop.BUDGET
             return None
 
     def _forward(self, body: Json, asked: Asked) -> Answer:
@@ -88,10 +90,10 @@ class Proxy:
         message = clip(str(refusal), 500).encode(errors="replace").decode()
         self.refusal = message
         self._refusals += 1
-        data = {"session": self._session.name, "why": refusal.why}
-        self._session.recorder.append("refused", data, {"detail": Payload("transcript", message)})
+        event = RequestRefused(self._session.name, refusal.why)
+        self._session.recorder.append(event, {"detail": Payload("transcript", message)})
         if self._refusals == MAX_REFUSALS:
-            self.stop = "agent-error"
+            self.stop = Stop.AGENT_ERROR
             return None
         error = {"type": "invalid_request_error", "message": f"pilot refused this: {message}"}
         return Answer(refusal.status, dumps({"type": "error", "error": error}))

@@ -21,7 +21,9 @@ from pilot.agents.session import Session
 from pilot.errors import Fault, MemoryFault, SandboxFault
 from pilot.gateway import Exchange
 from pilot.gateway.values import Json, loads, mapping, name, string
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.event import Event
+from pilot.ledger.events import ResultShown, TextSaid, ToolCalled, TurnTaken
+from pilot.ledger.recorder import Recorder, texts
 from pilot.text import clip
 from pilot.toolset import ToolResult, ToolSpec
 
@@ -36,9 +38,9 @@ class _Numbered:
         self.tool = 0
         self._recorder = recorder
 
-    def append(self, type: str, *fields: Any, **options: Any) -> int:
-        number = self._recorder.append(type, *fields, **options)
-        if type == "tool":
+    def append(self, event: Event, *fields: Any, **options: Any) -> int:
+        number = self._recorder.append(event, *fields, **options)
+        if isinstance(event, ToolCalled):
             self.tool = number
         return number
 
@@ -85,7 +87,7 @@ class Witness:
                 self._result(self._open.pop(told.call), told)
             elif told.call is None and told.text.strip() not in self._told:
                 self._told.add(told.text.strip())
-                self._record("said", {}, text=told.text)
+                self._record(TextSaid(self._session.name), text=told.text)
 
     def reply(self, body: Json, exchange: Exchange) -> None:
         """Record an answered request: which of pilot's results it held, and the model's turn."""
@@ -98,7 +100,7 @@ class Witness:
         self._open |= {call.id: call for call in calls}
         self.rounds += 1
         self.last_words = exchange.reply.text or ""
-        self._record("turn", {"round": self.rounds, "calls": len(calls)}, text=self.last_words)
+        self._record(TurnTaken(self._session.name, self.rounds, len(calls)), text=self.last_words)
 
     def end(self) -> None:
         """Raises a Fault if the program kept every well-formed call of some tool from pilot."""
@@ -126,18 +128,17 @@ class Witness:
         return True
 
     def _own_tool(self, call: Call, told: Told) -> None:
-        data = {"name": name(call.name) or "unnamed", "toolset": "program"}
-        flags = dict.fromkeys(("invalid", "blocked", "clipped"), False)
-        ok = {"ok": False if told.error else None}
-        self._record("tool", data | flags | ok, arguments=call.raw, result=told.text)
+        ok = False if told.error else None
+        event = ToolCalled(self._session.name, name(call.name) or "unnamed", "program", ok)
+        self._record(event, arguments=call.raw, result=told.text)
 
     def _find_shown(self, body: Json, request: int) -> None:
-        texts = [text for told in told_in(body) for text in readings(told.text)]
+        shown = [text for told in told_in(body) for text in readings(told.text)]
         for number, result in list(self._unshown.items()):
-            holders = [text for text in texts if result[:OPENING_CHARS] in text]
+            holders = [text for text in shown if result[:OPENING_CHARS] in text]
             if holders:
                 whole = any(result in text for text in holders)
-                self._record("shown", {"tool": number, "request": request, "whole": whole})
+                self._record(ResultShown(self._session.name, number, request, whole))
                 del self._unshown[number]
 
     def _ours(self, called: str) -> str | None:
@@ -147,9 +148,8 @@ class Witness:
         of_memory = any(self._labels[tool] == "memory" for tool in tools)
         return (MemoryFault if of_memory else SandboxFault)(f"the agent program {what}", fatal)
 
-    def _record(self, type: str, data: Mapping[str, Any], **texts: str) -> None:
-        payloads = {key: Payload("transcript", text) for key, text in texts.items()}
-        self._session.recorder.append(type, {"session": self._session.name, **data}, payloads)
+    def _record(self, event: Event, **contents: str) -> None:
+        self._session.recorder.append(event, texts("transcript", **contents))
 
 
 def _fits(spec: ToolSpec, raw: str) -> bool:
