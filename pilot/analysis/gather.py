@@ -47,7 +47,7 @@ def family(study: Study) -> list[Study]:
     children = defaultdict(list)
     for registration in study.project.all():
         try:
-            if registration.id in known or registration.protocol["purpose"] == "study":
+            if registration.id in known or registration.protocol.purpose == "study":
                 stage = known.get(registration.id) or Study(study.project, registration)
                 children[registration.parent].append(stage)
         except Damaged:
@@ -75,7 +75,7 @@ def _plan(study: Study) -> Plan:
         facts = TaskFacts(
             name=name,
             unit=leaders.setdefault(unit, name),
-            fingerprint=task.manifest["fingerprint"],
+            fingerprint=task.manifest.fingerprint,
             verifier="checks" if checks else "human" if task.spec.acceptance else "none",
             checks=len(checks),
             visible_checks=sum(check.visible for check in checks),
@@ -92,7 +92,7 @@ def _plan(study: Study) -> Plan:
         analysis=design.analysis,
         repeats=design.repeats,
         rounds=design.rounds,
-        purpose=study.registration.protocol["purpose"],
+        purpose=study.registration.protocol.purpose,
     )
 
 

@@ -16,6 +16,8 @@ def register(
     as_json: Json = False,
 ) -> None:
     """Freeze a design, its tasks and its schedule under a SHA-256."""
+    import msgspec
+
     from pilot import registrar
     from pilot.outcomes import Study
     from pilot.publish.timestamps import Authority, stamp_registration
@@ -29,10 +31,11 @@ def register(
     if authority:
         stamp_registration(project, registration, authority)
     study, token = Study(project, registration), registration.timestamp_path
-    document = summary.summarise(study) | {"seen_before": seen_elsewhere(study)}
+    registered, seen = summary.summarise(study), seen_elsewhere(study)
+    document = msgspec.to_builtins(registered) | {"seen_before": seen}
     document["timestamp"] = str(token) if token.exists() else None
-    lines = [summary.as_text(document)]
-    if seen := document["seen_before"]:
+    lines = [summary.as_text(registered)]
+    if seen:
         lines.append(
             "Warning: these tasks have already run under a registration that 'amends' does not "
             f"name: {', '.join(sorted(seen))}."

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from pilot.design.design import Design
 from pilot.design.reader import read_yaml
@@ -13,6 +12,7 @@ from pilot.files import Files
 from pilot.outcomes import Study
 from pilot.registrar.continuation import continued_stores, continued_task
 from pilot.registrar.fit import check_commands, check_tasks, starting_store
+from pilot.registry.formats import Purpose
 from pilot.registry.project import Project
 from pilot.registry.registration import ANY_TASK
 from pilot.snapshots import find_tasks, load_task
@@ -30,7 +30,7 @@ class Draft:
     parent: str | None = None
     fingerprints: Mapping[str, str] = field(default_factory=dict)
     """For tasks that continue earlier ones, and so are no new problems."""
-    purpose: Literal["study", "trial", "ablation"] = "study"
+    purpose: Purpose = "study"
 
 
 def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:
@@ -65,7 +65,7 @@ def _complete(design: Design, tasks: list[Task], folder: Path, project: Project)
         if plan := design.amends.continuation:
             tasks = [continued_task(parent, task.name, plan) for task in tasks]
             stores |= continued_stores(parent, design, plan, [task.name for task in tasks])
-            fingerprints = {t.name: parent.tasks[t.name].manifest["fingerprint"] for t in tasks}
+            fingerprints = {t.name: parent.tasks[t.name].manifest.fingerprint for t in tasks}
     if not tasks and not design.enrolment:
         raise BadInput("tasks: name at least one task folder, or register an 'enrolment' target")
     if design.enrolment and len(tasks) > design.enrolment.target:

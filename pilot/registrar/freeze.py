@@ -5,10 +5,8 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.blobs import BlobStore, replace_file, sha256
@@ -16,7 +14,8 @@ from pilot.design.arm import McpServer
 from pilot.design.design import Design
 from pilot.errors import BadInput, Fault
 from pilot.registrar.draft import Draft
-from pilot.registry.frozen import canonical, freeze_task, freeze_tree
+from pilot.registry.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
+from pilot.registry.frozen import freeze_task, freeze_tree
 from pilot.registry.project import Project
 from pilot.registry.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
 from pilot.registry.schedule import draw_schedule
@@ -25,7 +24,7 @@ from pilot.task import Task
 from pilot.tools import archive, repo
 from pilot.tools.host import Host
 from pilot.tools.memory import current_offer
-from pilot.version import FORMAT, __version__
+from pilot.version import __version__
 
 OWN_TOOLS = (*repo.SPECS, *archive.SPECS)
 
@@ -45,12 +44,12 @@ def register(project: Project, draft: Draft) -> Registration:
     return registration
 
 
-def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
+def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
     """Pins each image once. A task that runs nothing in the sandbox needs none."""
     external = any(arm.agent for arm in design.arms.values())
 
     @cache
-    def pinned(image: str | None) -> dict[str, str] | None:
+    def pinned(image: str | None) -> PinnedImage | None:
         try:
             found = pin(design.sandbox, image)
             if external:
@@ -58,44 +57,44 @@ def image_pinner(design: Design) -> Callable[[Task], dict[str, str] | None]:
                     check_image(design, sandbox, found.id if found else None)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
-        return asdict(found) if found else None
+        return PinnedImage(found.id, found.architecture) if found else None
 
     return lambda task: pinned(task.spec.image) if task.spec.checks or external else None
 
 
-def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> dict[str, Any]:
+def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> PublicPart:
     design, image_of = draft.design, image_pinner(draft.design)
     agents = agent_versions(design)
-    fields: dict[str, Any] = design.model_dump(mode="json") | {"tasks": []}
+    fields = design.model_dump(mode="json")
+    fields["tasks"] = []
     commands = _commands(design)
-    private = {
-        "format": FORMAT,
-        "design": {key: value for key, value in fields.items() if key not in PUBLIC_FIELDS},
-        "tools": [asdict(s) for s in OWN_TOOLS if design.tools is None or s.name in design.tools],
-        "memory": _memory_offers(draft),
-        "stores": {
+    private = PrivatePart(
+        format=PrivatePart.FORMAT,
+        design={key: value for key, value in fields.items() if key not in PUBLIC_FIELDS},
+        tools=[spec for spec in OWN_TOOLS if design.tools is None or spec.name in design.tools],
+        memory=_memory_offers(draft),
+        stores={
             arm: {task: freeze_tree(blobs, files) for task, files in stores.items()}
             for arm, stores in draft.stores.items()
         },
-        "folder": os.path.relpath(draft.folder, project.root) if commands else ".",
-        "programs": _programs(commands, draft.folder),
-    }
-    schedule = draw_schedule(design, {task.name: task.spec for task in draft.tasks})
-    return {
-        "format": FORMAT,
-        "harness": __version__,
-        "purpose": draft.purpose,
-        "parent": draft.parent,
-        "design": {key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
-        "arms": list(design.arms),
-        **({"agents": agents} if agents else {}),
-        "private": blobs.put(canonical(private)),
-        "tasks": {
+        folder=os.path.relpath(draft.folder, project.root) if commands else ".",
+        programs=_programs(commands, draft.folder),
+    )
+    return PublicPart(
+        format=PublicPart.FORMAT,
+        harness=__version__,
+        purpose=draft.purpose,
+        parent=draft.parent,
+        design={key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
+        arms=list(design.arms),
+        private=blobs.put(canonical(private)),
+        tasks={
             task.name: freeze_task(blobs, task, image_of(task), draft.fingerprints.get(task.name))
             for task in draft.tasks
         },
-        "schedule": [asdict(pair) for pair in schedule],
-    }
+        schedule=draw_schedule(design, {task.name: task.spec for task in draft.tasks}),
+        agents=agents,
+    )
 
 
 def _commands(design: Design) -> list[list[str]]:
@@ -114,7 +113,7 @@ def _programs(commands: list[list[str]], folder: Path) -> dict[str, str]:
     return {word: sha256(path.read_bytes()) for word, path in files.items()}
 
 
-def _memory_offers(draft: Draft) -> dict[str, Any]:
+def _memory_offers(draft: Draft) -> dict[str, MemoryOffer]:
     offers = {}
     for name, arm in draft.design.arms.items():
         if arm.memory is None:
@@ -132,5 +131,5 @@ def _memory_offers(draft: Draft) -> dict[str, Any]:
             raise BadInput(f"{key}: the server offers no tools")
         if taken := names & {spec.name for spec in OWN_TOOLS}:
             raise BadInput(f"{key}: pilot has its own '{min(taken)}'; leave it out with 'tools'")
-        offers[name] = asdict(offer)
+        offers[name] = offer
     return offers

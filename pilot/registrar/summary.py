@@ -3,46 +3,68 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct, structs
 
 from pilot.design.arm import McpServer
 from pilot.design.memory_map import map_advice, preset_for
 from pilot.outcomes import Study
-from pilot.registrar.worst_case import worst_case
-from pilot.stats.power import Assumptions, detectable
+from pilot.registrar.worst_case import WorstCase, worst_case_of
+from pilot.registry.schedule import Pair
+from pilot.stats.power import Assumptions, Detectable, detectable
 from pilot.text import count
 
 VALUE_CHARS = 70
 
 
-def summarise(study: Study) -> dict[str, Any]:
+class RegistrationSummary(Struct, frozen=True):
+    registration: str
+    name: str
+    rehearsal: bool
+    tasks: dict[str, str]
+    """By name, the hash of each task's manifest."""
+    arms: list[str]
+    baseline: str
+    repeats: int
+    schedule: list[Pair]
+    arm_differences: dict[str, list[str]]
+    """For each other arm, one line for each key in which it differs from the baseline."""
+    parent: str | None
+    parent_differences: list[str]
+    power: Detectable
+    worst_case: WorstCase
+    warnings: list[str]
+
+
+def summarise(study: Study) -> RegistrationSummary:
     registration, design = study.registration, study.design
     arms = {name: arm.model_dump(mode="json") for name, arm in design.arms.items()}
     parent = study.stages[-2] if registration.parent else None
-    return {
-        "registration": registration.id,
-        "name": design.name,
-        "rehearsal": design.rehearsal is not None,
-        "tasks": dict(registration.protocol["tasks"]),
-        "arms": list(design.arms),
-        "baseline": design.baseline,
-        "repeats": design.repeats,
-        "schedule": registration.protocol["schedule"],
-        "arm_differences": {
+    return RegistrationSummary(
+        registration=registration.id,
+        name=design.name,
+        rehearsal=design.rehearsal is not None,
+        tasks=registration.protocol.tasks,
+        arms=list(design.arms),
+        baseline=design.baseline,
+        repeats=design.repeats,
+        schedule=registration.schedule,
+        arm_differences={
             name: list(_differences(arms[design.baseline], arm))
             for name, arm in arms.items()
             if name != design.baseline
         },
-        "parent": registration.parent,
-        "parent_differences": list(_amendments(parent, study)) if parent else [],
-        "power": _power(study),
-        "worst_case": worst_case(study),
-        "warnings": list(_unmapped(study)),
-    }
+        parent=registration.parent,
+        parent_differences=list(_amendments(parent, study)) if parent else [],
+        power=_power(study),
+        worst_case=worst_case_of(study),
+        warnings=list(_unmapped(study)),
+    )
 
 
-def _power(study: Study) -> dict[str, Any]:
+def _power(study: Study) -> Detectable:
     design = study.design
     specs = {name: task.spec for name, task in study.tasks.items()}
     scored = [name for name, spec in specs.items() if spec.checks or spec.acceptance]
@@ -51,8 +73,9 @@ def _power(study: Study) -> dict[str, Any]:
     pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
     anytime = design.analysis.stopping == "anytime"
     assumed = Assumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
-    unscored = {"sentence": "Warning: no task has a check, so every outcome will be unverified."}
-    return asdict(detectable(units, assumed)) | ({} if units else unscored)
+    power = detectable(units, assumed)
+    unscored = "Warning: no task has a check, so every outcome will be unverified."
+    return power if units else replace(power, sentence=unscored)
 
 
 def _unmapped(study: Study) -> Iterator[str]:
@@ -76,9 +99,9 @@ def _amendments(parent: Study, study: Study) -> Iterator[str]:
             continue
         old, new = parent.tasks[name], study.tasks[name]
         specs = old.spec.model_dump(), new.spec.model_dump()
-        parts = {key for key in new.manifest if new.manifest[key] != old.manifest.get(key)}
-        parts |= {key for key in specs[1] if specs[1][key] != specs[0][key]}
-        if parts := parts - {"spec", "fingerprint"}:
+        manifests = structs.asdict(old.manifest), structs.asdict(new.manifest)
+        parts = {key for was, now in (specs, manifests) for key in now if now[key] != was[key]}
+        if parts := parts - {"format", "spec", "fingerprint"}:
             yield f"task {name}: changed {', '.join(sorted(parts))}"
 
 
@@ -98,22 +121,22 @@ def _short(value: object) -> str:
     return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
 
 
-def as_text(summary: Mapping[str, Any]) -> str:
-    schedule = summary["schedule"]
-    first = Counter(pair["arms"][0] for pair in schedule)
-    order = ", ".join(f"{arm} in {first[arm]}" for arm in summary["arms"])
+def as_text(summary: RegistrationSummary) -> str:
+    schedule = summary.schedule
+    first = Counter(pair.arms[0] for pair in schedule)
+    order = ", ".join(f"{arm} in {first[arm]}" for arm in summary.arms)
     lines = [
-        f"Registered {summary['name']}{' (a rehearsal)' if summary['rehearsal'] else ''}",
-        f"SHA-256 {summary['registration']}",
-        f"{count(len(summary['tasks']), 'task')}, {count(len(summary['arms']), 'arm')}, "
+        f"Registered {summary.name}{' (a rehearsal)' if summary.rehearsal else ''}",
+        f"SHA-256 {summary.registration}",
+        f"{count(len(summary.tasks), 'task')}, {count(len(summary.arms), 'arm')}, "
         f"{count(len(schedule), 'pair')}. "
         + (f"Goes first: {order}." if schedule else "Add tasks with 'pilot enrol'."),
     ]
-    for arm, differences in summary["arm_differences"].items():
-        lines.append(f"{arm} differs from {summary['baseline']} in:")
+    for arm, differences in summary.arm_differences.items():
+        lines.append(f"{arm} differs from {summary.baseline} in:")
         lines += [f"  {line}" for line in differences or ["nothing, so it measures the noise"]]
-    if summary["parent"]:
-        lines.append(f"It amends {summary['parent'][:12]}, and differs in:")
-        lines += [f"  {line}" for line in summary["parent_differences"] or ["nothing"]]
-    lines += [summary["power"]["sentence"], summary["worst_case"]["sentence"]]
-    return "\n".join([*lines, *summary["warnings"]])
+    if summary.parent:
+        lines.append(f"It amends {summary.parent[:12]}, and differs in:")
+        lines += [f"  {line}" for line in summary.parent_differences or ["nothing"]]
+    lines += [summary.power.sentence, summary.worst_case.sentence]
+    return "\n".join([*lines, *summary.warnings])

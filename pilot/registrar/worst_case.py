@@ -2,12 +2,24 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+
+from msgspec import Struct, structs
 
 from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.design.gateway import Retry
 from pilot.outcomes import Study
+
+
+class WorstCase(Struct, frozen=True):
+    """None is no bound. A cap is checked before a request or a pair, which may then pass it."""
+
+    attempts: int
+    requests: int
+    tokens: int | None
+    usd: str | None
+    """A decimal number, estimated from the registered prices."""
+    sentence: str
 
 
 @dataclass(frozen=True)
@@ -18,8 +30,11 @@ class _Shape:
     has_archive: bool = True
 
 
-def worst_case(study: Study) -> dict[str, Any]:
-    """None is no bound. A cap is checked before a request or a pair, which may then pass it."""
+def worst_case(study: Study) -> dict[str, object]:
+    return structs.asdict(worst_case_of(study))
+
+
+def worst_case_of(study: Study) -> WorstCase:
     design, budget = study.design, study.design.budget
     specs = [task.spec for task in study.tasks.values()]
     shapes = [_Shape(len(spec.sessions), bool(spec.archive)) for spec in specs]
@@ -42,13 +57,8 @@ def worst_case(study: Study) -> dict[str, Any]:
         extra.append("the pairs under way when the run's cap is reached (one for each job)")
     sentence = f"Worst case for the run's {attempts:,} attempts: {', '.join(amounts)}"
     sentence += f"; plus {' and '.join(extra)}." if extra else "."
-    return {
-        "attempts": attempts,
-        "requests": requests,
-        "tokens": tokens,
-        "usd": usd and f"{usd:f}",
-        "sentence": sentence,
-    }
+    dollars = f"{usd:f}" if usd else None
+    return WorstCase(attempts, requests, int(tokens) if tokens else None, dollars, sentence)
 
 
 def _requests(design: Design, arm: Arm, shape: _Shape) -> int:

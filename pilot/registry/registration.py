@@ -1,19 +1,16 @@
 """One registration on disk. Its id is the SHA-256 of `registration.json`, which names the rest."""
 
-import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pilot.blobs import BlobStore, sha256
 from pilot.design.design import Design
-from pilot.errors import BadInput, Damaged
+from pilot.errors import Damaged
 from pilot.files import Files
+from pilot.registry.formats import MemoryOffer, PrivatePart, PublicPart
 from pilot.registry.frozen import FrozenTask, FrozenTree, tree_blobs
 from pilot.registry.schedule import Pair
 from pilot.toolset import Toolset, ToolSpec
-from pilot.version import FORMAT
 
 PROTOCOL_FILE = "registration.json"
 ANY_TASK = "*"
@@ -24,14 +21,6 @@ PUBLIC_FIELDS = frozenset(
 """Design fields that stand in `registration.json`. The others are behind a hash there."""
 
 
-@dataclass(frozen=True)
-class MemoryOffer:
-    """What an arm's memory showed the model at registration, and must show on every run."""
-
-    specs: tuple[ToolSpec, ...]
-    instructions: str
-
-
 class Registration:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -39,7 +28,7 @@ class Registration:
         self.blobs = BlobStore(folder / "blobs", durable=False)
 
     @cached_property
-    def protocol(self) -> dict[str, Any]:
+    def protocol(self) -> PublicPart:
         """`registration.json`, which holds nothing private."""
         path = self.folder / PROTOCOL_FILE
         if not path.is_file():
@@ -47,45 +36,42 @@ class Registration:
         raw = path.read_bytes()
         if sha256(raw) != self.id:
             raise Damaged(f"{path} has changed since it was registered")
-        protocol: dict[str, Any] = json.loads(raw)
-        if protocol["format"] > FORMAT:
-            raise BadInput(f"{path} needs a newer pilot")
-        return protocol
+        return PublicPart.read(raw, path)
 
     @cached_property
-    def private(self) -> dict[str, Any]:
-        return dict(json.loads(self.blobs.get(self.protocol["private"])))
+    def private(self) -> PrivatePart:
+        digest = self.protocol.private
+        return PrivatePart.read(self.blobs.get(digest), self.blobs.path(digest))
 
     @cached_property
     def design(self) -> Design:
-        fields = self.protocol["design"] | self.private["design"]
-        arms = {name: fields["arms"][name] for name in self.protocol["arms"]}
+        fields = self.protocol.design | self.private.design
+        arms = {name: fields["arms"][name] for name in self.protocol.arms}
         return Design.model_validate(fields | {"arms": arms})
 
     @property
     def name(self) -> str:
-        return str(self.protocol["design"]["name"])
+        return str(self.protocol.design["name"])
 
     @property
     def parent(self) -> str | None:
         """The id of the registration that this one amends."""
-        parent: str | None = self.protocol["parent"]
-        return parent
+        return self.protocol.parent
 
     @cached_property
     def tasks(self) -> dict[str, FrozenTask]:
         """Those frozen at registration. `Study.tasks` adds the ones enrolled later."""
-        listed = self.protocol["tasks"].items()
+        listed = self.protocol.tasks.items()
         return {name: FrozenTask(name, digest, self.blobs) for name, digest in listed}
 
-    @cached_property
+    @property
     def schedule(self) -> list[Pair]:
-        return [Pair(p["task"], p["repeat"], tuple(p["arms"])) for p in self.protocol["schedule"]]
+        return self.protocol.schedule
 
     def offered(self, toolset: Toolset) -> list[ToolSpec]:
         """Those of the repository's or the archive's tools that were registered, as frozen."""
         names = {spec.name for spec in toolset.specs}
-        return [ToolSpec(**spec) for spec in self.private["tools"] if spec["name"] in names]
+        return [spec for spec in self.private.tools if spec.name in names]
 
     @property
     def timestamp_path(self) -> Path:
@@ -93,22 +79,20 @@ class Registration:
         return self.folder / "timestamp.tsr"
 
     def memory_offer(self, arm: str) -> MemoryOffer:
-        offer = self.private["memory"][arm]
-        specs = tuple(ToolSpec(**spec) for spec in offer["specs"])
-        return MemoryOffer(specs, offer["instructions"])
+        return self.private.memory[arm]
 
     def first_store(self, arm: str, task: str) -> Files:
         """What an arm's fresh store holds: nothing, unless a copy was frozen for it."""
-        stores = self.private["stores"].get(arm, {})
+        stores = self.private.stores.get(arm, {})
         digest = stores.get(task, stores.get(ANY_TASK))
         return FrozenTree(self.blobs, digest) if digest else {}
 
     def check(self) -> None:
         """Raise Damaged unless every byte is as it was registered."""
-        named = {self.protocol["private"]}
+        named = {self.protocol.private}
         for task in self.tasks.values():
             named |= task.named_blobs()
-        for stores in self.private["stores"].values():
+        for stores in self.private.stores.values():
             for digest in stores.values():
                 named |= tree_blobs(self.blobs, digest)
         for digest in named:

@@ -9,7 +9,7 @@ from pilot.outcomes.study import ATTEMPTS
 
 def seen_elsewhere(study: Study) -> dict[str, list[str]]:
     """Each such task, with those registrations. A parent is named, so it does not count."""
-    wanted = {task.manifest["fingerprint"]: name for name, task in study.tasks.items()}
+    wanted = {task.manifest.fingerprint: name for name, task in study.tasks.items()}
     named = {stage.registration.id for stage in study.stages}
     seen: dict[str, list[str]] = {}
     for registration in study.project.all():
@@ -21,6 +21,6 @@ def seen_elsewhere(study: Study) -> dict[str, list[str]]:
                 name.split("/")[1] for name in other.ledger.streams if name.startswith(ATTEMPTS)
             }
             for task in begun & other.tasks.keys():
-                if name := wanted.get(other.tasks[task].manifest["fingerprint"]):
+                if name := wanted.get(other.tasks[task].manifest.fingerprint):
                     seen.setdefault(name, []).append(registration.id)
     return seen

@@ -51,7 +51,7 @@ def images_of(study: Study) -> set[str | None]:
 def host_of(registration: Registration, root: Path, owner: str) -> Host:
     """Raises Damaged if a program in the design's folder has changed since registration."""
     private = registration.private
-    host = Host((root / private["folder"]).resolve(), owner, private["programs"])
+    host = Host((root / private.folder).resolve(), owner, private.programs)
     if change := host.changed_program():
         raise Damaged(change)
     return host

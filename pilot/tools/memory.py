@@ -7,7 +7,7 @@ from pathlib import Path
 from pilot.design.arm import McpServer
 from pilot.errors import MemoryFault
 from pilot.memory import toolset as builtin
-from pilot.registry.registration import MemoryOffer
+from pilot.registry.formats import MemoryOffer
 from pilot.tools.host import Host
 from pilot.toolset import Toolset
 

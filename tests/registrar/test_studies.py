@@ -47,7 +47,7 @@ def test_a_continuation_gives_all_one_candidate_and_each_arm_its_own_store(lab, 
     assert "only for a" in results_of(last["a"])[1]
     assert "only for a" not in results_of(last["b"])[1]
     assert {attempt.outcome for attempt in study.attempts} == {"unverified"}
-    fingerprints = {stage.tasks["one"].manifest["fingerprint"] for stage in study.stages}
+    fingerprints = {stage.tasks["one"].manifest.fingerprint for stage in study.stages}
     assert len(fingerprints) == 1
 
 

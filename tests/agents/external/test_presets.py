@@ -85,7 +85,7 @@ def test_arms_may_differ_by_agent_and_a_written_note_carries_over(lab, sandbox):
     )
     outcomes = {attempt.arm: attempt.outcome for attempt in study.attempts}
     assert outcomes == {"control": "failed", **dict.fromkeys(PINNED, "passed")}
-    assert study.registration.protocol["agents"]["codex"] == f"codex {PINNED['codex']}"
+    assert study.registration.protocol.agents["codex"] == f"codex {PINNED['codex']}"
     assert study.design.arms["claude-code"].agent.version == PINNED["claude-code"]
     rungs = lab.json("audit", "study")["arms"]
     for name in PINNED:
