@@ -20,7 +20,11 @@ Rehearse = Annotated[
 
 def emit(document: Any, text: str, as_json: bool) -> None:
     """Print a command's result on stdout, for a program or for a person."""
-    print(json.dumps(document, indent=2, default=str) if as_json else printable(text), flush=True)
+    if as_json:
+        import msgspec
+
+        text = json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2)
+    print(text if as_json else printable(text), flush=True)
 
 
 def note(text: str) -> None:

@@ -34,7 +34,7 @@ def run(
     project = Project()
     document = standing.summarise(run_registration(project, project.find(wanted), jobs, grace, ray))
     emit(document, standing.as_text(document), as_json)
-    if document["pending"] and document["stopped"] != "stopping-rule":
+    if document.pending and document.stopped != "stopping-rule":
         raise typer.Exit(1)
 
 

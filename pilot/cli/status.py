@@ -18,16 +18,18 @@ def status(wanted: AnyId = None, as_json: Json = False) -> None:
         document = standing.summarise(open_study(wanted))
         emit(document, standing.as_text(document), as_json)
         return
-    project, documents, rows = Project(), [], []
+    project = Project()
+    rows: list[list[str | None]] = []
+    documents: list[object] = []
     for registration in project.all():
         try:
             document = standing.summarise(Study(project, registration))
-            name = document["name"] + (" (rehearsal)" if document["rehearsal"] else "")
+            name = document.name + (" (rehearsal)" if document.rehearsal else "")
             rows.append([registration.id[:12], name, standing.state(document)])
+            documents.append(document)
         except Damaged as error:
-            document = {"registration": registration.id, "error": str(error)}
+            documents.append({"registration": registration.id, "error": str(error)})
             rows.append([registration.id[:12], None, f"damaged: {error}"])
-        documents.append(document)
     empty = "Nothing is registered here. Start with 'pilot init'."
     text = table(["id", "name", "state"], rows) if rows else empty
     emit({"registrations": documents}, text, as_json)

@@ -1,69 +1,87 @@
 """Where a run stands: counts only, with no analysis."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any, get_args
+from typing import get_args
 
-from pilot.outcomes.rows import Outcome, totals
+from msgspec import Struct
+
+from pilot.ledger.events import EarlyEnd
+from pilot.outcomes.rows import Outcome, Totals, totals
 from pilot.outcomes.study import Study
 from pilot.text import count, table
 
 REHEARSAL = "REHEARSAL: a stand-in answered, so this says nothing about any model or memory."
 
 
-def summarise(study: Study) -> dict[str, Any]:
+class Status(Struct, frozen=True):
+    registration: str
+    name: str
+    rehearsal: bool
+    finished: bool
+    stopped: EarlyEnd | None
+    sealed: bool
+    scheduled: int
+    pending: int
+    awaiting_checks: int
+    tasks: int
+    target_tasks: int
+    excluded: dict[str, str]
+    arms: dict[str, dict[Outcome, int]]
+    usage: Totals
+
+
+def summarise(study: Study) -> Status:
     outcomes = Counter((attempt.arm, attempt.outcome) for attempt in study.attempts)
     enrolment = study.design.enrolment
-    return {
-        "registration": study.registration.id,
-        "name": study.registration.name,
-        "rehearsal": study.rehearsal,
-        "finished": study.finished,
-        "stopped": study.stopped,
-        "sealed": study.ledger.sealed,
-        "scheduled": len(study.attempts),
-        "pending": sum(attempt.stop.pending for attempt in study.attempts),
-        "awaiting_checks": sum(attempt.awaits_checks for attempt in study.attempts),
-        "tasks": len(study.tasks),
-        "target_tasks": enrolment.target if enrolment else len(study.tasks),
-        "excluded": study.excluded,
-        "arms": {
+    return Status(
+        registration=study.registration.id,
+        name=study.registration.name,
+        rehearsal=study.rehearsal,
+        finished=study.finished,
+        stopped=study.stopped,
+        sealed=study.ledger.sealed,
+        scheduled=len(study.attempts),
+        pending=sum(attempt.stop.pending for attempt in study.attempts),
+        awaiting_checks=sum(attempt.awaits_checks for attempt in study.attempts),
+        tasks=len(study.tasks),
+        target_tasks=enrolment.target if enrolment else len(study.tasks),
+        excluded=study.excluded,
+        arms={
             arm: {outcome: outcomes[arm, outcome] for outcome in get_args(Outcome)}
             for arm in study.design.arms
         },
-        "usage": asdict(totals(study.requests)),
-    }
+        usage=totals(study.requests),
+    )
 
 
-def state(standing: Mapping[str, Any]) -> str:
-    done = f"{standing['scheduled'] - standing['pending']} of {standing['scheduled']} attempts"
-    if standing["stopped"] == "stopping-rule":
+def state(status: Status) -> str:
+    done = f"{status.scheduled - status.pending} of {status.scheduled} attempts"
+    if status.stopped == "stopping-rule":
         return f"finished early by the stopping rule, after {done}"
-    if standing["stopped"]:
+    if status.stopped:
         return f"unfinished: the run's budget was spent after {done}"
-    if standing["tasks"] < standing["target_tasks"]:
-        return f"unfinished: {standing['tasks']} of {standing['target_tasks']} tasks, {done}"
-    return f"{'finished' if standing['finished'] else 'unfinished'}: {done}"
+    if status.tasks < status.target_tasks:
+        return f"unfinished: {status.tasks} of {status.target_tasks} tasks, {done}"
+    return f"{'finished' if status.finished else 'unfinished'}: {done}"
 
 
-def as_text(standing: Mapping[str, Any]) -> str:
-    usage = standing["usage"]
-    rows = [[arm, *counts.values()] for arm, counts in standing["arms"].items()]
+def as_text(status: Status) -> str:
+    usage = status.usage
+    rows = [[arm, *counts.values()] for arm, counts in status.arms.items()]
     tokens = [
-        f"{'unknown' if usage[key] is None else format(usage[key], ',')} {key.replace('_', ' ')}"
-        for key in ("input_tokens", "output_tokens")
+        f"{'unknown' if number is None else format(number, ',')} {kind} tokens"
+        for kind, number in (("input", usage.input_tokens), ("output", usage.output_tokens))
     ]
     lines = [
-        f"{standing['name']} ({standing['registration'][:12]}) is {state(standing)}.",
-        *([REHEARSAL] if standing["rehearsal"] else []),
+        f"{status.name} ({status.registration[:12]}) is {state(status)}.",
+        *([REHEARSAL] if status.rehearsal else []),
         table(["attempts", *get_args(Outcome)], rows),
-        f"{count(usage['requests'], 'request')} ({usage['failed_requests']} failed, "
-        f"{usage['requests_without_usage']} with unknown usage); {', '.join(tokens)}.",
-        *(f"Excluded {task}: {reason}" for task, reason in standing["excluded"].items()),
+        f"{count(usage.requests, 'request')} ({usage.failed_requests} failed, "
+        f"{usage.requests_without_usage} with unknown usage); {', '.join(tokens)}.",
+        *(f"Excluded {task}: {reason}" for task, reason in status.excluded.items()),
     ]
-    if waiting := standing["awaiting_checks"]:
+    if waiting := status.awaiting_checks:
         lines.append(f"{count(waiting, 'candidate')} not checked yet: 'pilot run' checks them.")
-    if not standing["sealed"]:
+    if not status.sealed:
         lines.append("The ledger is not sealed: a command is running, or was killed.")
     return "\n".join(lines)
