@@ -10,6 +10,7 @@ from pilot.design.review import Reviewer
 from pilot.errors import Expired
 from pilot.gateway import Gateway, Reply, read_reply
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Study
 from pilot.review.panel import Panel
@@ -39,14 +40,13 @@ class _AsReview:
 
     def append(
         self,
-        type: str,
-        data: Mapping[str, Any],
+        event: Event,
         payloads: Mapping[str, Payload] | None = None,
         *,
         durable: bool = False,
     ) -> int:
         own = {name: Payload("review", item.content) for name, item in (payloads or {}).items()}
-        return self.stream.append(type, data, own, durable=durable)
+        return self.stream.append(event, own, durable=durable)
 
 
 def ask(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pilot.errors import BadInput
+from pilot.ledger.events import Basis, OutcomeChanged
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.naming import select
@@ -31,10 +32,10 @@ def correct(study: Study, label: str, outcome: str, who: str, why: str) -> dict[
 
 
 def override(
-    stream: Recorder, attempt: Attempt, outcome: Outcome, basis: str, who: str, reason: str
+    stream: Recorder, attempt: Attempt, outcome: Outcome, basis: Basis, who: str, reason: str
 ) -> None:
-    data = {"attempt": attempt.stream, "outcome": outcome, "basis": basis, "who": who}
-    stream.append("outcome", data | {"was": attempt.outcome}, {"reason": Payload("note", reason)})
+    event = OutcomeChanged(str(attempt.stream), outcome, basis, who, was=attempt.outcome)
+    stream.append(event, {"reason": Payload("note", reason)})
 
 
 def _find(study: Study, label: str) -> Attempt:

@@ -12,6 +12,7 @@ from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.review import export
 from pilot.review.corrections import override
+from pilot.review.events import AcceptanceGiven
 from pilot.review.records import HUMAN, Key, read_ratings, record_rating
 from pilot.review.replies import Score, Verdict
 from pilot.review.sheet import Entry, read_sheet
@@ -141,4 +142,4 @@ def _record(
     for key, entry in accepts:
         vote = {"accepted": None if entry.score is None else bool(entry.score)}
         data = key._asdict() | packets[entry.alias]["facts"] | vote
-        stream.append("acceptance", data, {"reason": Payload("review", entry.reason)})
+        stream.append(AcceptanceGiven(**data), {"reason": Payload("review", entry.reason)})

@@ -236,7 +236,7 @@ def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[
                 halt.set()
         else:
             with writer.stream(RUNS, {**cell.labels, "image": image}) as stream:
-                record_check(stream, cell.check, result, {"by": "investigator"})
+                record_check(stream, cell.check, result, "investigator")
             ran.append((cell.check.name, result))
         update(len(ran), "")
 

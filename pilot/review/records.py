@@ -10,6 +10,7 @@ from pilot.ledger.chain import Record
 from pilot.ledger.ledger import Payloads
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Attempt, Study
+from pilot.review.events import RatingGiven
 from pilot.review.replies import Score, Verdict
 
 STREAMS = "review/"
@@ -58,7 +59,7 @@ def record_rating(stream: Recorder, key: Key, verdict: Verdict, facts: Mapping[s
     if key.role == GUESS:
         data["guess"] = verdict.arm
     words = json.dumps({"reasons": verdict.reasons, "concerns": verdict.concerns})
-    stream.append("rating", data, {"words": Payload("review", words)})
+    stream.append(RatingGiven(**data), {"words": Payload("review", words)})
 
 
 def key_of(data: Mapping[str, Any]) -> Key:
