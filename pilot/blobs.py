@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -26,20 +26,24 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: Path, content: bytes | Iterable[bytes]) -> None:
-    """Write aside, then rename: a reader or a crash meets the old file or the new, whole."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
+def replace_file(path: Path, content: bytes | Iterable[bytes], keep_umask: bool = False) -> None:
+    """Write aside, then rename: a reader or a crash meets the old file or the new, whole.
+
+    Evidence is readable by all. A file that is the user's own is written with `keep_umask`.
+    """
+    aside = path.with_name(PARTIAL + uuid.uuid4().hex)
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with aside.open("xb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
-            os.fchmod(descriptor, 0o644)
-            os.fsync(descriptor)
-        Path(name).replace(path)
+            if not keep_umask:
+                os.fchmod(file.fileno(), 0o644)
+            os.fsync(file.fileno())
+        aside.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        Path(name).unlink(missing_ok=True)
+        aside.unlink(missing_ok=True)
     sync_folder(path.parent)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~#!$]")
@@ -36,6 +36,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def shown(value: object) -> str:
+    if value is None:
+        return "unknown"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns for a terminal. None is shown as unknown."""
     cells = [list(header)]
@@ -44,14 +54,22 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-class Section(NamedTuple):
-    """A titled table with its notes, for a terminal or a page. Nothing in it is escaped."""
+class Table(NamedTuple):
+    """A table with its notes, for a terminal or a page. Nothing in it is escaped."""
 
     title: str
+    """Empty if the text around the table says what it holds."""
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[Any]]
     notes: Sequence[str] = ()
 
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[shown(value) for value in row] for row in self.rows]
+
     def as_text(self) -> str:
-        rows = [[" ".join(cell.split()) for cell in row] for row in self.rows]
+        rows = [[" ".join(cell.split()) for cell in row] for row in self.cells]
         return "\n".join([self.title, *([table(self.header, rows)] if rows else []), *self.notes])
+
+
+Section = Table

@@ -128,8 +128,9 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Install locked Python and Node dependencies into an image, and name it in each task."""
+    from pilot.parallel import run_with_progress
     from pilot.prepare.agents import preset_names
-    from pilot.prepare.bench import each, open_bench
+    from pilot.prepare.bench import open_bench
     from pilot.prepare.building import Wanted, build_image, build_task
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.locks import locked_by
@@ -144,7 +145,7 @@ def build(
             name = build_image(bench.settings.image, wanted.locked, wanted.agents, bench)
             emit({"image": name}, name, as_json)
             return
-        built = each(lambda folder: build_task(folder, wanted, bench), tasks, 1, "tasks")
+        built = run_with_progress(tasks, lambda it: build_task(it, wanted, bench), 1, "tasks")
     emit({"tasks": [*map(asdict, built)]}, build_text(built), as_json)
     raise typer.Exit(2 if any(task.refused for task in built) else 0)
 
@@ -170,7 +171,7 @@ def archive(
 ) -> None:
     """Preview, then write, a task's history from git log, transcripts and issue threads."""
     from pilot.memory.lines import moment
-    from pilot.prepare.bench import each
+    from pilot.parallel import run_with_progress
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.history import Sources, gather, write_archives
     from pilot.prepare.summaries import archive_text
@@ -182,7 +183,7 @@ def archive(
     sources = Sources(
         git, read_transcripts(transcripts or []), read_issues(issues or []), cutoff, limit
     )
-    archives = each(lambda folder: gather(folder, sources), tasks, 1, "tasks")
+    archives = run_with_progress(tasks, lambda folder: gather(folder, sources), 1, "tasks")
     if write:
         write_archives(dict(zip(tasks, archives, strict=True)))
     parts = [archive_text(found, full, write) for found in archives]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from pilot.ledger.events import (
     TaskExcluded,
 )
 from pilot.ledger.stop import Stop
+from pilot.ledger.writer import Writer
 from pilot.outcomes.reading import read_attempt, read_checks, read_requests
 from pilot.outcomes.rows import Attempt, Override, Request
 from pilot.registry.frozen import FrozenTask
@@ -37,7 +39,7 @@ def open_study(wanted: str, root: Path = Path()) -> "Study":
 
 
 class Study:
-    """Reads lazily and only once: make a new Study to see later records."""
+    """Reads lazily and only once: `refreshed` sees later records."""
 
     def __init__(self, project: Project, registration: Registration) -> None:
         self.project = project
@@ -45,6 +47,15 @@ class Study:
         self.design = registration.design
         self.ledger = project.ledger(registration)
         self._records: dict[str, list[Record]] = {}
+
+    def refreshed(self) -> "Study":
+        return Study(self.project, self.registration)
+
+    @contextmanager
+    def locked(self, command: str) -> Iterator[tuple["Study", Writer]]:
+        """Take the ledger's lock. Gives the study as it then stands, and the writer."""
+        with self.project.write(self.registration, command) as writer:
+            yield self.refreshed(), writer
 
     def streams(self, prefix: str) -> Iterator[tuple[str, list[Record]]]:
         """Each stream whose name starts with `prefix`, oldest first, with its records."""

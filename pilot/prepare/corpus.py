@@ -10,7 +10,7 @@ from typing import Any
 
 from pilot.errors import BadInput
 from pilot.files import File, Files
-from pilot.prepare.bench import each
+from pilot.parallel import run_with_progress
 from pilot.prepare.downloads import sdist
 from pilot.prepare.drafts import Draft, as_name, below, is_free, write_task
 from pilot.snapshots import make_patch, read_archive
@@ -49,8 +49,8 @@ def entries(only: Sequence[str] = (), limit: int | None = None) -> list[Entry]:
 def build_corpus(chosen: Sequence[Entry], out: Path, jobs: int) -> list[Built]:
     wanted = [entry for entry in chosen if is_free(out / entry["id"])]
     releases = sorted({_release(entry, age) for entry in wanted for age in ("old", "new")})
-    each(lambda release: sdist(*release), releases, jobs, "releases")
-    each(lambda entry: write_task(draft(entry), out / entry["id"]), wanted, jobs, "tasks")
+    run_with_progress(releases, lambda release: sdist(*release), jobs, "releases")
+    run_with_progress(wanted, lambda it: write_task(draft(it), out / it["id"]), jobs, "tasks")
     return [Built(entry["id"], out / entry["id"], entry in wanted) for entry in chosen]
 
 

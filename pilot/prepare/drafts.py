@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from pilot.blobs import replace_file
 from pilot.design.base import check_name
 from pilot.design.reader import MAX_BYTES
 from pilot.design.task import TaskSpec
@@ -108,9 +109,7 @@ def set_key(folder: Path, key: str, value: str) -> None:
         faithful = False
     if not faithful:
         new = dump(wanted)
-    aside = path.with_name(f".{TASK_FILE}.new")
-    aside.write_bytes(new)
-    aside.replace(path)
+    replace_file(path, new, keep_umask=True)
 
 
 def task_folders(paths: Iterable[Path]) -> list[Path]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import Changes, File, Files, Overlay, matches
-from pilot.prepare.bench import Bench, each
+from pilot.parallel import run_with_progress
+from pilot.prepare.bench import Bench
 from pilot.prepare.dependencies import install
 from pilot.prepare.drafts import Draft, is_free, write_task
 from pilot.prepare.ids import node_id
@@ -69,7 +70,7 @@ def import_all(sources: Sequence[Source], bench: Bench, jobs: int) -> list[Impor
             return Imported(source.label, "unknown", reason=str(fault))
         return Imported(source.label, "imported", source.folder, notes=draft.notes)
 
-    return each(one, sources, jobs, "sources")
+    return run_with_progress(sources, one, jobs, "sources")
 
 
 def fit_solution(snapshot: Files, changes: Changes, options: Options) -> tuple[Changes, list[str]]:

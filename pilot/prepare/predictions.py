@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from pilot.blobs import replace_file
 from pilot.errors import BadInput, Expired
 from pilot.outcomes import Study
 from pilot.outcomes.evidence import read_candidate
@@ -55,6 +56,4 @@ def write_predictions(rows: list[dict[str, str]], path: Path) -> None:
         raise BadInput(f"{path}: exists, and holds something other than predictions")
     lines = [json.dumps(rows, indent=2)] if path.suffix == ".json" else map(json.dumps, rows)
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{path.name}.new")
-    aside.write_text("".join(f"{line}\n" for line in lines))
-    aside.replace(path)
+    replace_file(path, (f"{line}\n".encode() for line in lines), keep_umask=True)

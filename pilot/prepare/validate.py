@@ -9,7 +9,8 @@ from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import Changes, Files, Overlay
-from pilot.prepare.bench import Bench, each, open_bench
+from pilot.parallel import run_with_progress
+from pilot.prepare.bench import Bench, open_bench
 from pilot.prepare.leaks import find_leaks, unseen
 from pilot.prepare.programs import last_lines
 from pilot.prepare.solutions import beyond_the_tools, some
@@ -53,7 +54,7 @@ def validate_all(
     folders: Sequence[Path], settings: SandboxSettings, repeats: int, jobs: int
 ) -> list[Validation]:
     with open_bench(settings) as bench:
-        return each(lambda folder: validate(folder, bench, repeats), folders, jobs, "tasks")
+        return run_with_progress(folders, lambda it: validate(it, bench, repeats), jobs, "tasks")
 
 
 def validate(folder: Path, bench: Bench, repeats: int) -> Validation:

@@ -10,10 +10,10 @@ from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
 from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
 from pilot.analysis.wording import level, p_value, percents, span
-from pilot.report.blocks import Block, Bullets, Part, Table
+from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
 from pilot.report.private import Words
-from pilot.text import Section, count
+from pilot.text import Table, count
 
 Blocks = Iterator[Block]
 
@@ -41,7 +41,7 @@ def parts(report: Report, words: Words | None) -> list[Part]:
 def _success(stage: Stage, found: Findings) -> Blocks:
     confidence = f"{level(stage.plan.analysis.alpha)} interval"
     header = ["Arm", "Attempts", "Passed", "Failed", "Unverified", "Unknown", "Pass rate"]
-    yield Table(header, [[*astuple(arm)[:6], _rate(arm, confidence)] for arm in found.arms])
+    yield Table("", header, [[*astuple(arm)[:6], _rate(arm, confidence)] for arm in found.arms])
     if not found.comparisons:
         return
     first = found.comparisons[0]
@@ -50,6 +50,7 @@ def _success(stage: Stage, found: Findings) -> Blocks:
         f"{count(first.units, 'independent unit')}, by the {first.test} test."
     )
     yield Table(
+        "",
         ["Arm", "Both passed", "Only the arm", f"Only {first.baseline}", "Neither", "Unknown"],
         [[item.arm, *item.table.values()] for item in found.comparisons],
     )
@@ -57,7 +58,7 @@ def _success(stage: Stage, found: Findings) -> Blocks:
         f"{name} (secondary)": items for name, items in found.other_readings.items()
     }
     rows = [_effect(name, item, confidence) for name, items in readings.items() for item in items]
-    yield Table(list(rows[0]), [list(row.values()) for row in rows])
+    yield Table("", list(rows[0]), [list(row.values()) for row in rows])
     if len(found.comparisons) > 1:
         yield "Holm's method adjusts each p for the number of arms. The intervals are not adjusted."
 
@@ -90,6 +91,7 @@ def _stages(stage: Stage, found: Findings, reasons: Mapping[str, str]) -> Blocks
     )
     names = {item.registration: item.name for item in found.stages}
     yield Table(
+        "",
         ["Stage", "Id", "Amends", "Tasks", "New", "Rounds", "Passed", "Requests"],
         [
             [
@@ -123,7 +125,7 @@ def _use(stage: Stage, found: Findings) -> Blocks:
     rows = [[c.role, c.arm or "", c.model, *(getattr(c, n) for n in names)] for c in stage.calls]
     rows.append(["total", "", "", *(getattr(found.usage, name) for name in names)])
     header = ["Role", "Arm", "Model", "Requests", "Failed", "Input", "Of it cached", "Output"]
-    yield Table(header, rows)
+    yield Table("", header, rows)
     plan = stage.plan
     yield (
         f"Each arm over {plan.baseline}, with intake, failed attempts and replaced tries included. "
@@ -131,6 +133,7 @@ def _use(stage: Stage, found: Findings) -> Blocks:
     )
     shown = [item for item in found.ratios if item.registered or item.ratio is not None]
     yield Table(
+        "",
         ["Arm", "Measure", "Kind", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
         [_ratio(item) for item in sorted(shown, key=lambda item: not item.registered)],
     )
@@ -154,7 +157,7 @@ def _cost(report: Report) -> Blocks:
     yield " ".join(billing.headline(costs))
     for title, header, rows, _ in billing.sections(costs):
         if title == "By stage" or costs["gateway"]["usd"] is not None:
-            yield Table(header, rows, title)
+            yield Table(title, header, rows)
 
 
 def _memory(report: Report) -> Blocks:
@@ -172,7 +175,7 @@ def _memory(report: Report) -> Blocks:
     ]
     if rows and len(report.stages) > 1:
         yield Table(
-            ["Stage", "Arm", *map(str.title, rungs), "Other entries read"], rows, "Rungs by stage"
+            "Rungs by stage", ["Stage", "Arm", *map(str.title, rungs), "Other entries read"], rows
         )
 
 
@@ -184,6 +187,7 @@ def _ratings(stage: Stage, found: Findings) -> Blocks:
         f"each attempt's {stage.plan.analysis.ratings} rating:"
     )
     yield Table(
+        "",
         ["Arm", "Dimension", "Higher", "Lower", "Level", "Pairs unknown", "Adjusted p"],
         [
             [*astuple(test)[:6], None if test.adjusted_p is None else p_value(test.adjusted_p)]
@@ -192,10 +196,10 @@ def _ratings(stage: Stage, found: Findings) -> Blocks:
     )
 
 
-def _sections(sections: Iterable[Section]) -> Blocks:
+def _sections(sections: Iterable[Table]) -> Blocks:
     for section in sections:
         if section.rows:
-            yield Table(section.header, section.rows, section.title)
+            yield section
         if section.notes:
             prefix = "" if section.rows else f"{section.title}: "
             yield Bullets([prefix + note for note in section.notes])
@@ -218,7 +222,7 @@ def _design(stage: Stage) -> Blocks:
         "invalid calls": "invalid_calls",
     }.items():
         rows.append([label, *(_total(stage, arm.name, name) for arm in plan.arms)])
-    yield Table(["Setting or count", *(arm.name for arm in plan.arms)], rows)
+    yield Table("", ["Setting or count", *(arm.name for arm in plan.arms)], rows)
     checks = sum(task.checks for task in plan.tasks)
     by_status = sum(task.exit_status_checks for task in plan.tasks)
     yield (

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pilot.outcomes import Study
-from pilot.report.blocks import Bullets, Table, shown
+from pilot.report.blocks import Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.plain import task_grid
 from pilot.report.plots import plots
 from pilot.report.private import Side, Words, read_pairs
-from pilot.text import count, printable
+from pilot.text import Table, count, printable, shown
 
 MARKS = {"passed": "✓", "failed": "✗", "unverified": "○", "unknown": "?"}
 GRID_COLUMNS = 3

@@ -8,11 +8,11 @@ from typing import Any
 
 from pilot.analysis.evidence import Row
 from pilot.analysis.secondary import merged
-from pilot.report.blocks import Block, Bullets, Table
+from pilot.report.blocks import Block, Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.private import Words
-from pilot.text import csv_cell, markdown, table
+from pilot.text import Table, csv_cell, markdown, table
 
 WIDTH = 100
 MAX_ROWS = 40
@@ -83,7 +83,7 @@ def _outcomes(report: Report) -> Table:
         [task, *(" ".join(row.outcome for row in cells[arm]) for arm in arms)]
         for task, cells in grid.items()
     ]
-    return Table(["Task", *arms], rows)
+    return Table("", ["Task", *arms], rows)
 
 
 def task_grid(report: Report) -> dict[str, dict[str, list[Row]]]:

@@ -27,12 +27,12 @@ from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import read_candidate, store_at
 from pilot.outcomes.reading import read_attempt
 from pilot.outcomes.study import ATTEMPTS
+from pilot.parallel import GRACE_S, FaultBreaker, Interrupted, run_all
 from pilot.progress import Update, progress
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
 from pilot.registry.schedule import Pair, carries
 from pilot.runner.attempt import Slot
-from pilot.runner.pool import GRACE_S, Interrupted, run_all
 from pilot.runner.seen import seen_elsewhere
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.stopping import StoppingRule
@@ -66,8 +66,7 @@ def _resume(
     grace_s: float,
 ) -> None:
     registration.check()
-    with project.write(registration, "run") as writer:
-        study = Study(project, registration)
+    with Study(project, registration).locked("run") as (study, writer):
         for task in study.tasks.values():
             if task.name not in registration.tasks:
                 for digest in task.named_blobs():
@@ -76,27 +75,28 @@ def _resume(
             return
         with open_workplace(study) as workplace:
             try:
-                _run(project, study, writer, workplace, jobs, grace_s)
+                _run(study, writer, workplace, jobs, grace_s)
             finally:
                 writer.close()  # First, so that an abandoned attempt cannot record a false fault.
 
 
-def _run(
-    project: Project, study: Study, writer: Writer, workplace: Workplace, jobs: int, grace_s: float
-) -> None:
+def _run(study: Study, writer: Writer, workplace: Workplace, jobs: int, grace_s: float) -> None:
     token = study.registration.timestamp_path
     timestamp = sha256(token.read_bytes()) if token.exists() else None
     with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream:
         if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
             run_all(unchecked, partial(_recheck, study, writer, workplace), jobs, grace_s=grace_s)
-            study = Study(project, study.registration)
+            study = study.refreshed()
         with progress("pairs", len(study.pairs)) as update:
             runner = _Runner(study, writer, workplace, update)
-            run_all(runner.chains(), runner.run_chain, jobs, runner.halt, grace_s)
-        if runner.declined and not runner.fault:  # A fault can leave half a pair to finish.
+            run_all(runner.chains(), runner.run_chain, jobs, runner.breaker.halt, grace_s)
+        # A fault can leave half a pair to finish.
+        if runner.declined and not runner.breaker.reason:
             stream.append(RunStopped(runner.declined))
-    if runner.fault:
-        raise PilotError(f"{runner.fault}\nThe run has stopped. The same command resumes it.")
+    if runner.breaker.reason:
+        raise PilotError(
+            f"{runner.breaker.reason}\nThe run has stopped. The same command resumes it."
+        )
 
 
 def _follows_a_crash(study: Study) -> bool:
@@ -152,8 +152,7 @@ def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
 
 class _Runner:
     def __init__(self, study: Study, writer: Writer, workplace: Workplace, update: Update) -> None:
-        self.halt = threading.Event()
-        self.fault: str | None = None
+        self.breaker = FaultBreaker(study.design.max_faults)
         self.declined: EarlyEnd | None = None
         """Why pairs were left unstarted, if the design itself says so."""
         self._study = study
@@ -162,7 +161,7 @@ class _Runner:
         self._update = update
         self._lock = threading.Lock()
         self._rule = StoppingRule(study)
-        self._done = self._faults_in_a_row = 0
+        self._done = 0
         self._spending = Spending(study.design.prices, study.design.budget.run)
         for request in (request for attempt in study.history for request in attempt.requests):
             self._spending.sent(request.retry)
@@ -197,7 +196,7 @@ class _Runner:
             if all(attempt.stop.pending for attempt in attempts) and self._declines():
                 return None
             for index, due in enumerate(attempts):
-                if due.stop.pending and not self.halt.is_set():
+                if due.stop.pending and not self.breaker.halt.is_set():
                     attempts[index] = self._run_attempt(due, earlier)
                 if not attempts[index].stop.ended:
                     return None
@@ -231,21 +230,8 @@ class _Runner:
         return self._study.registration.first_store(due.arm, due.task)
 
     def _note(self, due: Attempt, fault: Fault | None) -> None:
-        with self._lock:
-            self._faults_in_a_row = self._faults_in_a_row + 1 if fault else 0
-            if fault is None:
-                return
-            if fault.fatal:
-                self.fault = self.fault or str(fault)
-            elif self._faults_in_a_row >= self._study.design.max_faults:
-                row = self._faults_in_a_row
-                self.fault = (
-                    self.fault or f"{row} infrastructure faults in a row; the last: {fault}"
-                )
-            else:
-                log.warning("%s is unknown: %s", due.label, fault)
-            if self.fault:
-                self.halt.set()
+        if not self.breaker.note(fault) and fault:
+            log.warning("%s is unknown: %s", due.label, fault)
 
     def _show(self) -> None:
         spending = self._spending
