@@ -21,9 +21,9 @@ def publish(
 
     from pilot.outcomes import open_study
     from pilot.publish import bundle
-    from pilot.publish.timestamps import Authority
+    from pilot.publish.authority import TimestampAuthority
 
-    authority = None if timestamp is None else Authority(timestamp)
+    authority = None if timestamp is None else TimestampAuthority(timestamp)
     done = bundle.publish(open_study(wanted), out, authority)
     lines = [
         done.verdict,

@@ -20,13 +20,13 @@ def register(
 
     from pilot import registrar
     from pilot.outcomes import Study
-    from pilot.publish.timestamps import Authority, stamp_registration
+    from pilot.publish.authority import TimestampAuthority, stamp_registration
     from pilot.registrar import summary
     from pilot.registry.project import Project
     from pilot.runner.seen import seen_elsewhere
 
     project = Project()
-    authority = None if timestamp is None else Authority(timestamp)
+    authority = None if timestamp is None else TimestampAuthority(timestamp)
     registration = registrar.register(project, registrar.read_draft(design, project, rehearsal))
     if authority:
         stamp_registration(project, registration, authority)

@@ -27,25 +27,25 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check a study's results, or a published bundle, against their hashes."""
-    from pilot.publish.manifest import MANIFEST, is_bundle
-    from pilot.publish.results import verify_results
-    from pilot.publish.timestamps import read_trust
     from pilot.registry.project import Project
+    from pilot.verify.ledger import verify_results
+    from pilot.verify.names import MANIFEST, is_bundle
+    from pilot.verify.timestamps import read_trust
 
     project, path = Project(), Path(wanted)
     trust = read_trust(trust_root) if trust_root else None
     rerun_jobs = jobs if rerun_checks else 0
     folder = path.parent if path.name == MANIFEST else path
     if wanted and is_bundle(folder):
-        from pilot.publish.outsider import verify_bundle
+        from pilot.verify.bundle import verify_bundle
 
-        argument = verify_bundle(folder, project, trust, rerun_jobs)
+        verification = verify_bundle(folder, project, trust, rerun_jobs)
     else:
         if path.parent in (project.registrations, project.results):
             wanted = path.name
         elif "/" in wanted:
             raise BadInput(f"{wanted} is not a bundle: there is no {path / MANIFEST}")
-        argument = verify_results(project, wanted, trust, rerun_jobs)
-    emit(argument.document(), argument.as_text(), as_json)
-    if not argument.ok:
+        verification = verify_results(project, wanted, trust, rerun_jobs)
+    emit(verification.document(), verification.as_text(), as_json)
+    if not verification.ok:
         raise typer.Exit(1)

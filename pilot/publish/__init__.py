@@ -1,1 +1,1 @@
-"""Evidence that leaves the project or its keeping: bundles, timestamps, verification, expiry."""
+"""Evidence that leaves the project or its keeping: bundles, their timestamps, and expiry."""

@@ -1,34 +1,30 @@
-"""A public bundle: which files it may hold, and how `pilot publish` writes them."""
+"""`pilot publish`: write a public bundle."""
 
 import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pilot.analysis.gather import family
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged, PilotError
 from pilot.ledger.ledger import Ledger
 from pilot.outcomes import Study
-from pilot.publish.argument import Argument
-from pilot.publish.manifest import DOCUMENT, MANIFEST, TOKEN, protocol_name, token_name
-from pilot.publish.results import check_stage
-from pilot.publish.timestamps import Authority
+from pilot.publish.authority import TimestampAuthority
 from pilot.registry.registration import PROTOCOL_FILE
-from pilot.report.document import Json, Report, build_report, read_report
-from pilot.report.page import public_page
-from pilot.report.plain import as_csv, as_markdown
+from pilot.report.document import Json, build_report, read_report
+from pilot.verify.claims import Verification
+from pilot.verify.ledger import check_stage
+from pilot.verify.manifest import as_bytes, manifest_bytes, renderings
+from pilot.verify.names import DOCUMENT, MANIFEST, TOKEN, protocol_name, token_name
 from pilot.version import FORMAT, __version__
-
-RENDERINGS = {"report.md": as_markdown, "report.html": public_page, "attempts.csv": as_csv}
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedBundle:
     registration: str
     folder: str
     sha256: str
@@ -41,21 +37,9 @@ class Published:
     """Whether the bundle, and so each ledger's head, was stamped."""
 
 
-def as_bytes(document: Any) -> bytes:
-    return json.dumps(document, indent=1).encode() + b"\n"
-
-
-def manifest_bytes(manifest: Json) -> bytes:
-    """With a checksum, as nothing else in a bundle repeats the ledgers' heads."""
-    fields = {key: value for key, value in manifest.items() if key != "checksum"}
-    return as_bytes(fields | {"checksum": sha256(as_bytes(fields))})
-
-
-def renderings(report: Report) -> dict[str, bytes]:
-    return {name: render(report).encode() for name, render in RENDERINGS.items()}
-
-
-def publish(study: Study, folder: Path, authority: Authority | None = None) -> Published:
+def publish(
+    study: Study, folder: Path, authority: TimestampAuthority | None = None
+) -> PublishedBundle:
     """Nothing is copied from a ledger: each file is a registration's protocol, or computed."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--out {folder}: a bundle needs a new or empty folder")
@@ -81,7 +65,7 @@ def publish(study: Study, folder: Path, authority: Authority | None = None) -> P
     elif study.registration.timestamp_path.exists():
         log.warning("the registration is timestamped but its results are not: see --timestamp")
     _write(folder, files)
-    return Published(
+    return PublishedBundle(
         registration=study.registration.id,
         folder=str(folder),
         sha256=sha256(files[MANIFEST]),
@@ -101,14 +85,14 @@ def _heads(ledgers: Iterable[Ledger]) -> dict[str, Json]:
 
 
 def _require_verified(stages: Iterable[Study]) -> None:
-    argument = Argument("")
+    verification = Verification("")
     for stage in stages:
-        check_stage(stage.project, stage.registration, argument)
+        check_stage(stage.project, stage.registration, verification)
         advice = f"Nothing was published. See 'pilot verify {stage.registration.id[:12]}'."
-        if argument.problems:
-            raise Damaged(f"{argument.problems[0]}\n{advice}")
-        if argument.unfinished:
-            raise PilotError(f"{argument.unfinished[0]}\n{advice}")
+        if verification.problems:
+            raise Damaged(f"{verification.problems[0]}\n{advice}")
+        if verification.unfinished:
+            raise PilotError(f"{verification.unfinished[0]}\n{advice}")
 
 
 def _protocols(stages: Iterable[Study]) -> dict[str, bytes]:

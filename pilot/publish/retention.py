@@ -46,7 +46,7 @@ def read_kinds(given: Iterable[str]) -> set[str]:
 
 
 @dataclass
-class Plan:
+class DuePayloads:
     streams: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The kinds to remove from each stream."""
     files: set[str] = field(default_factory=set)
@@ -69,9 +69,9 @@ class Selection:
     force: bool = False
 
 
-def plan(study: Study, selection: Selection) -> Plan:
+def plan(study: Study, selection: Selection) -> DuePayloads:
     """What is due, with whatever an earlier expiry left when it was cut short."""
-    ledger, found = study.ledger, Plan()
+    ledger, found = study.ledger, DuePayloads()
     if problems := check_ledger(ledger).problems:
         raise Damaged(f"{problems[0]}\nA tombstone could hide that, so nothing has expired.")
     old, needed = _old_streams(ledger, selection.age), needs(study)
@@ -119,7 +119,7 @@ def _statements(study: Study, old: set[str]) -> Iterator[str]:
     return (digest for digest in sorted(due) if due[digest] and digest in present)
 
 
-def expire(study: Study, selection: Selection) -> Plan:
+def expire(study: Study, selection: Selection) -> DuePayloads:
     """Tombstones go first, so a crash at any point leaves nothing that looks missing."""
     with study.project.write(study.registration, "expire") as writer:
         study = Study(study.project, study.registration)
@@ -147,7 +147,7 @@ def _keep_memory_figures(study: Study, writer: Writer) -> None:
                 stream.append("figures", data)
 
 
-def _tombstone(ledger: Ledger, due: Plan, writer: Writer) -> None:
+def _tombstone(ledger: Ledger, due: DuePayloads, writer: Writer) -> None:
     alike = defaultdict(list)
     for name, kinds in due.streams.items():
         if new := kinds - ledger.streams[name].expired:

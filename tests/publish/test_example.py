@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import pilot
-from tests.publish.support import contents, state, verify
 from tests.support.lab import REPOSITORY, Lab
+from tests.verify.support import contents, state, verify
 
 EXAMPLE = REPOSITORY / "examples/four-stages"
 STAGES = ["initial", "retry", "continuation", "test-tool"]

@@ -7,8 +7,8 @@ from pilot.errors import BadInput, SandboxFault
 from pilot.ledger.pack import read_pack
 from pilot.publish import retention
 from pilot.runner import judging
-from tests.publish.support import ARMS, PANEL, contents, notes, problems, state, verify
 from tests.support.lab import FACT
+from tests.verify.support import ARMS, PANEL, contents, notes, problems, state, verify
 
 MEMORY = "attempts/one/memory.1.1"
 

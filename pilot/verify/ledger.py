@@ -21,13 +21,12 @@ from pilot.ledger.ledger import Ledger
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.reading import read_attempt
 from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
-from pilot.publish.argument import COUNTS, Argument, Claim
-from pilot.publish.dating import Dating
-from pilot.publish.timestamps import Trust
 from pilot.registry.frozen import tree_blobs
 from pilot.registry.project import Project
 from pilot.registry.registration import PROTOCOL_FILE, Registration
 from pilot.text import count
+from pilot.verify.claims import COUNTS, Claim, Verification
+from pilot.verify.timestamps import TimestampChecks, TrustRoots
 
 FROZEN = "The registration and every frozen input match their hashes."
 WHOLE = "The ledger is sealed, and every record and payload in it is as it was written."
@@ -42,24 +41,24 @@ CLOCK_SLACK = timedelta(minutes=5)
 
 
 def verify_results(
-    project: Project, wanted: str, trust: Trust | None = None, rerun_jobs: int = 0
-) -> Argument:
+    project: Project, wanted: str, trust: TrustRoots | None = None, rerun_jobs: int = 0
+) -> Verification:
     """With `rerun_jobs`, the frozen checks run again, that many at once."""
-    argument = Argument(wanted, cannot_check=[OWNER, SOURCE])
+    verification = Verification(wanted, cannot_check=[OWNER, SOURCE])
     stages = []
-    with argument.claim(FROZEN).reading(project.registrations):
+    with verification.claim(FROZEN).reading(project.registrations):
         stages = _lineage(project, _find(project, wanted))
-        argument.registration = stages[-1].id
-        argument.subject = "; amended by ".join(f"{_name(it)} ({it.id[:12]})" for it in stages)
+        verification.registration = stages[-1].id
+        verification.subject = "; amended by ".join(f"{_name(it)} ({it.id[:12]})" for it in stages)
     if not stages:
-        return argument
-    checked = [check_stage(project, stage, argument) for stage in stages]  # 1, 2, 3
-    dating = Dating(argument, trust)
+        return verification
+    checked = [check_stage(project, stage, verification) for stage in stages]  # 1, 2, 3
+    tokens = TimestampChecks(verification, trust)
     for stage, seen in zip(stages, checked, strict=True):  # 4
-        _date(stage, seen, dating, argument)
-    dating.close()
-    rerun_checks(project, stages, argument, rerun_jobs)  # 5
-    return argument
+        _date(stage, seen, tokens, verification)
+    tokens.close()
+    rerun_checks(project, stages, verification, rerun_jobs)  # 5
+    return verification
 
 
 def _find(project: Project, wanted: str) -> Registration:
@@ -89,7 +88,7 @@ def _name(registration: Registration) -> str:
         return registration.id[:12]
 
 
-class Seen:
+class CheckedStreams:
     """What is kept of a ledger's streams as they are checked, so that each is read only once."""
 
     def __init__(self, ledger: Ledger) -> None:
@@ -109,28 +108,30 @@ class Seen:
             self.attempts.append(read_attempt(name, rest, bool(self._ledger.streams[name].seal)))
 
 
-def check_stage(project: Project, registration: Registration, argument: Argument) -> Seen:
-    frozen, whole, scheduled = map(argument.claim, (FROZEN, WHOLE, SCHEDULED))
-    name, ledger, before = _name(registration), project.ledger(registration), argument.problems
+def check_stage(
+    project: Project, registration: Registration, verification: Verification
+) -> CheckedStreams:
+    frozen, whole, scheduled = map(verification.claim, (FROZEN, WHOLE, SCHEDULED))
+    name, ledger, before = _name(registration), project.ledger(registration), verification.problems
     _check_frozen(registration, frozen)  # 1
-    seen = Seen(ledger)
+    seen = CheckedStreams(ledger)
     with whole.reading(ledger.folder):  # 2
         found = check_ledger(ledger, seen)
         whole.problems += found.problems
         whole.unfinished += found.unfinished
-        argument.counts.update({key: getattr(found, key) for key in COUNTS})
-        argument.notes += _payload_notes(name, found)
+        verification.counts.update({key: getattr(found, key) for key in COUNTS})
+        verification.notes += _payload_notes(name, found)
     with suppress(Damaged, OSError, LookupError):
-        argument.rehearsal = bool(argument.rehearsal or seen.rehearsal)
-        argument.rehearsal |= registration.protocol["design"]["rehearsal"] is not None
-        _note_gaps(name, ledger, argument)
-    if argument.problems != before:
+        verification.rehearsal = bool(verification.rehearsal or seen.rehearsal)
+        verification.rehearsal |= registration.protocol["design"]["rehearsal"] is not None
+        _note_gaps(name, ledger, verification)
+    if verification.problems != before:
         scheduled.unchecked = "the evidence for it is damaged"
     else:
         with scheduled.reading(ledger.folder):  # 3
             study = Study(project, registration)
             scheduled.problems += _unscheduled(study, seen.attempts)
-            argument.notes += _standing(study, seen.attempts)
+            verification.notes += _status_notes(study, seen.attempts)
     frozen.problems += _token_faults(registration, seen.runs)
     return seen
 
@@ -175,10 +176,10 @@ def _payload_notes(name: str, found: Findings) -> Iterator[str]:
         yield f"{name}: {count(found.lost, 'payload')} lost in a crash, as the ledger records."
 
 
-def _note_gaps(name: str, ledger: Ledger, argument: Argument) -> None:
+def _note_gaps(name: str, ledger: Ledger, verification: Verification) -> None:
     for gap in ledger.gaps:
-        argument.gaps.append({"registration": ledger.registration, "time": gap.time} | gap.data)
-        argument.notes.append(
+        verification.gaps.append({"registration": ledger.registration, "time": gap.time} | gap.data)
+        verification.notes.append(
             f"{name} has a gap, at record {gap.seq} of its journal: a command found the ledger "
             f"unsealed, with {count(len(gap.data['interrupted']), 'stream')} interrupted, "
             f"{len(gap.data['unlisted']):,} unlisted, and "
@@ -210,7 +211,7 @@ def _by_checks(study: Study, attempt: Attempt) -> str:
     return "passed" if complete and passed == {check.name for check in spec.checks} else "failed"
 
 
-def _standing(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
+def _status_notes(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
     ended = {(a.task, a.repeat, a.arm) for a in attempts if a.stop not in (*PENDING, VOID)}
     due = sum(len(pair.arms) for pair in study.pairs)
     name = study.registration.name
@@ -222,25 +223,30 @@ def _standing(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
         yield f"{name} has {count(len(corrections), 'correction')} by hand; its report lists them."
 
 
-def _date(registration: Registration, seen: Seen, dating: Dating, argument: Argument) -> None:
+def _date(
+    registration: Registration,
+    seen: CheckedStreams,
+    tokens: TimestampChecks,
+    verification: Verification,
+) -> None:
     name, protocol = _name(registration), registration.folder / PROTOCOL_FILE
     named = bool(seen.runs[0].data.get("timestamp")) if seen.runs else None
-    time = dating.registration(registration.id, name, registration.timestamp_path, protocol, named)
+    time = tokens.registration(registration.id, name, registration.timestamp_path, protocol, named)
     with suppress(ValueError, TypeError):
         if time and seen.runs and datetime.fromisoformat(seen.runs[0].time) < time - CLOCK_SLACK:
-            argument.notes.append(
+            verification.notes.append(
                 f"The run of {name} is dated before its own token, so its clock was wrong."
             )
 
 
 def rerun_checks(
-    project: Project, stages: Sequence[Registration], argument: Argument, jobs: int
+    project: Project, stages: Sequence[Registration], verification: Verification, jobs: int
 ) -> None:
-    damaged, claim = not argument.ok, argument.claim(RERUN)
+    damaged, claim = not verification.ok, verification.claim(RERUN)
     if not jobs or damaged:
         claim.unchecked = "the claims above must hold first" if jobs else "pass --rerun-checks"
         return
-    from pilot.publish.rerun import rerun
+    from pilot.verify.rerun import rerun
 
     with claim.reading(project.results):
-        rerun([Study(project, stage) for stage in stages], argument, claim, jobs)
+        rerun([Study(project, stage) for stage in stages], verification, claim, jobs)

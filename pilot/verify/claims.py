@@ -44,7 +44,7 @@ class Claim:
 
 
 @dataclass
-class Argument:
+class Verification:
     subject: str
     registration: str | None = None
     claims: list[Claim] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Argument:
             lines += [f"{'':16}- {line}" for line in details if line]
         for title, items in (("Notes", self._notes()), ("Not shown by this", self.cannot_check)):
             lines += ["", f"{title}:", *(f"- {item}" for item in items)] if items else []
-        # A line break in a forged name must not pass for a line of this argument.
+        # A line break in a forged name must not pass for a line of this verification.
         return "\n".join(" ".join(line.splitlines()) for line in [*lines, "", self._conclusion()])
 
     def _notes(self) -> list[str]:

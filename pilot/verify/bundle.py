@@ -16,19 +16,18 @@ from pathlib import Path
 
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
-from pilot.publish import manifest as names
-from pilot.publish.argument import Argument, Claim
-from pilot.publish.bundle import RENDERINGS, as_bytes, manifest_bytes, renderings
-from pilot.publish.dating import Dating
-from pilot.publish.plan import departures
-from pilot.publish.results import OWNER, SOURCE, check_stage, rerun_checks
-from pilot.publish.tie import tie
-from pilot.publish.timestamps import Trust
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
 from pilot.report.check import differences
 from pilot.report.document import Json, Report, read_report
 from pilot.text import count
+from pilot.verify import names
+from pilot.verify.bundle_against_ledger import check_against_ledger
+from pilot.verify.claims import Claim, Verification
+from pilot.verify.ledger import OWNER, SOURCE, check_stage, rerun_checks
+from pilot.verify.manifest import RENDERINGS, as_bytes, manifest_bytes, renderings
+from pilot.verify.protocol import departures
+from pilot.verify.timestamps import TimestampChecks, TrustRoots
 from pilot.version import FORMAT, __version__
 
 MAX_FILE_BYTES = 256 << 20
@@ -48,16 +47,16 @@ OUTSIDER = [
 
 
 def verify_bundle(
-    folder: Path, project: Project, trust: Trust | None = None, rerun_jobs: int = 0
-) -> Argument:
-    argument = Argument(f"The bundle in {folder}")
+    folder: Path, project: Project, trust: TrustRoots | None = None, rerun_jobs: int = 0
+) -> Verification:
+    verification = Verification(f"The bundle in {folder}")
     listed, registered, figures, rendered = map(
-        argument.claim, (LISTED, REGISTERED, FIGURES, RENDERED)
+        verification.claim, (LISTED, REGISTERED, FIGURES, RENDERED)
     )
     manifest, document, report = None, {}, None
     with listed.reading(folder / names.MANIFEST):  # 1
         manifest = _read_manifest(folder)
-        argument.registration = manifest["registration"]
+        verification.registration = manifest["registration"]
         _check_files(folder, manifest, listed)
     with figures.reading(folder / names.DOCUMENT):
         document = _read_json(folder / names.DOCUMENT)
@@ -65,25 +64,25 @@ def verify_bundle(
     if manifest is None or report is None:
         for claim in (registered, figures, rendered):
             claim.unchecked = "the bundle cannot be read"
-        return argument
-    argument.subject = (
+        return verification
+    verification.subject = (
         f"{report.stage.name} ({manifest['registration'][:12]}), published in {folder}"
     )
-    argument.rehearsal = any(stage.rehearsal for stage in report.stages)
+    verification.rehearsal = any(stage.rehearsal for stage in report.stages)
     _check_plans(folder, manifest, report, registered)  # 2
     with figures.reading(folder / names.DOCUMENT):  # 3
         figures.problems += differences(document)
     with rendered.reading(folder / names.DOCUMENT):  # 4
         _check_renderings(folder, report, rendered)
     if (figures.problems or rendered.problems) and manifest["harness"] != __version__:
-        argument.notes.append(
+        verification.notes.append(
             f"The bundle says that pilot {manifest['harness']} made it, and this is "
             f"{__version__}. Wording can differ between versions: verify it with that one."
         )
-    _check_dates(folder, manifest, report, argument, trust)  # 5
-    _check_results(project, manifest, document, argument, rerun_jobs)  # 6, 7
-    argument.notes += _standing(report)
-    return argument
+    _check_dates(folder, manifest, report, verification, trust)  # 5
+    _check_results(project, manifest, document, verification, rerun_jobs)  # 6, 7
+    verification.notes += _status_notes(report)
+    return verification
 
 
 def _read(path: Path) -> bytes:
@@ -161,45 +160,49 @@ def _check_renderings(folder: Path, report: Report, claim: Claim) -> None:
 
 
 def _check_dates(
-    folder: Path, manifest: Json, report: Report, argument: Argument, trust: Trust | None
+    folder: Path,
+    manifest: Json,
+    report: Report,
+    verification: Verification,
+    trust: TrustRoots | None,
 ) -> None:
-    dating = Dating(argument, trust)
+    tokens = TimestampChecks(verification, trust)
     for stage in (stage for stage in report.stages if stage.registration in manifest["ledgers"]):
         key, ran = stage.registration, any(row.ran for row in stage.attempts + stage.replaced)
         token, protocol = folder / names.token_name(key), folder / names.protocol_name(key)
-        dating.registration(key, stage.name, token, protocol, stage.timestamped if ran else None)
+        tokens.registration(key, stage.name, token, protocol, stage.timestamped if ran else None)
     token, what = folder / names.TOKEN, "This bundle, with each ledger's head,"
-    if not (token.is_file() and dating.check(token, folder / names.MANIFEST, what)):
-        argument.notes.append("The results are not independently timestamped.")
-        argument.cannot_check.append(OWNER)
-    dating.close()
+    if not (token.is_file() and tokens.check(token, folder / names.MANIFEST, what)):
+        verification.notes.append("The results are not independently timestamped.")
+        verification.cannot_check.append(OWNER)
+    tokens.close()
 
 
 def _check_results(
-    project: Project, manifest: Json, document: Json, argument: Argument, rerun_jobs: int
+    project: Project, manifest: Json, document: Json, verification: Verification, rerun_jobs: int
 ) -> None:
     stages = [Registration(project.registrations / key) for key in manifest["ledgers"]]
-    argument.cannot_check.append(SOURCE)
+    verification.cannot_check.append(SOURCE)
     if not any(project.ledger(stage).folder.exists() for stage in stages):
         where = "the folder that holds the study's registrations/ and results/"
         if rerun_jobs:
             raise BadInput(f"--rerun-checks needs the full results: run it in {where}")
-        argument.claim(TIED).unchecked = f"with the full results, run this in {where}"
-        argument.cannot_check[:0] = OUTSIDER
+        verification.claim(TIED).unchecked = f"with the full results, run this in {where}"
+        verification.cannot_check[:0] = OUTSIDER
         return
-    before = argument.problems
+    before = verification.problems
     for stage in stages:
-        check_stage(project, stage, argument)
-    damaged, claim = argument.problems != before, argument.claim(TIED)
+        check_stage(project, stage, verification)
+    damaged, claim = verification.problems != before, verification.claim(TIED)
     if damaged:
         claim.unchecked = "the evidence for it is damaged"
     else:
         with claim.reading(project.results):
-            tie(project, manifest, document, argument, claim)
-    rerun_checks(project, stages, argument, rerun_jobs)
+            check_against_ledger(project, manifest, document, verification, claim)
+    rerun_checks(project, stages, verification, rerun_jobs)
 
 
-def _standing(report: Report) -> Iterator[str]:
+def _status_notes(report: Report) -> Iterator[str]:
     for stage in report.stages:
         if not stage.finished:
             yield f"{stage.name} was unfinished when this was published."

@@ -10,15 +10,15 @@ from pilot.ledger.recorder import Payload
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.evidence import read_candidate
 from pilot.progress import progress
-from pilot.publish.argument import Argument, Claim
 from pilot.runner.judging import Judge
 from pilot.runner.pool import Interrupted, run_all
 from pilot.runner.workshop import swept_sandbox
 from pilot.sandbox import Sandbox
 from pilot.text import count
+from pilot.verify.claims import Claim, Verification
 
 
-class _Verdicts:
+class _CheckResults:
     """A Recorder that keeps only whether each check passed."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class _Verdicts:
         return len(self.passed)
 
 
-def rerun(studies: Sequence[Study], argument: Argument, claim: Claim, jobs: int) -> None:
+def rerun(studies: Sequence[Study], verification: Verification, claim: Claim, jobs: int) -> None:
     due = {
         study: [a for a in study.history if _frozen(a) in ("passed", "failed")] for study in studies
     }
@@ -65,7 +65,9 @@ def rerun(studies: Sequence[Study], argument: Argument, claim: Claim, jobs: int)
     except (Fault, Interrupted) as error:
         claim.unfinished.append(f"the checks could not all run: {error}")
     claim.problems.sort()
-    argument.notes.append(f"The checks ran again on {sum(done):,} of {count(total, 'candidate')}.")
+    verification.notes.append(
+        f"The checks ran again on {sum(done):,} of {count(total, 'candidate')}."
+    )
     if expired := done.count(False):
         claim.unchecked = f"{count(expired, 'candidate')} expired"
     elif not total:
@@ -83,7 +85,7 @@ def _differences(study: Study, sandbox: Sandbox, attempt: Attempt) -> list[str]:
     candidate = read_candidate(study.ledger, attempt.stream)
     if candidate is None:
         return [f"{where} has an outcome but no candidate"]
-    task, now = study.tasks[attempt.task], _Verdicts()
+    task, now = study.tasks[attempt.task], _CheckResults()
     outcome = Judge(sandbox, task.load(), task.image, now).decide(candidate.changes)
     then = {check.name: check.passed for check in attempt.checks}
     changed = [

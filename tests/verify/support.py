@@ -4,8 +4,8 @@ import json
 
 from pilot.blobs import sha256
 from pilot.ledger.chain import ChainWriter
-from pilot.publish.bundle import as_bytes, manifest_bytes, renderings
 from pilot.report.document import read_report
+from pilot.verify.manifest import as_bytes, manifest_bytes, renderings
 
 ARMS = {"control": {}, "memory": {"memory": "builtin", "intake": True, "delivery": "look"}}
 PANEL = {"reviewers": ["rater-a", "rater-b"], "adjudicator": "rater-c"}

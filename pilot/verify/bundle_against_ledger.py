@@ -10,11 +10,11 @@ from pilot.audit.summary import NO_EVIDENCE
 from pilot.ledger.chain import Chain
 from pilot.ledger.ledger import Ledger, StreamState
 from pilot.outcomes import Study
-from pilot.publish.argument import Argument, Claim
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
 from pilot.report.document import Json, build_report, rounded
 from pilot.text import count
+from pilot.verify.claims import Claim, Verification
 
 MAX_DIFFERENCES = 200
 
@@ -58,7 +58,9 @@ class _EarlierProject(Project):
         return self._ledgers[registration.id]
 
 
-def tie(project: Project, manifest: Json, document: Json, argument: Argument, claim: Claim) -> None:
+def check_against_ledger(
+    project: Project, manifest: Json, document: Json, verification: Verification, claim: Claim
+) -> None:
     heads = manifest["ledgers"]
     then = _EarlierProject(project, heads)
     for registration in then.all():
@@ -69,7 +71,7 @@ def tie(project: Project, manifest: Json, document: Json, argument: Argument, cl
                 f"{head['records']}: it was cut or rewritten, or is an older copy"
             )
         elif grown := len(project.ledger(registration).journal.records) - head["records"]:
-            argument.notes.append(
+            verification.notes.append(
                 f"The journal of {registration.name} has grown by {count(grown, 'record')} since "
                 "this was published. The bundle is tied to the ledger as it then was."
             )
@@ -84,7 +86,7 @@ def tie(project: Project, manifest: Json, document: Json, argument: Argument, cl
     claim.problems += [f"{line} in the ledger" for line in found[:MAX_DIFFERENCES]]
     if more := found[MAX_DIFFERENCES:]:
         claim.problems.append(f"and {count(len(more), 'more difference')}")
-    argument.notes += _since(earlier, Study(project, registration), heads)
+    verification.notes += _since(earlier, Study(project, registration), heads)
 
 
 def _mend_rungs(now: Study, earlier: Study, memory: Json, document: Json, claim: Claim) -> None:

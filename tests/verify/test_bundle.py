@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.publish.support import contents, forge, notes, problems, rehash, state, verify
+from tests.verify.support import contents, forge, notes, problems, rehash, state, verify
 
 
 def first(document, outcome):
@@ -30,29 +30,6 @@ def test_a_stranger_verifies_it_and_learns_what_is_out_of_reach(stranger):
     assert "not independently timestamped" in stranger.pilot("verify", "public/bundle.json").out
     assert "full results" in stranger.pilot("verify", "public", "--rerun-checks", code=2).err
     assert "not a bundle" in stranger.pilot("verify", "public/stages", code=2).err
-
-
-def test_it_holds_the_allowlist_and_is_the_same_each_time(done):
-    before = contents(done.root / "results")
-    (done.root / "again").mkdir()
-    published = done.json("publish", "study", "--out", "again")
-    assert published["files"] == [
-        *("attempts.csv", "bundle.json", "report.html", "report.json", "report.md"),
-        f"stages/{published['registration']}/registration.json",
-    ]
-    assert [*contents(done.root / "again").values()] == [*contents(done.root / "public").values()]
-    assert contents(done.root / "results") == before
-
-
-def test_it_overwrites_nothing_and_publishes_no_damage(done):
-    before = contents(done.root)
-    for out in ("public", "design.yaml", "."):
-        assert "new or empty" in done.pilot("publish", "study", "--out", out, code=2).err
-    done.pilot("publish", "study", "--out", "design.yaml/below", code=2)
-    assert contents(done.root) == before
-    done.study().ledger.pack_path("attempts/one/memory.1.1").write_bytes(b"")
-    assert "is missing" in done.pilot("publish", "study", "--out", "new", code=1).err
-    assert not (done.root / "new").exists()
 
 
 def test_any_changed_lost_or_added_file_is_named(stranger):

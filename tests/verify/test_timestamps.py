@@ -3,10 +3,11 @@ import shutil
 import pytest
 
 from pilot.blobs import sha256
-from pilot.publish import timestamps
-from tests.publish.authority import LocalAuthority
-from tests.publish.support import forge, notes, problems, state, verify
+from pilot.publish.authority import TimestampAuthority
+from pilot.verify import timestamps
 from tests.support.lab import Lab
+from tests.verify.authority import LocalAuthority
+from tests.verify.support import forge, notes, problems, state, verify
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_another_root_and_a_changed_or_lost_token_fail(lab, authority, tmp_path)
     content, protocol = token.read_bytes(), token.with_name("registration.json").read_bytes()
     with LocalAuthority(tmp_path / "other") as other:
         assert "does not verify" in problems(lab, "study", "--trust-root", other.root)
-        token.write_bytes(timestamps.Authority(other.url).stamp(protocol))
+        token.write_bytes(TimestampAuthority(other.url).stamp(protocol))
     assert "not the token that the run names" in problems(lab)
     token.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     assert "does not verify" in problems(lab, "study", "--trust-root", authority.root)
@@ -90,7 +91,7 @@ def test_an_authority_that_sends_its_chain_unsorted(lab, authority):
 
 
 def test_a_bad_reply_is_never_stored(lab, authority):
-    other = timestamps.Authority(authority.url).stamp(b"something else")
+    other = TimestampAuthority(authority.url).stamp(b"something else")
     for answer, words in (
         ((500, b""), "HTTP 500"),
         ((200, b"<html>Log in</html>"), "not a timestamp"),

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pilot.outcomes.evidence import read_candidate
-from tests.publish.support import (
+from tests.verify.support import (
     contents,
     edit_lines,
     notes,

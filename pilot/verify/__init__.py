@@ -1,0 +1,1 @@
+"""`pilot verify`: numbered claims about a study's results, or about a published bundle."""

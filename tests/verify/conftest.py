@@ -1,0 +1,35 @@
+import contextlib
+import shutil
+from functools import cache
+
+import pytest
+
+from tests.support.lab import Lab
+from tests.verify.support import ARMS, ONLY_WITH_MEMORY, PANEL
+
+
+@cache
+def finished_once(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("finished"))
+    lab.task("one")
+    lab.task("two")
+    with contextlib.chdir(lab.root):
+        lab.run(arms=ARMS, rehearsal=ONLY_WITH_MEMORY, review=PANEL)
+    lab.pilot("review", "study")
+    lab.pilot("reconcile", "study", *lab.root.glob("statements/*"))
+    lab.pilot("publish", "study", "--out", "public")
+    return lab.root
+
+
+@pytest.fixture
+def done(lab, tmp_path_factory):
+    """A project whose study has run, and been reviewed, reconciled and published in `public`."""
+    shutil.copytree(finished_once(tmp_path_factory), lab.root, dirs_exist_ok=True)
+    return lab
+
+
+@pytest.fixture
+def stranger(tmp_path, tmp_path_factory):
+    """Someone who has that bundle, and nothing else."""
+    shutil.copytree(finished_once(tmp_path_factory) / "public", tmp_path / "elsewhere/public")
+    return Lab(tmp_path / "elsewhere")
