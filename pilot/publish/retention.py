@@ -15,7 +15,10 @@ from pilot.billing.stored import STREAM as RECONCILE
 from pilot.blobs import PARTIAL, replace_file, sync_folder
 from pilot.errors import BadInput, Damaged
 from pilot.ledger import pack
+from pilot.ledger.chain import records_of
 from pilot.ledger.check import check_ledger, listed_files
+from pilot.ledger.events import TaskEnrolled
+from pilot.ledger.journal import StreamSealed, StreamStarted, Tombstone
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.recorder import Kind
 from pilot.ledger.writer import Writer
@@ -98,9 +101,9 @@ def plan(study: Study, selection: Selection) -> DuePayloads:
 def _old_streams(ledger: Ledger, age: timedelta | None) -> set[str]:
     now = datetime.now(UTC)
     return {
-        record.data["stream"]
-        for record in ledger.journal.records
-        if record.type == "sealed" and (not age or now - datetime.fromisoformat(record.time) >= age)
+        seal.stream
+        for record, seal in records_of(ledger.journal.records, StreamSealed)
+        if not age or now - datetime.fromisoformat(record.time) >= age
     }
 
 
@@ -109,12 +112,11 @@ def _statements(study: Study, old: set[str]) -> Iterator[str]:
     used = {name: listed_files(records) for name, records in study.streams(f"{RECONCILE}.")}
     due: dict[str, bool] = {}
     for record in study.ledger.journal.records:
-        if record.type == "started":
-            name = record.data["stream"]
-            due |= dict.fromkeys(used.get(name, ()), name in old)
-        elif record.type == "expired":
-            due |= dict.fromkeys(record.data["files"], True)
-    inputs = listed_files(study.events("enrolment", "enrolled"))
+        if started := record.read(StreamStarted):
+            due |= dict.fromkeys(used.get(started.stream, ()), started.stream in old)
+        elif tombstone := record.read(Tombstone):
+            due |= dict.fromkeys(tombstone.files, True)
+    inputs = {digest for task in study.events("enrolment", TaskEnrolled) for digest in task.files}
     present = set(study.ledger.files) - inputs
     return (digest for digest in sorted(due) if due[digest] and digest in present)
 

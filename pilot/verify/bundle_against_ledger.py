@@ -7,7 +7,8 @@ from typing import Any
 from pilot.analysis.gather import family
 from pilot.audit import recorded
 from pilot.audit.summary import NO_EVIDENCE
-from pilot.ledger.chain import Chain
+from pilot.ledger.chain import Chain, events_in
+from pilot.ledger.journal import StreamStarted
 from pilot.ledger.ledger import Ledger, StreamState
 from pilot.outcomes import Study
 from pilot.registry.project import Project
@@ -35,7 +36,7 @@ class _EarlierLedger(Ledger):
     @cached_property
     def streams(self) -> dict[str, StreamState]:
         """With today's tombstones, so that what has expired since is not taken for missing."""
-        started = (record.data["stream"] for record in self._records if record.type == "started")
+        started = (event.stream for event in events_in(self._records, StreamStarted))
         return {name: self._now.streams[name] for name in started}
 
     @property

@@ -13,14 +13,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from msgspec.structs import asdict
+
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
-from pilot.ledger.chain import Record
+from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.check import Findings, check_ledger
+from pilot.ledger.events import OutcomeChanged, ReplyReceived, RequestSent, RunBegun, StreamBegun
+from pilot.ledger.journal import GapFound
 from pilot.ledger.ledger import Ledger
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.reading import read_attempt
-from pilot.outcomes.study import ATTEMPTS, PENDING, VOID
+from pilot.outcomes.study import ATTEMPTS
 from pilot.registry.frozen import tree_blobs
 from pilot.registry.project import Project
 from pilot.registry.registration import PROTOCOL_FILE, Registration
@@ -94,17 +98,19 @@ class CheckedStreams:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.attempts: list[Attempt] = []
-        self.runs: list[Record] = []
+        self.runs: list[RunBegun] = []
+        self.first_run_time = ""
         self.rehearsal = False
 
     def __call__(self, name: str, records: list[Record]) -> None:
-        self.rehearsal |= any(r.type == "reply" and r.data["rehearsal"] for r in records)
-        if not records or records[0].type != "begin":
+        self.rehearsal |= any(reply.rehearsal for reply in events_in(records, ReplyReceived))
+        if not records or not records[0].holds(StreamBegun):
             return
         if name.startswith("run."):
-            self.runs.append(records[0])
+            self.runs.append(records[0].event(RunBegun))
+            self.first_run_time = self.first_run_time or records[0].time
         elif name.startswith(ATTEMPTS):
-            rest = [record for record in records if record.type not in ("request", "reply")]
+            rest = [it for it in records if not (it.holds(RequestSent) or it.holds(ReplyReceived))]
             self.attempts.append(read_attempt(name, rest, bool(self._ledger.streams[name].seal)))
 
 
@@ -157,9 +163,9 @@ def _check_frozen(registration: Registration, claim: Claim) -> None:
             blobs.get(digest)
 
 
-def _token_faults(registration: Registration, runs: Sequence[Record]) -> Iterator[str]:
+def _token_faults(registration: Registration, runs: Sequence[RunBegun]) -> Iterator[str]:
     path = registration.timestamp_path
-    named = {run.data.get("timestamp") for run in runs} - {None}
+    named = {run.timestamp for run in runs} - {None}
     if named and not path.is_file():
         yield f"{path}, which the run names, is missing"
     elif named and named != {sha256(path.read_bytes())}:
@@ -177,13 +183,15 @@ def _payload_notes(name: str, found: Findings) -> Iterator[str]:
 
 
 def _note_gaps(name: str, ledger: Ledger, verification: Verification) -> None:
-    for gap in ledger.gaps:
-        verification.gaps.append({"registration": ledger.registration, "time": gap.time} | gap.data)
+    for record, gap in records_of(ledger.gaps, GapFound):
+        verification.gaps.append(
+            {"registration": ledger.registration, "time": record.time} | asdict(gap)
+        )
         verification.notes.append(
-            f"{name} has a gap, at record {gap.seq} of its journal: a command found the ledger "
-            f"unsealed, with {count(len(gap.data['interrupted']), 'stream')} interrupted, "
-            f"{len(gap.data['unlisted']):,} unlisted, and "
-            f"{count(gap.data['journal_records_lost'], 'journal record')} cut off."
+            f"{name} has a gap, at record {record.seq} of its journal: a command found the ledger "
+            f"unsealed, with {count(len(gap.interrupted), 'stream')} interrupted, "
+            f"{len(gap.unlisted):,} unlisted, and "
+            f"{count(gap.journal_records_lost, 'journal record')} cut off."
         )
 
 
@@ -193,10 +201,10 @@ def _unscheduled(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
     for attempt in attempts:
         where = study.ledger.stream_path(str(attempt.stream))
         slot = (attempt.task, attempt.repeat, attempt.arm, attempt.position)
-        tries[*slot, attempt.rerun] += attempt.stop != VOID
+        tries[*slot, attempt.rerun] += not attempt.stop.void
         if slot not in slots or not 0 <= attempt.rerun <= study.design.reruns:
             yield f"{where} is not in the schedule"
-        elif attempt.stop != VOID and tries[*slot, attempt.rerun] > 1:
+        elif not attempt.stop.void and tries[*slot, attempt.rerun] > 1:
             yield f"{where} is a second try at {attempt.label}"
         elif attempt.recorded_outcome not in ("unknown", _by_checks(study, attempt)):
             yield f"{where} says {attempt.recorded_outcome}, which its checks do not"
@@ -212,14 +220,14 @@ def _by_checks(study: Study, attempt: Attempt) -> str:
 
 
 def _status_notes(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
-    ended = {(a.task, a.repeat, a.arm) for a in attempts if a.stop not in (*PENDING, VOID)}
+    ended = {(a.task, a.repeat, a.arm) for a in attempts if a.stop.ended}
     due = sum(len(pair.arms) for pair in study.pairs)
     name = study.registration.name
     if not study.ledger.streams:
         yield f"Nothing is recorded for {name}: it has not run, or its results are elsewhere."
     elif len(ended) < due and study.stopped != "stopping-rule":
         yield f"The run of {name} is unfinished: {len(ended):,} of {count(due, 'attempt')} ended."
-    if corrections := study.events("correction", "outcome"):
+    if corrections := study.events("correction", OutcomeChanged):
         yield f"{name} has {count(len(corrections), 'correction')} by hand; its report lists them."
 
 
@@ -230,10 +238,10 @@ def _date(
     verification: Verification,
 ) -> None:
     name, protocol = _name(registration), registration.folder / PROTOCOL_FILE
-    named = bool(seen.runs[0].data.get("timestamp")) if seen.runs else None
+    named = bool(seen.runs[0].timestamp) if seen.runs else None
     time = tokens.registration(registration.id, name, registration.timestamp_path, protocol, named)
     with suppress(ValueError, TypeError):
-        if time and seen.runs and datetime.fromisoformat(seen.runs[0].time) < time - CLOCK_SLACK:
+        if time and seen.runs and datetime.fromisoformat(seen.first_run_time) < time - CLOCK_SLACK:
             verification.notes.append(
                 f"The run of {name} is dated before its own token, so its clock was wrong."
             )

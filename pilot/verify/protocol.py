@@ -6,7 +6,7 @@ from typing import Any
 
 from pilot.analysis.evidence import Row, Stage, TaskFacts
 from pilot.design.analysis import Analysis
-from pilot.outcomes.study import PENDING
+from pilot.ledger.stop import Stop
 
 Protocol = Mapping[str, Any]
 
@@ -108,6 +108,6 @@ def _ending(stage: Stage, protocol: Protocol) -> Iterator[str]:
     early = stage.stopped == "stopping-rule"
     if early and not stage.plan.anytime:
         yield "it stopped early by a rule that was not registered"
-    pending = stage.awaited_tasks or any(row.stop in PENDING for row in stage.attempts)
+    pending = stage.awaited_tasks or any(Stop(row.stop).pending for row in stage.attempts)
     if stage.finished != (early or not pending):
         yield "whether it finished is not what its rows say"

@@ -3,9 +3,10 @@
 import threading
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pilot.errors import Expired, Fault
+from pilot.ledger.event import Event
+from pilot.ledger.events import CheckRan
 from pilot.ledger.recorder import Payload
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.evidence import read_candidate
@@ -25,14 +26,10 @@ class _CheckResults:
         self.passed: dict[str, bool] = {}
 
     def append(
-        self,
-        type: str,
-        data: Mapping[str, Any],
-        payloads: Mapping[str, Payload] | None = None,
-        *,
-        durable: bool = False,
+        self, event: Event, payloads: Mapping[str, Payload] | None = None, *, durable: bool = False
     ) -> int:
-        self.passed[data["name"]] = data["passed"]
+        if isinstance(event, CheckRan):
+            self.passed[event.name] = event.passed
         return len(self.passed)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import pilot
+from pilot.ledger.events import SessionBegun
 from tests.support.lab import REPOSITORY, Lab
 from tests.verify.support import contents, state, verify
 
@@ -49,7 +50,7 @@ def tells_its_story(lab):
         b"later session"
         in study.registration.first_store("memory", "citations")["ledger.jsonl"].data
     )
-    assert "memory_open" in study.events("attempts/citations/memory", "session")[0].data["tools"]
+    assert "memory_open" in study.events("attempts/citations/memory", SessionBegun)[0].tools
     rungs = report["memory"][study.registration.id]["arms"]["memory"]
     assert (rungs["read"], rungs["other_entries"]["read"]) == (0, 0)
 

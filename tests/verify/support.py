@@ -64,7 +64,7 @@ def rewrite_stream(ledger, name, change):
         path.unlink()
         writer = ChainWriter(path, 0, start)
         for record in records:
-            writer.append(record.type, record.data, record.payloads)
+            writer.append_data(record.type, record.data, record.payloads)
         writer.close()
         return writer
 
