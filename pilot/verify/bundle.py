@@ -16,6 +16,7 @@ from pathlib import Path
 
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
+from pilot.registry.formats import PublicPart
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
 from pilot.report.check import differences
@@ -142,7 +143,7 @@ def _check_plans(folder: Path, manifest: Json, report: Report, claim: Claim) -> 
             raw = _read(path)
             if sha256(raw) != stage.registration:
                 raise Damaged(f"{path} has changed since it was registered")
-            claim.problems += departures(stage, json.loads(raw))
+            claim.problems += departures(stage, PublicPart.read(raw, path))
         if stage.parent and stage.parent not in ids[:number]:
             claim.problems.append(f"{stage.name}: the stage that it amends is left out")
         if stage.timestamped and names.token_name(stage.registration) not in manifest["files"]:

@@ -129,7 +129,7 @@ def check_stage(
         verification.notes += _payload_notes(name, found)
     with suppress(Damaged, OSError, LookupError):
         verification.rehearsal = bool(verification.rehearsal or seen.rehearsal)
-        verification.rehearsal |= registration.protocol["design"]["rehearsal"] is not None
+        verification.rehearsal |= registration.protocol.design["rehearsal"] is not None
         _note_gaps(name, ledger, verification)
     if verification.problems != before:
         scheduled.unchecked = "the evidence for it is damaged"
@@ -147,11 +147,11 @@ def _check_frozen(registration: Registration, claim: Claim) -> None:
     blobs, before = registration.blobs, len(claim.problems)
     named, present = set(), set(blobs)
     with claim.reading(registration.folder):
-        named.add(registration.protocol["private"])
+        named.add(registration.protocol.private)
         for task in registration.tasks.values():
             with claim.reading(blobs.path(task.digest)):
                 named |= task.named_blobs()
-        for stores in registration.private["stores"].values():
+        for stores in registration.private.stores.values():
             for digest in stores.values():
                 named |= tree_blobs(blobs, digest)
     if len(claim.problems) == before:

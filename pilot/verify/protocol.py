@@ -1,29 +1,27 @@
 """Tie a published stage to its registration's public protocol, which its id is the hash of."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from pilot.analysis.evidence import Row, Stage, TaskFacts
 from pilot.design.analysis import Analysis
 from pilot.ledger.stop import Stop
+from pilot.registry.formats import PublicPart
 
-Protocol = Mapping[str, Any]
 
-
-def departures(stage: Stage, protocol: Protocol) -> Iterator[str]:
+def departures(stage: Stage, protocol: PublicPart) -> Iterator[str]:
     for check in (_settings, _tasks, _schedule, _ending):
         yield from (f"{stage.name}: {found}" for found in check(stage, protocol))
 
 
-def _settings(stage: Stage, protocol: Protocol) -> Iterator[str]:
-    design, plan, arms = protocol["design"], stage.plan, protocol["arms"]
+def _settings(stage: Stage, protocol: PublicPart) -> Iterator[str]:
+    design, plan, arms = protocol.design, stage.plan, protocol.arms
     analysis = Analysis.model_validate(design["analysis"])
     pairs = {
         "name": (stage.name, design["name"]),
         "question": (stage.question, design["question"]),
-        "parent": (stage.parent, protocol["parent"]),
-        "purpose": (plan.purpose, protocol["purpose"]),
+        "parent": (stage.parent, protocol.parent),
+        "purpose": (plan.purpose, protocol.purpose),
         "list of arms": ([arm.name for arm in plan.arms], arms),
         "analysis plan": (plan.analysis, analysis),
         "baseline": (
@@ -40,10 +38,10 @@ def _settings(stage: Stage, protocol: Protocol) -> Iterator[str]:
         yield "it was registered as a rehearsal, and is not marked as one"
 
 
-def _tasks(stage: Stage, protocol: Protocol) -> Iterator[str]:
-    tasks, enrolment = stage.plan.tasks, protocol["design"]["enrolment"]
+def _tasks(stage: Stage, protocol: PublicPart) -> Iterator[str]:
+    tasks, enrolment = stage.plan.tasks, protocol.design["enrolment"]
     listed = Counter(task.name for task in tasks if not (task.enrolled and enrolment))
-    registered = Counter(list(protocol["tasks"]))
+    registered = Counter(list(protocol.tasks))
     yield from (f"the registered task {name} is left out" for name in registered - listed)
     yield from (f"the task {name} was not registered" for name in listed - registered)
     if len({task.name for task in tasks}) < len(tasks):
@@ -53,19 +51,19 @@ def _tasks(stage: Stage, protocol: Protocol) -> Iterator[str]:
         yield "its tasks do not add up to the registered number"
 
 
-def _schedule(stage: Stage, protocol: Protocol) -> Iterator[str]:
+def _schedule(stage: Stage, protocol: PublicPart) -> Iterator[str]:
     """An enrolled task's order was drawn later, so only its rows' number can be checked."""
     due = [
-        (pair["task"], pair["repeat"], arm, position)
-        for pair in protocol["schedule"]
-        for position, arm in enumerate(pair["arms"], 1)
+        (pair.task, pair.repeat, arm, position)
+        for pair in protocol.schedule
+        for position, arm in enumerate(pair.arms, 1)
     ]
     enrolled = [
         (task.name, repeat, arm)
         for task in stage.plan.tasks
-        if task.name not in protocol["tasks"]
-        for repeat in range(1, protocol["design"]["repeats"] + 1)
-        for arm in protocol["arms"]
+        if task.name not in protocol.tasks
+        for repeat in range(1, protocol.design["repeats"] + 1)
+        for arm in protocol.arms
     ]
     rows = [(row.task, row.repeat, row.arm, row.position) for row in stage.attempts]
     wanted = Counter([slot[:3] for slot in due] + enrolled)
@@ -82,7 +80,7 @@ def _schedule(stage: Stage, protocol: Protocol) -> Iterator[str]:
     tasks = {task.name: task for task in stage.plan.tasks}
     for row in stage.attempts + stage.replaced:
         label = f"the row {row.task}/{row.arm}/{row.repeat}"
-        if not 0 <= row.rerun <= protocol["design"]["reruns"]:
+        if not 0 <= row.rerun <= protocol.design["reruns"]:
             yield f"{label} is a rerun that the registration does not allow"
         if row.task in tasks and not _possible(row, tasks[row.task]):
             yield f"{label} has an outcome that its checks do not give"
@@ -104,7 +102,7 @@ def _possible(row: Row, task: TaskFacts) -> bool:
     )
 
 
-def _ending(stage: Stage, protocol: Protocol) -> Iterator[str]:
+def _ending(stage: Stage, protocol: PublicPart) -> Iterator[str]:
     early = stage.stopped == "stopping-rule"
     if early and not stage.plan.anytime:
         yield "it stopped early by a rule that was not registered"

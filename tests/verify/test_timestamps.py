@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from pilot.blobs import sha256
+from pilot.ledger.events import RunBegun
 from pilot.publish.authority import TimestampAuthority
 from pilot.verify import timestamps
 from tests.support.lab import Lab
@@ -26,7 +27,7 @@ def test_a_registration_and_its_bundle_are_dated(lab, authority, tmp_path):
     lab.pilot("run", "study")
     study, trust = lab.study(), ("--trust-root", authority.root)
     token = study.registration.timestamp_path
-    assert study.events("run.", "begin")[0].data["timestamp"] == sha256(token.read_bytes())
+    assert study.events("run.", RunBegun)[0].timestamp == sha256(token.read_bytes())
     assert bytes.fromhex(study.registration.id) in authority.queries[0]
     untrusted = verify(lab)
     assert not untrusted["timestamped"] and "not independently timestamped" in notes(untrusted)
