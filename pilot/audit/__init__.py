@@ -1,6 +1,7 @@
 """Memory evidence: was an entry written, accessible, read and cited, and did it matter?"""
 
-from pilot.audit.summary import summarise
-from pilot.audit.tables import render, sections
+from pilot.audit.figures import ArmAudit, AuditSummary, RungCounts
+from pilot.audit.summary import keep_figures, summarise
+from pilot.audit.tables import sections
 
-__all__ = ["render", "sections", "summarise"]
+__all__ = ["ArmAudit", "AuditSummary", "RungCounts", "keep_figures", "sections", "summarise"]

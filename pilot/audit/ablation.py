@@ -3,10 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+
+from msgspec import structs
 
 from pilot.audit import recorded, stores, verdicts
+from pilot.audit.details import AblationCost, AblationResult
+from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
 from pilot.audit.run import host_for
+from pilot.audit.details import AblationCost, AblationResult
+from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
 from pilot.audit.rungs import follow, sharing
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
@@ -49,26 +54,23 @@ def plan(study: Study, label: str, wanted: Sequence[str], reruns: int) -> Ablati
         raise BadInput(f"--reruns: with fewer than {fewest}, no result could count as flipped")
     entries = {f"without-{n}": (id, present[id]) for n, id in enumerate(ids, 1)}
     positions = [list(present).index(id) + 1 for id in ids]
-    request = {"attempt": attempt.stream, "entries": positions, "reruns": reruns}
+    request = (str(attempt.stream), positions, reruns)
     with study.project.write(study.registration, "ablate") as writer:
-        earlier = recorded.plans(Study(study.project, study.registration))
-        for record in earlier:
-            if request.items() <= record.data.items():
-                return Ablation(
-                    study, attempt, study.project.find(record.data["registration"]), entries
-                )
+        earlier = recorded.ablations(Study(study.project, study.registration))
+        for it in earlier:
+            if (it.attempt, it.entries, it.reruns) == request:
+                return Ablation(study, attempt, study.project.find(it.registration), entries)
         removed = {UNCHANGED: None} | {arm: id for arm, (id, _) in entries.items()}
         design = _design(study, attempt, list(removed), reruns, len(earlier) + 1)
         starts = {arm: _without(study, attempt, store, id) for arm, id in removed.items()}
         registration = register(study.project, _draft(study, attempt, design, starts))
-        with writer.stream(recorded.ABLATION) as stream:
-            data = request | {"label": attempt.label, "registration": registration.id}
-            stream.append("planned", data, {"ids": Payload("transcript", "\n".join(ids))})
+        with writer.stream(ABLATION) as stream:
+            planned = AblationPlanned(*request, attempt.label, registration.id)
+            stream.append(planned, {"ids": Payload("transcript", "\n".join(ids))})
     return Ablation(study, attempt, registration, entries)
 
 
-def cost(ablation: Ablation) -> dict[str, Any]:
-    """The original scored session's use times the reruns, beside the registered worst case."""
+def cost(ablation: Ablation) -> AblationCost:
     study = Study(ablation.parent.project, ablation.registration)
     due = sum(attempt.stream is None for attempt in study.attempts)
     answered = [it for it in ablation.attempt.requests if it.role == "solve" and not it.failed]
@@ -76,42 +78,40 @@ def cost(ablation: Ablation) -> dict[str, Any]:
     price = study.design.prices.get(study.design.model_of(UNCHANGED))
     dollars = [price.estimate(request.usage) if price else None for request in answered]
     known = answered and None not in dollars
-    return {
-        "attempts": due,
-        "requests": len(answered) * due if answered else None,
-        "tokens": sum(filter(None, tokens)) * due if answered and None not in tokens else None,
-        "usd": f"{sum(filter(None, dollars), Decimal(0)) * due:.4f}" if known else None,
-        "worst_case": worst_case(study),
-    }
+    return AblationCost(
+        attempts=due,
+        requests=len(answered) * due if answered else None,
+        tokens=sum(filter(None, tokens)) * due if answered and None not in tokens else None,
+        usd=f"{sum(filter(None, dollars), Decimal(0)) * due:.4f}" if known else None,
+        worst_case=worst_case(study),
+    )
 
 
-def conclude(ablation: Ablation, ran: Study) -> dict[str, Any]:
+def conclude(ablation: Ablation, ran: Study, estimate: AblationCost) -> AblationResult:
     """The verdicts, which enter the parent's ledger once every rerun has ended."""
     outcomes = {
         arm: [str(it.outcome) for it in ran.attempts if it.arm == arm] for arm in ran.design.arms
     }
     unchanged = outcomes.pop(UNCHANGED)
     decided = verdicts.decide(unchanged, outcomes, ran.design.analysis.alpha)
-    rows = [{"arm": arm, "ref": ablation.entries[arm][1], **row} for arm, row in decided.items()]
-    data = {
-        "registration": ran.registration.id,
-        UNCHANGED: verdicts.tally(unchanged),
-        "verdicts": rows,
-    }
+    rows = [structs.replace(row, ref=ablation.entries[row.arm][1]) for row in decided]
+    event = AblationDecided(ran.registration.id, verdicts.tally(unchanged), rows)
     parent = ablation.parent
     if ran.finished:
         with parent.project.write(parent.registration, "ablate") as writer:
-            known = recorded.ablations(Study(parent.project, parent.registration))
-            if not any(data.items() <= it.items() for it in known):
-                with writer.stream(recorded.ABLATION) as stream:
-                    stream.append("verdicts", data)
-    named = [{"id": ablation.entries[row["arm"]][0], **row} for row in rows]
-    return data | {
-        "label": ablation.attempt.label,
-        "verdicts": named,
-        "finished": ran.finished,
-        "rehearsal": ran.rehearsal,
-    }
+            known = Study(parent.project, parent.registration).events(f"{ABLATION}.", AblationDecided)
+            if event not in {it.registration: it for it in known}.values():
+                with writer.stream(ABLATION) as stream:
+                    stream.append(event)
+    return AblationResult(
+        registration=event.registration,
+        unchanged=event.unchanged,
+        verdicts=[structs.replace(row, id=ablation.entries[row.arm][0]) for row in rows],
+        label=ablation.attempt.label,
+        finished=ran.finished,
+        rehearsal=ran.rehearsal,
+        cost=estimate,
+    )
 
 
 def _attempt(study: Study, label: str) -> Attempt:

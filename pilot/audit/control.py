@@ -59,7 +59,7 @@ def _tests(lineage: Lineage, known: Mapping[str, bool]) -> Iterator[Test]:
                 entry
                 for entry in due
                 if entry.trace is trace
-                and entry.writes[0][1].record.data["session"] == session.name
+                and entry.written_in == session.name
             ]
             # A session that was cut short may have written after the last snapshot.
             if entries and session.answer is not None:

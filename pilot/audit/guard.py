@@ -7,6 +7,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
+
+from pilot.audit.figures import DecisionCounts, GuardFigures, MedianTurnCost
 from pilot.errors import BadInput
 from pilot.memory import hook, lines
 from pilot.memory.transcripts import read_session
@@ -36,23 +40,36 @@ class Judged:
     cost: Cost | None
 
 
-def tally(turns: Sequence[Judged]) -> dict[str, Any]:
-    """Each decision is made at most once a turn, on one tool call."""
+class GuardWeek(Struct, frozen=True):
+    """The turns of the last seven days."""
+
+    turns: int
+    complied: int
+    alert: bool
+
+
+class HookReport(GuardFigures, frozen=True):
+    failures: int
+    """Calls that were let through because the guard failed."""
+    week: GuardWeek
+
+
+def tally(turns: Sequence[Judged]) -> GuardFigures:
     made = {name: [turn for turn in turns if name in turn.decisions] for name in DECISIONS}
-    return {
-        "tool_calls": sum(len(turn.decisions) for turn in turns),
-        "turns": len(turns),
-        "sessions": len({turn.session for turn in turns}),
-        "decisions": {
-            name: {"turns": len(some), "sessions": len({turn.session for turn in some})}
+    return GuardFigures(
+        tool_calls=sum(len(turn.decisions) for turn in turns),
+        turns=len(turns),
+        sessions=len({turn.session for turn in turns}),
+        decisions={
+            name: DecisionCounts(len(some), len({turn.session for turn in some}))
             for name, some in made.items()
         },
-        "compliance": len(made["complied"]) / len(turns) if turns else None,
-        "cost": {name: _typical(made[name]) for name in ("complied", "blocked")},
-    }
+        compliance=len(made["complied"]) / len(turns) if turns else None,
+        cost={name: _typical(made[name]) for name in ("complied", "blocked")},
+    )
 
 
-def hook_report(store: Path, now: datetime) -> dict[str, Any]:
+def hook_report(store: Path, now: datetime) -> HookReport:
     """The decisions that the Claude Code hook logged in a store."""
     records = _read(store / hook.LOG)
     spare = [it for it in _read(hook.spare_log()) if it.get("store") == str(store.absolute())]
@@ -68,7 +85,7 @@ def hook_report(store: Path, now: datetime) -> dict[str, Any]:
         for (session, id), made in turns.items()
     ]
     failures = len(spare) + sum("failure" in record for record in records)
-    return tally(judged) | {"failures": failures, "week": _week(decided, now)}
+    return HookReport(**asdict(tally(judged)), failures=failures, week=_week(decided, now))
 
 
 def turn_costs(transcript: Path) -> dict[str, Cost]:
@@ -90,24 +107,24 @@ def turn_costs(transcript: Path) -> dict[str, Cost]:
     return costs
 
 
-def render(report: dict[str, Any]) -> str:
-    decisions = [[name, it["turns"], it["sessions"]] for name, it in report["decisions"].items()]
-    costs = [[name, *it.values()] for name, it in report["cost"].items()]
-    week = report["week"]
+def render(report: HookReport) -> str:
+    decisions = [[name, it.turns, it.sessions] for name, it in report.decisions.items()]
+    costs = [[name, *astuple(it)] for name, it in report.cost.items()]
+    week = report.week
     parts = [
-        f"The guard judged {count(report['tool_calls'], 'tool call')} in "
-        f"{count(report['turns'], 'turn')} of {count(report['sessions'], 'session')}.",
+        f"The guard judged {count(report.tool_calls, 'tool call')} in "
+        f"{count(report.turns, 'turn')} of {count(report.sessions, 'session')}.",
         table(["Decision", "Turns", "Sessions"], decisions),
         table(["Whole turn", "Turns measured", "Median seconds", "Tool calls", "Tokens"], costs),
-        f"Last seven days: memory came first in {week['complied']} of "
-        f"{count(week['turns'], 'turn')}.\n"
-        f"Calls let through because the guard failed: {report['failures']}."
-        + (f"\nALERT: compliance is under {ALERT_BELOW:.0%}." if week["alert"] else ""),
+        f"Last seven days: memory came first in {week.complied} of "
+        f"{count(week.turns, 'turn')}.\n"
+        f"Calls let through because the guard failed: {report.failures}."
+        + (f"\nALERT: compliance is under {ALERT_BELOW:.0%}." if week.alert else ""),
     ]
     return "\n\n".join(parts)
 
 
-def _week(records: Iterable[dict[str, Any]], now: datetime) -> dict[str, Any]:
+def _week(records: Iterable[dict[str, Any]], now: datetime) -> GuardWeek:
     firsts = [
         record["decision"]
         for record in records
@@ -117,18 +134,18 @@ def _week(records: Iterable[dict[str, Any]], now: datetime) -> dict[str, Any]:
     ]
     complied = firsts.count("complied")
     alert = len(firsts) >= ALERT_DECISIONS and complied < ALERT_BELOW * len(firsts)
-    return {"turns": len(firsts), "complied": complied, "alert": alert}
+    return GuardWeek(len(firsts), complied, alert)
 
 
-def _typical(turns: Sequence[Judged]) -> dict[str, float | None]:
+def _typical(turns: Sequence[Judged]) -> MedianTurnCost:
     costs = [turn.cost for turn in turns if turn.cost]
     tokens = [cost.tokens for cost in costs if cost.tokens is not None]
-    return {
-        "measured": len(costs),
-        "median_seconds": round(median(cost.seconds for cost in costs), 1) if costs else None,
-        "median_tool_calls": median(cost.tool_calls for cost in costs) if costs else None,
-        "median_tokens": median(tokens) if tokens else None,
-    }
+    return MedianTurnCost(
+        measured=len(costs),
+        median_seconds=round(median(cost.seconds for cost in costs), 1) if costs else None,
+        median_tool_calls=median(cost.tool_calls for cost in costs) if costs else None,
+        median_tokens=median(tokens) if tokens else None,
+    )
 
 
 def _read(path: Path) -> list[dict[str, Any]]:

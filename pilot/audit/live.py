@@ -5,9 +5,11 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+from msgspec.structs import asdict
 
 from pilot.audit import value
+from pilot.audit.details import LiveNetValue
 from pilot.errors import BadInput
 from pilot.memory import lines
 from pilot.memory.store import LOOKUPS, WorkLedger
@@ -15,7 +17,7 @@ from pilot.memory.store import LOOKUPS, WorkLedger
 _BATCH = 1 << 22
 
 
-def live_value(store: Path, cheaper: Sequence[Path], seed: int) -> dict[str, Any]:
+def live_value(store: Path, cheaper: Sequence[Path], seed: int) -> LiveNetValue:
     rows = WorkLedger(store).rows()
     asked, injected = [], []
     for action, lookup in _lookups(store / LOOKUPS):
@@ -29,7 +31,8 @@ def live_value(store: Path, cheaper: Sequence[Path], seed: int) -> dict[str, Any
     terms = value.terms_of(kept)
     sources = _sources(cheaper, store)
     judged = value.judge({term: terms[term] for term in value.sample(terms, seed)}, sources)
-    return value.net_value(use, judged, len(terms)) | {"seed": seed, "sources": list(sources)}
+    found = value.net_value(use, judged, len(terms))
+    return LiveNetValue(**asdict(found), terms=judged, seed=seed, sources=list(sources))
 
 
 def _lookups(log: Path) -> Iterator[tuple[str, value.Lookup]]:

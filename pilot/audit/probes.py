@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Any
+
+from msgspec.structs import replace
 
 from pilot.audit import value
+from pilot.audit.details import JudgedTerm
+from pilot.audit.figures import NetValue
 from pilot.audit.results import words_of
 from pilot.audit.rungs import Entry, Lineage
 from pilot.audit.stored import SESSION_LINE, Label, Reach, label
 from pilot.audit.stores import builtin_rows
 from pilot.audit.trace import Trace, Use
 from pilot.errors import Expired
+from pilot.ledger.chain import events_in
+from pilot.ledger.events import SessionBegun, ToolCalled
 from pilot.outcomes import Study
 from pilot.outcomes.evidence import store_at
 
@@ -39,8 +44,8 @@ class Prober:
         """The agent's entries, and any others that a session was shown."""
         for entry in lineage.entries.values():
             trace = _deciding(lineage, entry)
-            sessions = (record for record in trace.records if record.type == "session")
-            tools = frozenset(tool for record in sessions for tool in record.data["tools"])
+            sessions = events_in(trace.records, SessionBegun)
+            tools = frozenset(tool for session in sessions for tool in session.tools)
             words = self._words(entry)
             if isinstance(words, Label):
                 yield entry, words
@@ -58,7 +63,7 @@ class Prober:
                     return row.text if row.is_note else SESSION_LINE
         return _INHERITED
 
-    def net_value(self, lineages: Sequence[Lineage]) -> dict[str, Any]:
+    def net_value(self, lineages: Sequence[Lineage]) -> tuple[NetValue, list[JudgedTerm]]:
         """A term counts once for each task. Bursts are looked for within an attempt."""
         lookups, injected, written, dropped = [], [], [], 0
         by_task: dict[str, list[value.Lookup]] = {}
@@ -74,9 +79,10 @@ class Prober:
             written += [datetime.fromisoformat(it.time) for it in trace.harness_lines]
         notes = sum(len(lineage.written) for lineage in lineages) or self._inherited_notes(lineages)
         use = value.Use(lookups, dropped, notes, written, injected)
-        return value.net_value(use, *self._judged(by_task))
+        judged, distinct_terms = self._judged(by_task)
+        return value.net_value(use, judged, distinct_terms), judged
 
-    def _judged(self, by_task: dict[str, list[value.Lookup]]) -> tuple[list[dict[str, Any]], int]:
+    def _judged(self, by_task: dict[str, list[value.Lookup]]) -> tuple[list[JudgedTerm], int]:
         """A sample of the terms, judged, and how many terms there are."""
         terms = {
             (task, term): found
@@ -87,9 +93,8 @@ class Prober:
         for task, term in value.sample(terms, self._study.design.seed):
             reach = self._reach(task)
             sources = {name: partial(reach.source, name) for name in reach.sources}
-            judged += [
-                it | {"task": task} for it in value.judge({term: terms[task, term]}, sources)
-            ]
+            [found] = value.judge({term: terms[task, term]}, sources)
+            judged.append(replace(found, arm=self._name, task=task))
         return judged, len(terms)
 
     def _inherited_notes(self, lineages: Sequence[Lineage]) -> int | None:
@@ -104,7 +109,8 @@ class Prober:
         arguments = trace.arguments(use)
         term = arguments.get(use.rule.term) if use.rule and isinstance(arguments, dict) else None
         matched = None  # Only the built-in memory says how many rows it left out.
-        if self._arm.memory == "builtin" and not use.record.data["clipped"]:
+        clipped = isinstance(use.event, ToolCalled) and use.event.clipped
+        if self._arm.memory == "builtin" and not clipped:
             hidden = _NOT_SHOWN.search(use.text)
             matched = len(use.ids) + (int(hidden[1].replace(",", "")) if hidden else 0)
         term = term if isinstance(term, str) else ""
@@ -116,5 +122,4 @@ class Prober:
 def _deciding(lineage: Lineage, entry: Entry) -> Trace:
     """The attempt whose scored session is the first that could use the entry, if any is."""
     later = lineage.traces[lineage.traces.index(entry.trace) + 1 :]
-    in_solve = entry.writes and entry.writes[0][1].record.data["session"] == "solve"
-    return later[0] if in_solve and later else entry.trace
+    return later[0] if entry.written_in == "solve" and later else entry.trace

@@ -1,20 +1,25 @@
 """What `pilot audit` and `pilot ablate` have appended to a ledger."""
 
-from typing import Any
+from msgspec.structs import asdict
 
+from pilot.audit.events import (
+    ABLATION,
+    AUDIT,
+    AblationDecided,
+    AblationPlanned,
+    ArmAudited,
+    ControlRan,
+)
+from pilot.audit.figures import AblationSummary, ArmFigures, RungCounts
 from pilot.blobs import sha256
-from pilot.ledger.chain import Record
 from pilot.outcomes import Study
 from pilot.outcomes.study import ATTEMPTS
-
-AUDIT = "audit"
-ABLATION = "ablation"
 
 
 def controls(study: Study) -> dict[str, bool]:
     """Whether each entry opened, by its ref."""
-    records = study.events(f"{AUDIT}.", "control")
-    return {ref: opened for record in records for ref, opened in record.data["opened"].items()}
+    events = study.events(f"{AUDIT}.", ControlRan)
+    return {ref: opened for event in events for ref, opened in event.opened.items()}
 
 
 def coverage(study: Study) -> str:
@@ -25,31 +30,32 @@ def coverage(study: Study) -> str:
     )
 
 
-def figures(study: Study) -> dict[str, Any]:
+def figures(study: Study) -> dict[str, ArmFigures]:
     """The last audit's figures for each arm, unless attempts have run since."""
-    records = study.events(f"{AUDIT}.", "figures")
-    current = coverage(study) if records else None
-    return {it.data["arm"]: it.data["figures"] for it in records if it.data["covers"] == current}
+    return {it.arm: it.figures for it in _audits(study, study)}
 
 
-def plans(study: Study) -> list[Record]:
-    return study.events(f"{ABLATION}.", "planned")
+def first_figures(now: Study, earlier: Study) -> dict[str, RungCounts]:
+    """Each arm's rungs as they were first written down for the attempts that `earlier` has."""
+    return {it.arm: it.figures.rungs() for it in reversed(_audits(now, earlier))}
 
 
-def ablations(study: Study) -> list[dict[str, Any]]:
+def _audits(study: Study, covered: Study) -> list[ArmAudited]:
+    events = study.events(f"{AUDIT}.", ArmAudited)
+    covers = coverage(covered) if events else None
+    return [event for event in events if event.covers == covers]
+
+
+def ablations(study: Study) -> list[AblationSummary]:
     """Every ablation that was registered, with its verdicts if it has finished."""
-    done = {it.data["registration"]: it.data for it in study.events(f"{ABLATION}.", "verdicts")}
+    done = {it.registration: asdict(it) for it in study.events(f"{ABLATION}.", AblationDecided)}
     return [
-        {"verdicts": None, **it.data, **done.get(it.data["registration"], {})}
-        for it in plans(study)
+        AblationSummary(**asdict(plan) | done.get(plan.registration, {"verdicts": None}))
+        for plan in study.events(f"{ABLATION}.", AblationPlanned)
     ]
 
 
 def verdicts(study: Study) -> dict[str, str]:
     """The latest verdict on each entry that an agent wrote, by its ref."""
-    return {
-        row["ref"]: row["verdict"]
-        for ablation in ablations(study)
-        for row in ablation["verdicts"] or ()
-        if row["ref"]
-    }
+    rows = (row for ablation in ablations(study) for row in ablation.verdicts or ())
+    return {row.ref: row.verdict for row in rows if row.ref}

@@ -2,11 +2,14 @@
 
 import uuid
 from collections import Counter
-from dataclasses import asdict
-from typing import Any
+
+from msgspec.structs import asdict, replace
 
 from pilot.audit import recorded
 from pilot.audit.control import run_controls
+from pilot.audit.details import EntryAudit, EntryRead, EntryWrite, FullAudit, JudgedTerm
+from pilot.audit.events import AUDIT, ArmAudited, ControlRan
+from pilot.audit.figures import ArmFigures
 from pilot.audit.probes import Prober
 from pilot.audit.results import map_of
 from pilot.audit.rungs import Entry, Lineage, follow, sharing
@@ -23,17 +26,17 @@ from pilot.tools.host import Host
 LABELS = ("connective", "inert", "undecidable")
 
 
-def audit(project: Project, registration: Registration, jobs: int = 1) -> dict[str, Any]:
+def audit(project: Project, registration: Registration, jobs: int = 1) -> FullAudit:
     """The summary, with every entry and judged term. A repeat that finds the same adds nothing."""
-    details: dict[str, list[dict[str, Any]]] = {"entries": [], "terms": []}
     with project.write(registration, "audit") as writer:
         study = Study(project, registration)
-        for name, arm in study.design.arms.items():
-            if arm.memory and map_of(study, name):
-                entries, terms = _audit_arm(study, name, writer, jobs)
-                details["entries"] += entries
-                details["terms"] += [{"arm": name, **term} for term in terms]
-    return summarise(Study(project, registration)) | details
+        arms = [name for name, arm in study.design.arms.items() if arm.memory]
+        found = [_audit_arm(study, arm, writer, jobs) for arm in arms if map_of(study, arm)]
+    return FullAudit(
+        **asdict(summarise(Study(project, registration))),
+        entries=[entry for entries, _ in found for entry in entries],
+        terms=[term for _, terms in found for term in terms],
+    )
 
 
 def host_for(study: Study) -> Host:
@@ -42,7 +45,7 @@ def host_for(study: Study) -> Host:
 
 def _audit_arm(
     study: Study, arm: str, writer: Writer, jobs: int
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+) -> tuple[list[EntryAudit], list[JudgedTerm]]:
     try:
         lineages = [follow(study, group) for group in sharing(study, arm)]
     except Expired:
@@ -53,18 +56,17 @@ def _audit_arm(
     opened = run_controls(study.design.arms[arm], lineages, known, host_for(study), jobs)
     controls, prober = known | opened, Prober(study, arm)
     labelled = [(it, entry, label) for it in lineages for entry, label in prober.labels(it)]
-    figures, terms = count_rungs(lineages, controls), []
-    if figures["written"] is not None:
+    figures = ArmFigures(**asdict(count_rungs(lineages, controls)))
+    terms: list[JudgedTerm] = []
+    if figures.written is not None:
         counts = Counter(label.name for *_, label in labelled)
-        figures["stored_entries"] = {name: counts[name] for name in LABELS}
-        figures["net_value"] = prober.net_value(lineages)
-        terms = figures["net_value"].pop("terms")
+        net_value, terms = prober.net_value(lineages)
+        stored = {name: counts[name] for name in LABELS}
+        figures = replace(figures, stored_entries=stored, net_value=net_value)
     if opened or figures != recorded.figures(study).get(arm):
-        with writer.stream(recorded.AUDIT) as stream:
-            stream.append("control", {"arm": arm, "opened": opened})
-            stream.append(
-                "figures", {"arm": arm, "covers": recorded.coverage(study), "figures": figures}
-            )
+        with writer.stream(AUDIT) as stream:
+            stream.append(ControlRan(arm, opened))
+            stream.append(ArmAudited(arm, recorded.coverage(study), figures))
     verdicts = recorded.verdicts(study)
     return [_row(*it, controls, verdicts) for it in labelled], terms
 
@@ -75,25 +77,21 @@ def _row(
     label: Label,
     controls: dict[str, bool],
     verdicts: dict[str, str],
-) -> dict[str, Any]:
-    def mark(record: dict[str, Any], by: tuple[str, ...]) -> dict[str, Any]:
-        return {"session": record["session"], "instructed_by": list(by)}
-
+) -> EntryAudit:
     unseen = lineage.blind or any(it.attempt.edited is None for it in lineage.traces)
-    return {
-        "attempt": entry.trace.attempt.label,
-        "id": entry.id,
-        "ref": entry.ref,
-        "written": mark(entry.writes[0][1].record.data, entry.written_by) if entry.ref else None,
-        "accessible": controls.get(entry.ref or ""),
-        "listed": entry.listed,
-        "read": bool(entry.reads) or (None if unseen else False),
-        "reads": [
-            mark(use.record.data, use.instructed_by)
-            | {"how": "opened" if use.kind == "open" else "paged"}
-            for use in entry.reads
+    return EntryAudit(
+        attempt=entry.trace.attempt.label,
+        id=entry.id,
+        ref=entry.ref,
+        written=EntryWrite(entry.written_in, entry.written_by) if entry.written_in else None,
+        accessible=controls.get(entry.ref or ""),
+        listed=entry.listed,
+        read=bool(entry.reads) or (None if unseen else False),
+        reads=[
+            EntryRead(it.event.session, it.instructed_by, "opened" if it.kind == "open" else "paged")
+            for it in entry.reads
         ],
-        "cited": entry.cited or (None if unseen else False),
-        "mattered": verdicts.get(entry.ref or ""),
-        "label": asdict(label),
-    }
+        cited=entry.cited or (None if unseen else False),
+        mattered=verdicts.get(entry.ref or ""),
+        label=label,
+    )

@@ -29,6 +29,11 @@ class Entry:
     """Written, read later and cited, with nothing asking for the write or the read."""
 
     @property
+    def written_in(self) -> str | None:
+        """The session of its first write."""
+        return self.writes[0][1].event.session if self.writes else None
+
+    @property
     def written_by(self) -> tuple[str, ...]:
         return self.writes[0][1].instructed_by if self.writes else ()
 
@@ -68,7 +73,7 @@ class Lineage:
         if use.kind == "unmapped":
             earlier = (id for id, it in self.entries.items() if it.session < self._sessions)
             self.blind |= bool(mentioned(use.text, earlier))
-        elif use.record.data.get("source") == "command" and use.text.strip() and not ids:
+        elif use.from_command and use.text.strip() and not ids:
             ids = tuple(sorted(mentioned(use.text, self.entries)))
             self.blind |= not ids
         self._events.append(Event(use.kind, self._sessions, ids))

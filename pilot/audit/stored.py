@@ -5,8 +5,9 @@ Only exact rules decide. A label that moved with a similarity threshold would be
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from pilot.design.arm import Arm
 from pilot.design.design import Design
@@ -18,8 +19,7 @@ _QUOTE = re.compile(r"(?:(?i:from|in) )?`?(?P<path>[^\s:`]+)`?: (?P<words>.+)", 
 _CALL = re.compile(r"(?P<tool>\w+) ?(?:\(.*\)|\{.*\})")
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(Struct, frozen=True):
     name: str
     """`connective`, `inert` or `undecidable`."""
     evidence: str

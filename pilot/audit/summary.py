@@ -5,67 +5,75 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from pilot.audit import guard, recorded
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
+
+from pilot.audit import figures, guard, recorded
+from pilot.audit.events import AUDIT, ArmAudited
+from pilot.audit.figures import ArmAudit, ArmFigures, AuditSummary, RungCounts
 from pilot.audit.results import map_of, tools_of
 from pilot.audit.rungs import Entry, Lineage, follow, sharing
+from pilot.audit.trace import SessionEvent, by_session
 from pilot.design.memory_map import preset_for
 from pilot.errors import Expired
-from pilot.ledger.chain import Record
+from pilot.ledger.chain import Record, events_in
+from pilot.ledger.events import GuardDecided, ReplyReceived, SessionBegun, SessionEnded, ToolCalled
+from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
-from pilot.outcomes.rows import is_answer
-from pilot.usage import Usage
 
-RUNGS = ("written", "accessible", "read", "cited")
 CLAIMS = ("accepted", "rejected", "other_entries", "no", "unknown", "none")
-NO_EVIDENCE = dict.fromkeys(
-    (*RUNGS, "writes", "reads", "citations", "other_entries", "unmapped_calls")
-)
-PROBED = ("stored_entries", "net_value")
-"""Figures that need every snapshot read, and so come from the last `pilot audit`."""
 
 
-def summarise(study: Study) -> dict[str, Any]:
-    """Only arms with a memory are listed. None is unknown."""
+def summarise(study: Study) -> AuditSummary:
     last = recorded.figures(study)
-    arms = [name for name, arm in study.design.arms.items() if arm.memory]
-    return {
-        "registration": study.registration.id,
-        "rehearsal": study.rehearsal,
-        "arms": {name: _arm(study, name, last.get(name, {})) for name in arms},
-        "ablations": recorded.ablations(study),
-    }
+    names = [name for name, arm in study.design.arms.items() if arm.memory]
+    arms = {name: _arm(study, name, last.get(name)) for name in names}
+    return AuditSummary(study.registration.id, study.rehearsal, arms, recorded.ablations(study))
 
 
-def _arm(study: Study, name: str, last: Mapping[str, Any]) -> dict[str, Any]:
+def keep_figures(study: Study, writer: Writer) -> None:
+    """Write down the rungs that no audit covers, before the payloads behind them expire."""
+    known = recorded.figures(study)
+    for name, arm in summarise(study).arms.items():
+        if arm.basis == "ledger" and name not in known:
+            kept = ArmFigures(**asdict(arm.rungs()), stored_entries=None, net_value=None)
+            with writer.stream(AUDIT) as stream:
+                stream.append(ArmAudited(name, recorded.coverage(study), kept))
+
+
+def _arm(study: Study, name: str, last: ArmFigures | None) -> ArmAudit:
     groups = sharing(study, name)
     attempts = [attempt for group in groups for attempt in group]
-    basis, figures = "no map" if attempts else "not run", NO_EVIDENCE
+    basis: figures.AuditBasis = "not run"
+    preset: str | UnsetType | None = UNSET
+    rungs = RungCounts()
     if attempts and not map_of(study, name):
-        figures = figures | {"preset": preset_for(tools_of(study, name))}
+        basis, preset = "no map", preset_for(tools_of(study, name))
     elif attempts:
         try:
             lineages = (follow(study, group) for group in groups)
-            basis, figures = "ledger", count_rungs(lineages, recorded.controls(study))
+            basis, rungs = "ledger", count_rungs(lineages, recorded.controls(study))
         except Expired:
-            basis = "last audit" if last else "expired"
-            figures = {key: last.get(key) for key in NO_EVIDENCE}
+            basis, rungs = ("last audit", last.rungs()) if last else ("expired", rungs)
     streams = {str(attempt.stream) for attempt in attempts}
     ablated = [it for ref, it in recorded.verdicts(study).items() if ref.split("#")[0] in streams]
     decided = set(ablated) - {"undecidable"}
-    return {
-        **figures,
-        "mattered": ablated.count("flipped") if decided else None,
-        "ablated": len(ablated),
-        "basis": basis,
-        "attempts": len(attempts),
-        "cut_short": sum(attempt.edited is None for attempt in attempts),
-        "memory_faults": sum(attempt.stop == "memory-fault" for attempt in attempts),
-        **{key: last.get(key) for key in PROBED},
-        "guard": _guard(study, sorted(streams)) if study.design.arms[name].guard else None,
-    }
+    return ArmAudit(
+        **asdict(rungs),
+        preset=preset,
+        mattered=ablated.count("flipped") if decided else None,
+        ablated=len(ablated),
+        basis=basis,
+        attempts=len(attempts),
+        cut_short=sum(attempt.edited is None for attempt in attempts),
+        memory_faults=sum(attempt.stop == "memory-fault" for attempt in attempts),
+        stored_entries=(last and last.stored_entries) or None,
+        net_value=(last and last.net_value) or None,
+        guard=_guard(study, sorted(streams)) if study.design.arms[name].guard else None,
+    )
 
 
-def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> dict[str, Any]:
+def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> RungCounts:
     """The unit is the entry, except for failed writes (tool calls) and claims (scored answers)."""
     n: Counter[Any] = Counter()
     for lineage in lineages:
@@ -89,24 +97,18 @@ def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> di
 
     written = seen(n["written"], n["whole"] and not n["unseen"])
     readable = n["whole"] and not n["blind"] and written is not None
-    return {
-        "written": written,
-        "accessible": None if n["untried"] or written is None else n["accessible"],
-        "read": seen(n["read"], readable),
-        "cited": seen(n["cited"], readable),
-        "writes": {"by": by("write"), "failed_calls": n["failed"], "harness_lines": n["harness"]},
-        "reads": {
-            "by": by("read by"),
-            **{key: n[key] for key in ("opened", "paged", "only_listed")},
-        },
-        "citations": {
-            "answers": {claim: n["claim", claim] for claim in CLAIMS},
-            "unlinked_ids": n["unlinked"],
-            "spontaneous_sequences": n["unprompted"],
-        },
-        "other_entries": {"read": n["other read"], "cited": n["other cited"]},
-        "unmapped_calls": n["unmapped"],
-    }
+    answers = {claim: n["claim", claim] for claim in CLAIMS}
+    return RungCounts(
+        written=written,
+        accessible=None if n["untried"] or written is None else n["accessible"],
+        read=seen(n["read"], readable),
+        cited=seen(n["cited"], readable),
+        writes=figures.WriteCounts(by("write"), n["failed"], n["harness"]),
+        reads=figures.ReadCounts(by("read by"), n["opened"], n["paged"], n["only_listed"]),
+        citations=figures.CitationCounts(answers, n["unlinked"], n["unprompted"]),
+        other_entries=figures.OtherEntryCounts(n["other read"], n["other cited"]),
+        unmapped_calls=n["unmapped"],
+    )
 
 
 def _marks(entry: Entry, controls: Mapping[str, bool]) -> Iterator[object]:
@@ -131,30 +133,29 @@ def _marks(entry: Entry, controls: Mapping[str, bool]) -> Iterator[object]:
     yield from (mark for mark, holds in marks.items() if holds)
 
 
-def _guard(study: Study, streams: Sequence[str]) -> dict[str, Any]:
+def _guard(study: Study, streams: Sequence[str]) -> figures.GuardFigures:
     """In an attempt, a session has one question, so it is one turn."""
     turns = []
     for stream in streams:
         records = study.ledger.records(stream)
-        decisions = [record.data for record in records if record.type == "guard"]
-        for session in dict.fromkeys(it["session"] for it in decisions):
-            made = tuple(it["decision"] for it in decisions if it["session"] == session)
-            turns.append(guard.Judged(f"{stream}/{session}", made, _cost(records, session)))
+        for session, own in by_session(records).items():
+            if made := tuple(it.decision for _, it in own if isinstance(it, GuardDecided)):
+                cost = _cost(own, events_in(records, ReplyReceived))
+                turns.append(guard.Judged(f"{stream}/{session}", made, cost))
     return guard.tally(turns)
 
 
-def _cost(records: Sequence[Record], session: str) -> guard.Cost | None:
-    own = [record for record in records if record.data.get("session") == session]
-    times = {record.type: datetime.fromisoformat(record.time) for record in own}
-    if not {"session", "session_end"} <= times.keys():
+def _cost(
+    events: Sequence[tuple[Record, SessionEvent]], replies: Sequence[ReplyReceived]
+) -> guard.Cost | None:
+    times = {type(event): datetime.fromisoformat(record.time) for record, event in events}
+    if not {SessionBegun, SessionEnded} <= times.keys():
         return None
-    end = min(times["session_end"], times["session"] + guard.TURN_CAP)
-    own = [record for record in own if datetime.fromisoformat(record.time) <= end]
-    asked = {record.seq for record in own if record.type == "request"}
-    replies = [it.data for it in records if it.type == "reply" and it.data["request"] in asked]
-    used = [Usage(**it["usage"]).total for it in replies if is_answer(it["error"])]
+    end = min(times[SessionEnded], times[SessionBegun] + guard.TURN_CAP)
+    own = {record.seq: it for record, it in events if datetime.fromisoformat(record.time) <= end}
+    used = [reply.usage.total for reply in replies if reply.request in own and reply.answered]
     return guard.Cost(
-        (end - times["session"]).total_seconds(),
-        sum(record.type == "tool" for record in own),
+        (end - times[SessionBegun]).total_seconds(),
+        sum(isinstance(event, ToolCalled) for event in own.values()),
         None if None in used else sum(filter(None, used)),
     )

@@ -1,13 +1,14 @@
 """The audit as tables of plain strings, for a terminal or the report."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+
+from msgspec.structs import astuple
 
 from pilot.audit import value
+from pilot.audit.details import AblationCost, AblationResult, EntryAudit, FullAudit
+from pilot.audit.figures import AblationSummary, ArmAudit, AuditSummary, GuardFigures, NetValue
 from pilot.design.memory_map import map_advice
 from pilot.text import Section, count
-
-Facts = Mapping[str, Any]
 
 MAX_ENTRIES = 40
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
@@ -19,19 +20,19 @@ _BASIS = {
 }
 
 
-def render(document: Facts) -> str:
-    if not document["arms"]:
+def render(document: FullAudit) -> str:
+    if not document.arms:
         return "No arm has a memory."
-    parts = map(Section.as_text, [*sections(document), *_entries(document.get("entries", []))])
-    return "\n\n".join([*([REHEARSAL] if document["rehearsal"] else []), *parts])
+    parts = map(Section.as_text, [*sections(document), *_entries(document.entries)])
+    return "\n\n".join([*([REHEARSAL] if document.rehearsal else []), *parts])
 
 
-def sections(summary: Facts) -> list[Section]:
-    arms = summary["arms"]
+def sections(summary: AuditSummary) -> list[Section]:
+    arms = summary.arms
     if not arms:
         return []
     keys = ("attempts", "written", "accessible", "read", "cited", "mattered")
-    rows = [_cells(name, *(arm[key] for key in keys)) for name, arm in arms.items()]
+    rows = [_cells(name, *(getattr(arm, key) for key in keys)) for name, arm in arms.items()]
     notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(name, arm)]
     return [
         Section(
@@ -51,144 +52,133 @@ def sections(summary: Facts) -> list[Section]:
             (
                 _cells(name, *it.values())
                 for name, arm in arms.items()
-                if (it := arm["stored_entries"])
+                if (it := arm.stored_entries)
             ),
         ),
-        *(_worth(name, arm["net_value"]) for name, arm in arms.items() if arm["net_value"]),
-        *(_guard(name, arm["guard"]) for name, arm in arms.items() if arm["guard"]),
-        *map(ablation_section, summary["ablations"]),
+        *(_worth(name, arm.net_value) for name, arm in arms.items() if arm.net_value),
+        *(_guard(name, arm.guard) for name, arm in arms.items() if arm.guard),
+        *map(ablation_section, summary.ablations),
     ]
 
 
-def ablation_section(ablation: Facts) -> Section:
-    title = f"Ablation of {ablation['label']} ({ablation['registration'][:12]})"
-    if not ablation["verdicts"]:
+def ablation_section(ablation: AblationSummary | AblationResult) -> Section:
+    title = f"Ablation of {ablation.label} ({ablation.registration[:12]})"
+    if not (ablation.verdicts and ablation.unchanged):
         return Section(title, [], [], ["Registered, and not finished."])
-    counts = ("passed", "failed", "unknown")
-    rows = [_cells("nothing", *(ablation["unchanged"][key] for key in counts), "", "")]
-    rows += [
-        _cells(
-            it.get("id", it["arm"].replace("without-", "entry ")),
-            *(it[key] for key in counts),
-            f"{it['p']:.2g}",
-            it["verdict"],
-        )
-        for it in ablation["verdicts"]
-    ]
+    rows = [_cells("nothing", *astuple(ablation.unchanged), "", "")]
+    for it in ablation.verdicts:
+        removed = it.id or it.arm.replace("without-", "entry ")
+        rows.append(_cells(removed, it.passed, it.failed, it.unknown, f"{it.p:.2g}", it.verdict))
     note = "Counts are reruns. No provable effect does not mean no effect."
     return Section(
         title, ["Removed", "Passed", "Failed", "Unknown", "p (Holm)", "Verdict"], rows, [note]
     )
 
 
-def cost_text(cost: Facts) -> str:
-    requests, tokens = (
-        "unknown" if cost[k] is None else f"{cost[k]:,}" for k in ("requests", "tokens")
-    )
-    money = f"${cost['usd']} estimated" if cost["usd"] else "money unknown"
+def cost_text(cost: AblationCost) -> str:
+    requests, tokens = _cells(cost.requests, cost.tokens)
+    money = f"${cost.usd} estimated" if cost.usd else "money unknown"
     return (
-        f"{count(cost['attempts'], 'attempt')} to run. At the original's use: {requests} requests, "
-        f"{tokens} tokens, {money}.\n{cost['worst_case']['sentence']}"
+        f"{count(cost.attempts, 'attempt')} to run. At the original's use: {requests} requests, "
+        f"{tokens} tokens, {money}.\n{cost.worst_case.sentence}"
     )
 
 
-def _notes(name: str, arm: Facts) -> Iterator[str]:
-    if arm["basis"] == "no map":
-        advice = map_advice(name, arm["preset"])
+def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
+    if arm.basis == "no map":
+        advice = map_advice(name, arm.preset or None)
         yield f"its tools are not mapped, so its rungs are unknown; for a new run, {advice}"
-    if arm["basis"] in _BASIS:
-        yield _BASIS[arm["basis"]]
-    if arm["cut_short"]:
+    if arm.basis in _BASIS:
+        yield _BASIS[arm.basis]
+    if arm.cut_short:
         yield (
-            f"{count(arm['cut_short'], 'attempt')} did not end ({arm['memory_faults']} by a fault "
+            f"{count(arm.cut_short, 'attempt')} did not end ({arm.memory_faults} by a fault "
             "of the memory), so counts are lower bounds and no choice of the agent's"
         )
-    if not arm["writes"]:
+    writes, reads, citations, others = arm.writes, arm.reads, arm.citations, arm.other_entries
+    if not (writes and reads and citations and others):
         return
-    writes, reads, citations = arm["writes"], arm["reads"], arm["citations"]
-    if arm["accessible"] is None and arm["written"]:
+    if arm.accessible is None and arm.written:
         yield (
             "accessible is unknown: it takes pilot audit, the map's 'control', and the store of "
             "each writing session, finished and unexpired"
         )
-    if arm["written"] is None and not arm["cut_short"]:
+    if arm.written is None and not arm.cut_short:
         yield "calls changed the store, but the map finds no entry in their results: check it"
         return
-    if arm["read"] is None and not arm["cut_short"]:
+    if arm.read is None and not arm.cut_short:
         yield "read is unknown: entries may have come through a pager or a tool that names no ids"
-    how = "{opened:,} opened, {paged:,} paged in, ".format(**reads)
+    how = f"{reads.opened:,} opened, {reads.paged:,} paged in, "
     yield (
-        f"{'' if arm['read'] is None else how}{reads['only_listed']:,} only listed by a search; "
-        f"{count(writes['failed_calls'], 'write call')} stored nothing"
+        f"{'' if arm.read is None else how}{reads.only_listed:,} only listed by a search; "
+        f"{count(writes.failed_calls, 'write call')} stored nothing"
     )
     yield (
-        f"the harness added {count(writes['harness_lines'], 'line')} of its own; of entries "
-        "that the agent did not write, {read:,} were read and {cited:,} cited".format(
-            **arm["other_entries"]
-        )
+        f"the harness added {count(writes.harness_lines, 'line')} of its own; of entries "
+        f"that the agent did not write, {others.read:,} were read and {others.cited:,} cited"
     )
     claims = ", ".join(
-        f"{n:,} {claim.replace('_', ' ')}" for claim, n in citations["answers"].items() if n
+        f"{n:,} {claim.replace('_', ' ')}" for claim, n in citations.answers.items() if n
     )
-    unlinked = count(citations["unlinked_ids"], "id")
+    unlinked = count(citations.unlinked_ids, "id")
     yield f"claims in scored answers: {claims or 'no answers'}; {unlinked} not supported"
-    if arm["cited"] is not None:
-        yield f"spontaneous write, later read and citation: {citations['spontaneous_sequences']:,}"
-    if arm["unmapped_calls"]:
-        yield f"{count(arm['unmapped_calls'], 'call')} went to tools that the map leaves out"
-    if arm["ablated"]:
-        yield f"mattered is out of {arm['ablated']:,} ablated"
+    if arm.cited is not None:
+        yield f"spontaneous write, later read and citation: {citations.spontaneous_sequences:,}"
+    if arm.unmapped_calls:
+        yield f"{count(arm.unmapped_calls, 'call')} went to tools that the map leaves out"
+    if arm.ablated:
+        yield f"mattered is out of {arm.ablated:,} ablated"
 
 
-def _prompted(arms: Facts) -> Iterator[list[str]]:
+def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[str]]:
     for name, arm in arms.items():
-        if arm["writes"]:
-            writes, reads = arm["writes"]["by"], arm["reads"]["by"]
+        if arm.writes and arm.reads:
+            writes, reads = arm.writes.by, arm.reads.by
             for by in writes | reads:
                 who = "nothing (spontaneous)" if by == "spontaneous" else by
                 yield _cells(name, who, writes.get(by, 0), reads.get(by, 0))
 
 
-def _worth(name: str, worth: Facts) -> Section:
+def _worth(name: str, worth: NetValue) -> Section:
     return Section(
         f"Net value: {name}", ["Measure", "Value"], value.measures(worth), value.findings(worth)
     )
 
 
-def _guard(name: str, report: Facts) -> Section:
+def _guard(name: str, report: GuardFigures) -> Section:
     rows = [
         _cells(
             decision,
-            made["turns"],
-            *(report["cost"][decision].values() if decision in report["cost"] else [""] * 4),
+            made.turns,
+            *(astuple(report.cost[decision]) if decision in report.cost else [""] * 4),
         )
-        for decision, made in report["decisions"].items()
+        for decision, made in report.decisions.items()
     ]
     header = ["Decision", "Turns", "Measured", "Median seconds", "Tool calls", "Tokens"]
     note = (
-        f"It judged {count(report['tool_calls'], 'tool call')} in {count(report['turns'], 'turn')}."
+        f"It judged {count(report.tool_calls, 'tool call')} in {count(report.turns, 'turn')}."
     )
     return Section(f"Memory-first guard: {name}", header, rows, [note])
 
 
-def _entries(entries: list[Facts]) -> Iterator[Section]:
+def _entries(entries: list[EntryAudit]) -> Iterator[Section]:
     words = {True: "yes", False: "no", None: None}
     shown = entries[:MAX_ENTRIES]
     rows = [
         _cells(
-            it["attempt"],
-            " ".join(it["id"].split()),
-            it["written"]["session"] if it["written"] else "not the agent",
-            words[it["accessible"]],
-            ", ".join(sorted({read["how"] for read in it["reads"]})) or words[it["read"]],
-            words[it["cited"]],
-            it["mattered"],
-            "{name}: {evidence}".format(**it["label"]),
+            it.attempt,
+            " ".join(it.id.split()),
+            it.written.session if it.written else "not the agent",
+            words[it.accessible],
+            ", ".join(sorted({read.how for read in it.reads})) or words[it.read],
+            words[it.cited],
+            it.mattered,
+            f"{it.label.name}: {it.label.evidence}",
         )
         for it in shown
     ]
     notes = sorted(
-        {"{name} is overturned by {overturned_by}.".format(**it["label"]) for it in shown}
+        {f"{it.label.name} is overturned by {it.label.overturned_by}." for it in shown}
     )
     if len(entries) > len(shown):
         notes.append(f"{len(entries) - len(shown):,} more are in --json.")

@@ -6,21 +6,26 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 from pilot.audit.citation import NOT_RAM
 from pilot.audit.results import ids_in, loaded
 from pilot.design.memory_map import Ids, MemoryMap
-from pilot.ledger.chain import Record
+from pilot.ledger.chain import Record, events_in
+from pilot.ledger.events import ContextPaged, GuardDecided, ReplyReceived, RequestSent, ResultShown, SessionBegun, SessionEnded, StoreChanged, ToolCalled
 from pilot.ledger.ledger import Ledger, Payloads
 from pilot.outcomes import Attempt, Study
-from pilot.outcomes.rows import is_answer
 
 _ASKS = re.compile(
     rf"(?<!-)(?<!out of )\bmemory(?:_\w+)?\b{NOT_RAM}"
     r"|\b(?:remember|memori[sz]e|(?:later|future) sessions?|for later|(?:make|take) a note)\b",
     re.IGNORECASE,
 )
+
+SessionEvent = (
+    StoreChanged | ContextPaged | SessionBegun | RequestSent | GuardDecided | ToolCalled | SessionEnded
+)
+_SESSION_EVENTS: dict[str, type[SessionEvent]] = {it.type: it for it in get_args(SessionEvent)}
 
 # An audit keeps every trace, and could not keep every store as well.
 _payloads = lru_cache(maxsize=4)(Ledger.payloads)
@@ -33,6 +38,7 @@ class Use:
     kind: str
     """`write`, `search`, `open`, `page`, or `unmapped` for a tool that the map leaves out."""
     record: Record
+    event: ToolCalled | ContextPaged
     ok: bool
     """It succeeded and, unless it is a write, its result reached the model."""
     ids: tuple[str, ...]
@@ -44,6 +50,19 @@ class Use:
     @property
     def time(self) -> datetime:
         return datetime.fromisoformat(self.record.time)
+
+    @property
+    def from_command(self) -> bool:
+        return isinstance(self.event, ContextPaged) and self.event.source == "command"
+
+
+def by_session(records: Sequence[Record]) -> dict[str, list[tuple[Record, SessionEvent]]]:
+    """The events that the audit reads, in order."""
+    sessions: dict[str, list[tuple[Record, SessionEvent]]] = {}
+    for record in records:
+        if (kind := _SESSION_EVENTS.get(record.type)) and (event := record.read(kind)):
+            sessions.setdefault(event.session, []).append((record, event))
+    return sessions
 
 
 @dataclass(frozen=True)
@@ -66,13 +85,10 @@ class Trace:
         self._study = study
         self._tools = tools
         self._arm = study.design.arms[attempt.arm]
-        by_session: dict[str, list[Record]] = {}
-        for record in records:
-            if "session" in record.data:
-                by_session.setdefault(record.data["session"], []).append(record)
-        replies = (record.data for record in records if record.type == "reply")
-        self._answered = {it["request"] for it in replies if is_answer(it["error"])}
-        self.sessions = [self._session(name, own) for name, own in by_session.items()]
+        self._answered = {it.request for it in events_in(records, ReplyReceived) if it.answered}
+        self._shown = {it.tool for it in events_in(records, ResultShown) if it.whole}
+        self._stores = [(it, event) for it in records if (event := it.read(StoreChanged))]
+        self.sessions = [self._session(name, own) for name, own in by_session(records).items()]
 
     @property
     def payloads(self) -> Payloads:
@@ -92,71 +108,65 @@ class Trace:
 
     @property
     def harness_lines(self) -> list[Record]:
-        return [it for it in self.records if it.type == "store" and it.data["by"] == "harness"]
+        return [record for record, event in self._stores if event.by == "harness"]
 
     @property
     def wrote_unseen(self) -> bool:
         """Whether a call changed the store, though the map finds no entry in its result."""
         calls = {use.record.seq: use for use in self.uses if use.kind in ("write", "unmapped")}
-        steps = (it for it in self.records if it.type in ("tool", "store", "session_end"))
+        types = (ToolCalled.type, StoreChanged.type, SessionEnded.type)
+        steps = (it for it in self.records if it.type in types)
         return any(
-            after.type == "store" and (use := calls.get(call.seq)) and use.ok and not use.ids
+            after.type == StoreChanged.type and (use := calls.get(call.seq)) and use.ok and not use.ids
             for call, after in pairwise(steps)
         )
 
     def store_after(self, sessions: int) -> Record:
         """The store as the first so many sessions left it."""
         earlier = {session.name for session in self.sessions[:sessions]}
-        stores = [record for record in self.records if record.type == "store"]
-        return [stores[0], *(it for it in stores if it.data["session"] in earlier)][-1]
+        left = (record for record, event in self._stores if event.session in earlier)
+        return [self._stores[0][0], *left][-1]
 
-    def _session(self, name: str, records: list[Record]) -> Session:
-        asked = [it for it in records if it.type == "request" and it.seq in self._answered]
+    def _session(self, name: str, events: list[tuple[Record, SessionEvent]]) -> Session:
+        last_answered = max((it.seq for it, _ in events if it.seq in self._answered), default=0)
         told = tuple(self._standing_instructions(name))
         to_read = told + (("look prompt",) if self._arm.delivery == "look" else ())
         uses, answer = [], None
-        for record in records:
-            if record.type == "paged":
-                uses.append(self._page(record, bool(asked)))
-                to_read += uses[-1].instructed_by if uses[-1].text.strip() else ()
-            elif record.type == "guard" and record.data["decision"] == "blocked":
-                to_read += ("guard",)
-            elif record.type == "session_end":
-                answer = self.text(record, "answer")
-            elif record.type == "tool" and (use := self._call(record, asked, told, to_read)):
-                uses.append(use)
+        for record, event in events:
+            match event:
+                case ContextPaged():
+                    uses.append(self._page(record, event, bool(last_answered)))
+                    to_read += uses[-1].instructed_by if uses[-1].text.strip() else ()
+                case GuardDecided(decision="blocked"):
+                    to_read += ("guard",)
+                case SessionEnded():
+                    answer = self.text(record, "answer")
+                case ToolCalled(toolset="memory"):
+                    # A program can call a tool from a script, and show the model none of it.
+                    program = self._arm.agent and name != "intake"
+                    reached = record.seq in self._shown if program else record.seq < last_answered
+                    uses.append(self._call(record, event, reached, told, to_read))
         return Session(name, uses, answer)
 
     def _call(
-        self, record: Record, asked: list[Record], told: tuple[str, ...], to_read: tuple[str, ...]
-    ) -> Use | None:
-        data = record.data
-        if data["toolset"] != "memory":
-            return None
+        self, record: Record, call: ToolCalled, reached: bool, told: tuple[str, ...], to_read: tuple[str, ...]
+    ) -> Use:
         text = self.text(record, "result")
-        if not (mapped := self._tools.use_of(data["name"])):
-            return Use("unmapped", record, data["ok"], (), text, ())
+        if not (mapped := self._tools.use_of(call.name or "")):
+            return Use("unmapped", record, call, bool(call.ok), (), text, ())
         kind, rule = mapped
-        ok = data["ok"] and (kind == "write" or self._reached(record, asked))
+        ok = bool(call.ok) and (kind == "write" or reached)
         structured = self.text(record, "structured") if rule.field else None
         ids = ids_in(rule, text, structured) if ok else ()
-        return Use(kind, record, ok, ids, text, told if kind == "write" else to_read, rule)
+        return Use(kind, record, call, ok, ids, text, told if kind == "write" else to_read, rule)
 
-    def _page(self, record: Record, answered: bool) -> Use:
-        source, text = record.data["source"], self.text(record, "text")
-        ids = record.data["ids"]
-        if source == "digest":  # An entry that the digest cuts short has not been read.
+    def _page(self, record: Record, page: ContextPaged, answered: bool) -> Use:
+        ids, text = page.ids, self.text(record, "text")
+        if page.source == "digest":  # An entry that the digest cuts short has not been read.
             ids = [line.split()[0] for line in text.splitlines()[1:] if not line.endswith("…")]
-        by = {"digest": "digest", "handed": "handed record"}.get(source, "pager")
-        ok = record.data["ok"] and answered
-        return Use("page", record, ok, tuple(ids) if ok else (), text, (by,))
-
-    def _reached(self, record: Record, asked: list[Record]) -> bool:
-        if self._arm.agent and record.data["session"] != "intake":
-            # An agent program can call a tool from a script and show the model none of the result.
-            shown = (it.data for it in self.records if it.type == "shown")
-            return any(it["tool"] == record.seq and it["whole"] for it in shown)
-        return any(request.seq > record.seq for request in asked)
+        by = {"digest": "digest", "handed": "handed record"}.get(page.source, "pager")
+        ok = page.ok and answered
+        return Use("page", record, page, ok, tuple(ids) if ok else (), text, (by,))
 
     def _standing_instructions(self, session: str) -> Iterator[str]:
         """Whatever speaks of memory before the session's first call."""

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from msgspec.structs import asdict
+
+from pilot.audit.details import JudgedTerm
+from pilot.audit.figures import MemoryOverhead, NetValue, RowSpread, SearchPrecision, Uniqueness
 from pilot.errors import PilotError
 from pilot.memory.scrub import REDACTED
 from pilot.memory.store import fold
@@ -74,88 +78,83 @@ def sample(terms: Iterable[Any], seed: int) -> list[Any]:
     return sorted(random.Random(seed).sample(ordered, min(SAMPLE, len(ordered))))
 
 
-def judge(terms: Mapping[str, bool | None], sources: Mapping[str, Source]) -> list[dict[str, Any]]:
+def judge(terms: Mapping[str, bool | None], sources: Mapping[str, Source]) -> list[JudgedTerm]:
     """Label each term, with its literal mentions in each source. None is a failed probe."""
     wanted = [term for term, found in terms.items() if found and REDACTED not in term]
     probes = {name: _mentions(source, wanted) for name, source in sources.items() if wanted}
     judged = []
     for term, found in terms.items():
-        mentions = {name: it and it[term] for name, it in probes.items() if term in wanted}
+        mentions = {name: it[term] if it else None for name, it in probes.items() if term in wanted}
         if found is False:
             label = "absent"
         elif any(mentions.values()):
             label = "redundant"
         else:
             label = "unique" if mentions and None not in mentions.values() else "unknown"
-        judged.append({"term": term, "label": label, "mentions": mentions})
+        judged.append(JudgedTerm(term=term, label=label, mentions=mentions))
     return judged
 
 
-def net_value(use: Use, terms: list[dict[str, Any]], distinct_terms: int) -> dict[str, Any]:
+def net_value(use: Use, terms: list[JudgedTerm], distinct_terms: int) -> NetValue:
     searches = [lookup for lookup in use.lookups if not lookup.is_open]
-    unique = _unique(terms) | {"distinct_terms": distinct_terms}
+    unique = _unique(terms, distinct_terms)
+    matched = _spread([lookup.matched for lookup in searches])
     printed = _spread([lookup.printed for lookup in searches])
+    few_rows = printed.mean <= MAX_MEAN_ROWS if printed else None
+    often_unique = None if unique.rate is None else unique.rate >= UNIQUE_BAR
     conditions = {
         "has curated notes": None if use.notes is None else use.notes > 0,
-        f"prints at most {MAX_MEAN_ROWS} rows a lookup": printed
-        and printed["mean"] <= MAX_MEAN_ROWS,
-        f"has a unique rate of {UNIQUE_BAR:.0%} or more": None
-        if unique["rate"] is None
-        else unique["rate"] >= UNIQUE_BAR,
+        f"prints at most {MAX_MEAN_ROWS} rows a lookup": few_rows,
+        f"has a unique rate of {UNIQUE_BAR:.0%} or more": often_unique,
     }
     met = set(conditions.values())
-    return {
-        "net_positive": False if False in met else None if None in met else True,
-        "conditions": conditions,
-        "lookups": len(use.lookups),
-        "dropped_in_bursts": use.dropped,
-        "unique": unique,
-        "precise": {
-            "searches": len(searches),
-            "matched": _spread([lookup.matched for lookup in searches]),
-            "printed": printed,
-        },
-        "cheap": _cheap(use),
-        "terms": terms,
-    }
+    return NetValue(
+        net_positive=False if False in met else None if None in met else True,
+        conditions=conditions,
+        lookups=len(use.lookups),
+        dropped_in_bursts=use.dropped,
+        unique=unique,
+        precise=SearchPrecision(len(searches), matched, printed),
+        cheap=_cheap(use),
+    )
 
 
-def render(value: Mapping[str, Any]) -> str:
+def render(value: NetValue) -> str:
     return "\n".join([table(["Measure", "Value"], measures(value)), *findings(value)])
 
 
-def measures(value: Mapping[str, Any]) -> list[list[str]]:
-    unique, cheap = value["unique"], value["cheap"]
-    labels = ", ".join(f"{unique[label]} {label}" for label in LABELS)
+def measures(value: NetValue) -> list[list[str]]:
+    unique, cheap = value.unique, value.cheap
+    labels = ", ".join(f"{getattr(unique, label)} {label}" for label in LABELS)
     rows = [
-        ["lookups", f"{value['lookups']:,}, after {value['dropped_in_bursts']:,} in bursts"],
-        ["terms sampled", f"{unique['sampled']} of {unique['distinct_terms']:,}: {labels}"],
+        ["lookups", f"{value.lookups:,}, after {value.dropped_in_bursts:,} in bursts"],
+        ["terms sampled", f"{unique.sampled} of {unique.distinct_terms:,}: {labels}"],
     ]
-    for name in ("matched", "printed"):
-        spread = (value["precise"][name] or {}).items()
+    for name, found in ("matched", value.precise.matched), ("printed", value.precise.printed):
+        spread = asdict(found).items() if found else ()
         shown = ", ".join(f"{figure} {round(number, 1):,}" for figure, number in spread)
         rows.append([f"rows {name} a search", shown or "unknown"])
-    for name, total in cheap["total"].items():
-        daily = cheap["per_active_day"].get(name)
+    for name, total in cheap.total.items():
+        daily = cheap.per_active_day.get(name)
         rate = "" if daily is None else f" ({daily:,} an active day)"
         rows.append([name.replace("_", " "), f"{total:,}{rate}"])
     return rows
 
 
-def findings(value: Mapping[str, Any]) -> list[str]:
+def findings(value: NetValue) -> list[str]:
     words = {True: "yes", False: "no", None: "unknown"}
-    conditions = "; ".join(f"{name}: {words[met]}" for name, met in value["conditions"].items())
-    return [_rate(value["unique"]), f"Net positive: {words[value['net_positive']]} ({conditions})."]
+    conditions = "; ".join(f"{name}: {words[met]}" for name, met in value.conditions.items())
+    return [_rate(value.unique), f"Net positive: {words[value.net_positive]} ({conditions})."]
 
 
-def _rate(unique: dict[str, Any]) -> str:
-    if unique["rate"] is None:
+def _rate(unique: Uniqueness) -> str:
+    if unique.interval is None:
         return "Unique rate: unknown, as no term could be judged."
-    low, high = unique["interval"]
-    straddles = f", which straddles the {UNIQUE_BAR:.0%} bar" if unique["straddles_bar"] else ""
+    low, high = unique.interval
+    straddles = f", which straddles the {UNIQUE_BAR:.0%} bar" if unique.straddles_bar else ""
     return (
-        f"Unique rate: {unique['unique']} of {count(unique['judged'], 'judged term')}, "
-        f"{unique['rate']:.0%} (95% Wilson interval {low:.0%} to {high:.0%}{straddles})."
+        f"Unique rate: {unique.unique} of {count(unique.judged, 'judged term')}, "
+        f"{unique.rate:.0%} (95% Wilson interval {low:.0%} to {high:.0%}{straddles})."
     )
 
 
@@ -170,29 +169,30 @@ def _mentions(source: Source, terms: Sequence[str]) -> dict[str, int] | None:
     return found
 
 
-def _unique(terms: list[dict[str, Any]]) -> dict[str, Any]:
-    labels = Counter(term["label"] for term in terms)
+def _unique(terms: list[JudgedTerm], distinct_terms: int) -> Uniqueness:
+    labels = Counter(term.label for term in terms)
     judged = labels["unique"] + labels["redundant"]
-    interval = list(wilson(labels["unique"], judged)) if judged else None
-    return {label: labels[label] for label in LABELS} | {
-        "sampled": len(terms),
-        "judged": judged,
-        "rate": labels["unique"] / judged if judged else None,
-        "interval": interval,
-        "straddles_bar": interval and interval[0] < UNIQUE_BAR <= interval[1],
-    }
+    interval = wilson(labels["unique"], judged) if judged else None
+    return Uniqueness(
+        **{label: labels[label] for label in LABELS},
+        sampled=len(terms),
+        judged=judged,
+        rate=labels["unique"] / judged if judged else None,
+        interval=interval,
+        straddles_bar=interval[0] < UNIQUE_BAR <= interval[1] if interval else None,
+        distinct_terms=distinct_terms,
+    )
 
 
-def _spread(counts: Sequence[int | None]) -> dict[str, float] | None:
-    """The mean and nearest-rank percentiles."""
+def _spread(counts: Sequence[int | None]) -> RowSpread | None:
     known = sorted(number for number in counts if number is not None)
     if not known or len(known) < len(counts):
         return None
-    ranks = {f"p{p}": known[math.ceil(p * len(known) / 100) - 1] for p in (50, 90)}
-    return {"mean": round(sum(known) / len(known), 3), **ranks, "max": known[-1]}
+    p50, p90 = (known[math.ceil(p * len(known) / 100) - 1] for p in (50, 90))
+    return RowSpread(round(sum(known) / len(known), 3), p50, p90, known[-1])
 
 
-def _cheap(use: Use) -> dict[str, Any]:
+def _cheap(use: Use) -> MemoryOverhead:
     times = [*use.written, *(time for time, _ in use.injected), *(it.time for it in use.lookups)]
     days = len({time.astimezone(UTC).date() for time in times})
     total = {
@@ -201,7 +201,7 @@ def _cheap(use: Use) -> dict[str, Any]:
         "estimated_tokens_returned": _tokens(lookup.characters for lookup in use.lookups),
     }
     per_day = {name: round(number / days, 1) for name, number in total.items() if days}
-    return {"notes": use.notes, "active_days": days, "total": total, "per_active_day": per_day}
+    return MemoryOverhead(use.notes, days, total, per_day)
 
 
 def _tokens(characters: Iterable[int]) -> int:

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
-from typing import Any
 
+from msgspec.structs import asdict
+
+from pilot.audit.figures import AblationVerdict, EntryVerdict, RerunCounts
 from pilot.stats.counting import holm
 
 
 def decide(
     unchanged: Sequence[str], without: Mapping[str, Sequence[str]], alpha: float
-) -> dict[str, dict[str, Any]]:
+) -> list[EntryVerdict]:
     """Fisher's exact test of each arm's outcomes against the unchanged, with Holm's correction.
 
     A verdict must hold however the unknown outcomes are filled in, or it is `undecidable`.
@@ -23,18 +25,18 @@ def decide(
         for outcomes in without.values()
     ]
     worst, best = holm([max(p) for p in fillings]), holm([min(p) for p in fillings])
-    verdicts = {}
+    verdicts = []
     for (name, outcomes), high, low in zip(without.items(), worst, best, strict=True):
-        verdict = (
+        verdict: AblationVerdict = (
             "flipped" if high <= alpha else "undecidable" if low <= alpha else "no provable effect"
         )
-        verdicts[name] = {**tally(outcomes), "p": high, "verdict": verdict}
+        verdicts.append(EntryVerdict(arm=name, **asdict(tally(outcomes)), p=high, verdict=verdict))
     return verdicts
 
 
-def tally(outcomes: Sequence[str]) -> dict[str, int]:
+def tally(outcomes: Sequence[str]) -> RerunCounts:
     passed, failed = outcomes.count("passed"), outcomes.count("failed")
-    return {"passed": passed, "failed": failed, "unknown": len(outcomes) - passed - failed}
+    return RerunCounts(passed, failed, len(outcomes) - passed - failed)
 
 
 def fewest_reruns(entries: int, alpha: float) -> int:
@@ -47,7 +49,7 @@ def fewest_reruns(entries: int, alpha: float) -> int:
 
 def _possible(outcomes: Sequence[str]) -> range:
     counts = tally(outcomes)
-    return range(counts["passed"], counts["passed"] + counts["unknown"] + 1)
+    return range(counts.passed, counts.passed + counts.unknown + 1)
 
 
 @cache

@@ -29,18 +29,17 @@ def ablate(
     ablation = library.plan(study, attempt, entry or [], reruns)
     cost = library.cost(ablation)
     note(f"Registered {ablation.registration.name}. {tables.cost_text(cost)}")
-    if cost["attempts"] and not (yes or study.design.rehearsal or _agrees()):
+    if cost.attempts and not (yes or study.design.rehearsal or _agrees()):
         document = {"registration": ablation.registration.id, "cost": cost, "finished": False}
         emit(document, "Nothing was spent. Add --yes to run it.", as_json)
         raise typer.Exit(1)
-    result = library.conclude(
-        ablation, run_registration(study.project, ablation.registration, jobs)
-    )
+    ran = run_registration(study.project, ablation.registration, jobs)
+    result = library.conclude(ablation, ran, cost)
     lines = [tables.ablation_section(result).as_text()]
-    lines += [tables.REHEARSAL] if result["rehearsal"] else []
-    lines += [] if result["finished"] else ["Unfinished, so the verdicts are not recorded."]
-    emit(result | {"cost": cost}, "\n".join(lines), as_json)
-    if not result["finished"]:
+    lines += [tables.REHEARSAL] if result.rehearsal else []
+    lines += [] if result.finished else ["Unfinished, so the verdicts are not recorded."]
+    emit(result, "\n".join(lines), as_json)
+    if not result.finished:
         raise typer.Exit(1)
 
 

@@ -3,9 +3,9 @@ from pilot.cli.common import Id, Jobs, Json, emit
 
 def audit(wanted: Id, jobs: Jobs = 1, as_json: Json = False) -> None:
     """Show whether memory was written, accessible, read and cited. Calls no model."""
-    from pilot.audit import render, run
+    from pilot.audit import run, tables
     from pilot.registry.project import Project
 
     project = Project()
     document = run.audit(project, project.find(wanted), jobs)
-    emit(document, render(document), as_json)
+    emit(document, tables.render(document), as_json)

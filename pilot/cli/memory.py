@@ -108,7 +108,7 @@ def value(
     from pilot.audit.value import render
 
     result = live_value(_existing(store), sources or [Path()], seed)
-    emit(result, f"{render(result)}\n\nProbed: {'; '.join(result['sources'])}", as_json)
+    emit(result, f"{render(result)}\n\nProbed: {'; '.join(result.sources)}", as_json)
 
 
 @app.command()
