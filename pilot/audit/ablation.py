@@ -10,8 +10,6 @@ from pilot.audit import recorded, stores, verdicts
 from pilot.audit.details import AblationCost, AblationResult
 from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
 from pilot.audit.run import host_for
-from pilot.audit.details import AblationCost, AblationResult
-from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
 from pilot.audit.rungs import follow, sharing
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
@@ -22,7 +20,7 @@ from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import store_at
 from pilot.outcomes.naming import select
 from pilot.registrar import Draft, register
-from pilot.registrar.worst_case import worst_case
+from pilot.registrar.worst_case import worst_case_of
 from pilot.registry.registration import Registration
 
 UNCHANGED = "unchanged"
@@ -83,7 +81,7 @@ def cost(ablation: Ablation) -> AblationCost:
         requests=len(answered) * due if answered else None,
         tokens=sum(filter(None, tokens)) * due if answered and None not in tokens else None,
         usd=f"{sum(filter(None, dollars), Decimal(0)) * due:.4f}" if known else None,
-        worst_case=worst_case(study),
+        worst_case=worst_case_of(study),
     )
 
 
@@ -99,7 +97,9 @@ def conclude(ablation: Ablation, ran: Study, estimate: AblationCost) -> Ablation
     parent = ablation.parent
     if ran.finished:
         with parent.project.write(parent.registration, "ablate") as writer:
-            known = Study(parent.project, parent.registration).events(f"{ABLATION}.", AblationDecided)
+            known = Study(parent.project, parent.registration).events(
+                f"{ABLATION}.", AblationDecided
+            )
             if event not in {it.registration: it for it in known}.values():
                 with writer.stream(ABLATION) as stream:
                     stream.append(event)
@@ -198,9 +198,9 @@ def _draft(study: Study, attempt: Attempt, design: Design, starts: Mapping[str, 
     return Draft(
         design,
         [replace(frozen.load(), spec=spec, session_snapshots=())],
-        study.project.root / study.registration.private["folder"],
+        study.project.root / study.registration.private.folder,
         {arm: {attempt.task: store} for arm, store in starts.items()},
         study.registration.id,
-        {attempt.task: frozen.manifest["fingerprint"]},
+        {attempt.task: frozen.manifest.fingerprint},
         "ablation",
     )

@@ -56,10 +56,7 @@ def _tests(lineage: Lineage, known: Mapping[str, bool]) -> Iterator[Test]:
     for trace in lineage.traces:
         for number, session in enumerate(trace.sessions, 1):
             entries = [
-                entry
-                for entry in due
-                if entry.trace is trace
-                and entry.written_in == session.name
+                entry for entry in due if entry.trace is trace and entry.written_in == session.name
             ]
             # A session that was cut short may have written after the last snapshot.
             if entries and session.answer is not None:

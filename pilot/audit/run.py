@@ -88,7 +88,9 @@ def _row(
         listed=entry.listed,
         read=bool(entry.reads) or (None if unseen else False),
         reads=[
-            EntryRead(it.event.session, it.instructed_by, "opened" if it.kind == "open" else "paged")
+            EntryRead(
+                it.event.session, it.instructed_by, "opened" if it.kind == "open" else "paged"
+            )
             for it in entry.reads
         ],
         cited=entry.cited or (None if unseen else False),

@@ -18,10 +18,13 @@ from pilot.design.memory_map import preset_for
 from pilot.errors import Expired
 from pilot.ledger.chain import Record, events_in
 from pilot.ledger.events import GuardDecided, ReplyReceived, SessionBegun, SessionEnded, ToolCalled
+from pilot.ledger.stop import Stop
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
 
 CLAIMS = ("accepted", "rejected", "other_entries", "no", "unknown", "none")
+NO_EVIDENCE = RungCounts.__struct_fields__
+PROBED = ("stored_entries", "net_value")
 
 
 def summarise(study: Study) -> AuditSummary:
@@ -66,7 +69,7 @@ def _arm(study: Study, name: str, last: ArmFigures | None) -> ArmAudit:
         basis=basis,
         attempts=len(attempts),
         cut_short=sum(attempt.edited is None for attempt in attempts),
-        memory_faults=sum(attempt.stop == "memory-fault" for attempt in attempts),
+        memory_faults=sum(attempt.stop == Stop.MEMORY_FAULT for attempt in attempts),
         stored_entries=(last and last.stored_entries) or None,
         net_value=(last and last.net_value) or None,
         guard=_guard(study, sorted(streams)) if study.design.arms[name].guard else None,

@@ -155,9 +155,7 @@ def _guard(name: str, report: GuardFigures) -> Section:
         for decision, made in report.decisions.items()
     ]
     header = ["Decision", "Turns", "Measured", "Median seconds", "Tool calls", "Tokens"]
-    note = (
-        f"It judged {count(report.tool_calls, 'tool call')} in {count(report.turns, 'turn')}."
-    )
+    note = f"It judged {count(report.tool_calls, 'tool call')} in {count(report.turns, 'turn')}."
     return Section(f"Memory-first guard: {name}", header, rows, [note])
 
 
@@ -177,9 +175,7 @@ def _entries(entries: list[EntryAudit]) -> Iterator[Section]:
         )
         for it in shown
     ]
-    notes = sorted(
-        {f"{it.label.name} is overturned by {it.label.overturned_by}." for it in shown}
-    )
+    notes = sorted({f"{it.label.name} is overturned by {it.label.overturned_by}." for it in shown})
     if len(entries) > len(shown):
         notes.append(f"{len(entries) - len(shown):,} more are in --json.")
     header = ["Attempt", "Entry", "Written", "Accessible", "Read", "Cited", "Mattered", "Label"]

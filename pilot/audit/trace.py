@@ -11,8 +11,18 @@ from typing import Any, get_args
 from pilot.audit.citation import NOT_RAM
 from pilot.audit.results import ids_in, loaded
 from pilot.design.memory_map import Ids, MemoryMap
-from pilot.ledger.chain import Record, events_in
-from pilot.ledger.events import ContextPaged, GuardDecided, ReplyReceived, RequestSent, ResultShown, SessionBegun, SessionEnded, StoreChanged, ToolCalled
+from pilot.ledger.chain import Record, events_in, records_of
+from pilot.ledger.events import (
+    ContextPaged,
+    GuardDecided,
+    ReplyReceived,
+    RequestSent,
+    ResultShown,
+    SessionBegun,
+    SessionEnded,
+    StoreChanged,
+    ToolCalled,
+)
 from pilot.ledger.ledger import Ledger, Payloads
 from pilot.outcomes import Attempt, Study
 
@@ -23,7 +33,13 @@ _ASKS = re.compile(
 )
 
 SessionEvent = (
-    StoreChanged | ContextPaged | SessionBegun | RequestSent | GuardDecided | ToolCalled | SessionEnded
+    StoreChanged
+    | ContextPaged
+    | SessionBegun
+    | RequestSent
+    | GuardDecided
+    | ToolCalled
+    | SessionEnded
 )
 _SESSION_EVENTS: dict[str, type[SessionEvent]] = {it.type: it for it in get_args(SessionEvent)}
 
@@ -60,7 +76,8 @@ def by_session(records: Sequence[Record]) -> dict[str, list[tuple[Record, Sessio
     """The events that the audit reads, in order."""
     sessions: dict[str, list[tuple[Record, SessionEvent]]] = {}
     for record in records:
-        if (kind := _SESSION_EVENTS.get(record.type)) and (event := record.read(kind)):
+        if kind := _SESSION_EVENTS.get(record.type):
+            event = record.event(kind)
             sessions.setdefault(event.session, []).append((record, event))
     return sessions
 
@@ -87,7 +104,7 @@ class Trace:
         self._arm = study.design.arms[attempt.arm]
         self._answered = {it.request for it in events_in(records, ReplyReceived) if it.answered}
         self._shown = {it.tool for it in events_in(records, ResultShown) if it.whole}
-        self._stores = [(it, event) for it in records if (event := it.read(StoreChanged))]
+        self._stores = records_of(records, StoreChanged)
         self.sessions = [self._session(name, own) for name, own in by_session(records).items()]
 
     @property
@@ -117,7 +134,7 @@ class Trace:
         types = (ToolCalled.type, StoreChanged.type, SessionEnded.type)
         steps = (it for it in self.records if it.type in types)
         return any(
-            after.type == StoreChanged.type and (use := calls.get(call.seq)) and use.ok and not use.ids
+            after.holds(StoreChanged) and (use := calls.get(call.seq)) and use.ok and not use.ids
             for call, after in pairwise(steps)
         )
 
@@ -149,7 +166,12 @@ class Trace:
         return Session(name, uses, answer)
 
     def _call(
-        self, record: Record, call: ToolCalled, reached: bool, told: tuple[str, ...], to_read: tuple[str, ...]
+        self,
+        record: Record,
+        call: ToolCalled,
+        reached: bool,
+        told: tuple[str, ...],
+        to_read: tuple[str, ...],
     ) -> Use:
         text = self.text(record, "result")
         if not (mapped := self._tools.use_of(call.name or "")):
@@ -179,5 +201,5 @@ class Trace:
                 yield "task prompt"
             if _ASKS.search(f"{self._study.design.prompts.system} {self._arm.instructions}"):
                 yield "system prompt"
-        if self._study.registration.private["memory"][self.attempt.arm]["instructions"].strip():
+        if self._study.registration.memory_offer(self.attempt.arm).instructions.strip():
             yield "server instructions"

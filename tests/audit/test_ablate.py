@@ -97,12 +97,12 @@ def test_a_request_that_cannot_work_is_refused_before_registering(lab):
     ],
 )
 def test_a_verdict_holds_however_the_unknowns_fall(unchanged, without, verdict):
-    assert decide(unchanged, {"a": without}, 0.05)["a"]["verdict"] == verdict
+    assert decide(unchanged, {"a": without}, 0.05)[0].verdict == verdict
 
 
 def test_p_is_exact_and_corrected_for_the_entries_tried():
     rows = decide(outcomes(10), {"a": outcomes(0), "b": outcomes(10)}, 0.05)
-    assert rows["a"]["p"] == pytest.approx(2 * 2 / 184_756)
+    assert rows[0].p == pytest.approx(2 * 2 / 184_756)
     assert [fewest_reruns(entries, 0.05) for entries in (1, 3, 99)] == [4, 5, 8]
 
 
@@ -113,4 +113,4 @@ def test_noise_alone_rarely_flips_any_of_many_entries():
         return draw.choices(["passed", "failed"], k=10)
 
     trials = [decide(noise(), {str(n): noise() for n in range(10)}, 0.05) for _ in range(400)]
-    assert sum(any(it["verdict"] == "flipped" for it in rows.values()) for rows in trials) <= 20
+    assert sum(any(it.verdict == "flipped" for it in rows) for rows in trials) <= 20

@@ -2,14 +2,24 @@ import json
 import re
 import sys
 
+import msgspec
 import pytest
 
-from pilot.audit import render, summarise
+from pilot.audit import summary, tables
+from pilot.audit.details import FullAudit
 from tests.support.gateway import call, calls, error, results_of, say, tools_of, turn_of
 from tests.support.lab import FACT, MCP_MEMORY
 
 RUNGS = ("written", "accessible", "read", "cited")
 EARLIER = [{"prompt": "Look around."}]
+
+
+def summarise(study):
+    return json.loads(msgspec.json.encode(summary.summarise(study)))
+
+
+def render(document):
+    return tables.render(msgspec.convert(document, FullAudit))
 
 
 def arms(**memory):

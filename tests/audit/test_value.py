@@ -4,6 +4,8 @@ from datetime import timedelta, timezone
 import pytest
 
 from pilot.audit import value
+from pilot.audit.details import JudgedTerm
+from pilot.audit.figures import RowSpread
 from pilot.audit.live import live_value
 from pilot.memory import lines
 from pilot.memory.toolset import BuiltinMemory
@@ -15,7 +17,7 @@ def lookup(second=0, term="t", matched=1):
 
 
 def labels(terms, **sources):
-    return [term["label"] for term in value.judge(terms, sources)]
+    return [term.label for term in value.judge(terms, sources)]
 
 
 def broken():
@@ -24,7 +26,8 @@ def broken():
 
 
 def result(unique, redundant, lookups=None, notes=1):
-    terms = [{"label": "unique"}] * unique + [{"label": "redundant"}] * redundant
+    names = ["unique"] * unique + ["redundant"] * redundant
+    terms = [JudgedTerm(term="t", label=name, mentions={}) for name in names]
     use = value.Use(lookups or [lookup()], 0, notes, [START], [])
     return value.net_value(use, terms, len(terms))
 
@@ -32,9 +35,9 @@ def result(unique, redundant, lookups=None, notes=1):
 def test_mentions_are_counted_and_not_hits():
     near_misses = ["retry the budget", "budget retry", "retryXbudget"]
     [term] = value.judge({"retry.budget": True}, {"repository": lambda: near_misses})
-    assert (term["label"], term["mentions"]) == ("unique", {"repository": 0})
+    assert (term.label, term.mentions) == ("unique", {"repository": 0})
     [term] = value.judge({"retry": True}, {"repository": lambda: ["RETRY, then Retry"]})
-    assert (term["label"], term["mentions"]) == ("redundant", {"repository": 2})
+    assert (term.label, term.mentions) == ("redundant", {"repository": 2})
 
 
 def test_an_absent_term_is_never_unique():
@@ -52,7 +55,7 @@ def test_bursts_are_found_by_elapsed_time_and_not_by_strings(tmp_path):
         for time in times:
             facts = {"action": "search", "term": "t", "matched": 1, "printed": 1, "characters": 4}
             lines.append(tmp_path / store / "lookups.jsonl", {"time": time.isoformat(), **facts})
-        return live_value(tmp_path / store, [], 0)["dropped_in_bursts"]
+        return live_value(tmp_path / store, [], 0).dropped_in_bursts
 
     zones = [timezone(timedelta(hours=n % 2 * 5)) for n in range(20)]
     seconds = [START + timedelta(seconds=n - 10) for n in range(20)]
@@ -68,17 +71,17 @@ def test_the_edges_of_a_burst(lookups, last, kept):
 
 def test_matched_and_printed_stand_apart_with_nearest_rank_percentiles():
     lookups = [lookup(matched=rows) for rows in (1, 1, 2, 400)]
-    precise = result(1, 0, lookups)["precise"]
-    assert precise["matched"] == {"mean": 101, "p50": 1, "p90": 400, "max": 400}
-    assert precise["printed"] == {"mean": 8.5, "p50": 1, "p90": 30, "max": 30}
+    precise = result(1, 0, lookups).precise
+    assert precise.matched == RowSpread(mean=101, p50=1, p90=400, max=400)
+    assert precise.printed == RowSpread(mean=8.5, p50=1, p90=30, max=30)
 
 
 def test_net_positive_needs_every_condition():
-    assert result(1, 3)["net_positive"] is True
-    assert result(1, 4)["net_positive"] is False
-    assert result(1, 0, notes=0)["net_positive"] is False
-    assert result(1, 0, [lookup(matched=21)])["net_positive"] is False
-    assert result(0, 0)["net_positive"] is None
+    assert result(1, 3).net_positive is True
+    assert result(1, 4).net_positive is False
+    assert result(1, 0, notes=0).net_positive is False
+    assert result(1, 0, [lookup(matched=21)]).net_positive is False
+    assert result(0, 0).net_positive is None
 
 
 def test_none_of_eight_still_straddles_the_bar():
@@ -87,8 +90,8 @@ def test_none_of_eight_still_straddles_the_bar():
 
 
 def test_rates_use_active_days():
-    cheap = result(1, 0, [lookup(), lookup(86400 * 99)])["cheap"]
-    assert (cheap["active_days"], cheap["per_active_day"]["estimated_tokens_returned"]) == (2, 10)
+    cheap = result(1, 0, [lookup(), lookup(86400 * 99)]).cheap
+    assert (cheap.active_days, cheap.per_active_day["estimated_tokens_returned"]) == (2, 10)
 
 
 def test_the_sample_depends_on_the_seed_alone():
@@ -113,10 +116,10 @@ def test_a_live_ledger_against_a_real_repository_that_holds_it(tmp_path):
         memory.search(term)
 
     def judged():
-        terms = live_value(tmp_path / "store", [tmp_path], 0)["terms"]
-        return {term["term"]: term["label"] for term in terms}
+        terms = live_value(tmp_path / "store", [tmp_path], 0).terms
+        return {term.term: term.label for term in terms}
 
     redundant = dict.fromkeys(["once_here", "still_here", "in_message"], "redundant")
     assert judged() == redundant | {"only_memory": "unique", "nowhere": "absent"}
     (tmp_path / ".git" / "HEAD").write_text("broken")
-    assert judged()["only_memory"] == "unknown"
+    assert judged().only_memory == "unknown"

@@ -97,7 +97,7 @@ def test_calls_are_classed(tool, command, expected):
 def test_guard_and_report_take_the_same_last_real_question(tmp_path, noise, style):
     transcript = save(tmp_path / "t.jsonl", [user(WHY), noise, says("Because.", 5)], **style)
     assert decide(transcript) == "blocked"
-    assert hook_report(tmp_path / "store", START)["cost"]["blocked"]["median_seconds"] == 5
+    assert hook_report(tmp_path / "store", START).cost["blocked"].median_seconds == 5
 
 
 def test_each_turn_starts_afresh_and_only_the_current_question_counts(tmp_path):
@@ -108,8 +108,8 @@ def test_each_turn_starts_afresh_and_only_the_current_question_counts(tmp_path):
     assert decide(save(path, [*entries, user("Fix it", 5)])) is None
     assert decide(save(path, [*entries, user(WHY, 9)]), MEMORY) == "complied"
     report = hook_report(tmp_path / "store", START)
-    assert [report[unit] for unit in ("tool_calls", "turns", "sessions")] == [4, 2, 1]
-    assert (report["compliance"], report["decisions"]["conversion"]["turns"]) == (0.5, 1)
+    assert (report.tool_calls, report.turns, report.sessions) == (4, 2, 1)
+    assert (report.compliance, report.decisions["conversion"].turns) == (0.5, 1)
 
 
 def test_the_hook_denies_once_and_imports_nothing_heavy(tmp_path):
@@ -122,19 +122,19 @@ def test_the_hook_denies_once_and_imports_nothing_heavy(tmp_path):
 
 def test_a_broken_guard_lets_the_call_through_and_is_counted(tmp_path):
     assert run("not json") == run("[]") == run(event(tmp_path / "missing.jsonl")) == ""
-    assert hook_report(tmp_path / "store", START)["failures"] == 3
+    assert hook_report(tmp_path / "store", START).failures == 3
 
 
 def test_a_block_that_cannot_be_logged_is_not_made(tmp_path):
     (tmp_path / "store" / "guard.jsonl").mkdir(parents=True)
     assert run(event(save(tmp_path / "t.jsonl", [user(WHY)]))) == ""
-    assert hook_report(tmp_path / "store", START)["failures"] == 1
+    assert hook_report(tmp_path / "store", START).failures == 1
 
 
 def test_a_held_lock_does_not_hang_the_agent(tmp_path):
     with lines.locked(tmp_path / "store" / "guard.jsonl"):
         assert run(event(save(tmp_path / "t.jsonl", [user(WHY)]))) == ""
-    assert hook_report(tmp_path / "store", START)["failures"] == 1
+    assert hook_report(tmp_path / "store", START).failures == 1
 
 
 def test_cost_is_the_whole_turn_capped_and_needs_a_start(tmp_path):
@@ -159,5 +159,5 @@ def test_the_alert_needs_ten_decisions_in_seven_days(tmp_path, complied, blocked
         record = {"session": "s", "turn": str(turn), "transcript": os.devnull}
         lines.append(tmp_path / hook.LOG, record | {"time": str(START), "decision": decision})
     report = hook_report(tmp_path, START + timedelta(days=days))
-    assert report["week"]["alert"] is ("ALERT" in render(report)) is alert
-    assert report["cost"]["blocked"]["median_seconds"] is None
+    assert report.week.alert is ("ALERT" in render(report)) is alert
+    assert report.cost["blocked"].median_seconds is None
