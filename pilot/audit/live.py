@@ -39,13 +39,12 @@ def _lookups(log: Path) -> Iterator[tuple[str, value.Lookup]]:
     for it in lines.read(log) if log.exists() else ():
         match it:
             case {
-                "format": lines.FORMAT,
                 "action": str(action),
                 "term": str(term),
                 "matched": int(matched),
                 "printed": int(printed),
                 "characters": int(size),
-            } if time := lines.moment(it.get("time")):
+            } if lines.is_readable(it) and (time := lines.moment(it.get("time"))):
                 yield action, value.Lookup(time, term, matched, printed, size, action == "open")
             case _:
                 raise BadInput(f"{log}: {str(it)[:80]} is not a lookup of format {lines.FORMAT}")

@@ -51,6 +51,11 @@ def parse(line: bytes) -> "Record | None":
     return record if isinstance(record, dict) else None
 
 
+def is_readable(record: "Record") -> bool:
+    """Whether the line's own format is this one or an earlier. Formats change only by addition."""
+    return record.get("format") in range(1, FORMAT + 1)
+
+
 def read(path: Path) -> "Iterator[Record]":
     with path.open("rb") as file:
         yield from filter(None, map(parse, file))

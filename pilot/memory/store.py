@@ -187,7 +187,7 @@ def parse_row(line: bytes, source: object = ROWS) -> Row | None:
     time = lines.moment(record.get("time"))
     record = _OPTIONAL | record
     typed = tuple(map(type, map(record.get, _TYPES))) == tuple(_TYPES.values())
-    if record.get("format") != lines.FORMAT or not time or not typed:
+    if not lines.is_readable(record) or not time or not typed:
         start = line[:60].decode(errors="replace").strip()
         raise BadStore(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
     return Row(

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from pilot.audit.live import live_value
 from pilot.errors import BadInput, MemoryFault
-from pilot.memory import store
+from pilot.memory import lines, store
 from pilot.memory.store import WorkLedger
 from pilot.memory.toolset import BuiltinMemory
 from tests.memory.samples import AWS_KEY
@@ -119,6 +120,17 @@ def test_a_line_that_is_no_row_is_refused(tmp_path, change):
         search(BuiltinMemory(tmp_path, "s"), "")
     with pytest.raises(BadInput, match=r"ledger\.jsonl.*not a row of format 1"):
         WorkLedger(tmp_path).rows()
+
+
+def test_a_later_release_reads_the_lines_of_this_one(tmp_path, monkeypatch):
+    old = write(BuiltinMemory(tmp_path, "s"), "old")
+    search(BuiltinMemory(tmp_path, "s"), "old")
+    monkeypatch.setattr(lines, "FORMAT", 2)
+    later = BuiltinMemory(tmp_path, "s")
+    new = write(later, "new")
+    assert search(later, "") == [new, old]
+    assert [it["format"] for it in lines.read(tmp_path / store.ROWS)] == [1, 2]
+    assert live_value(tmp_path, [], 0).lookups == 2
 
 
 def test_an_unwritable_store_is_a_fault_and_not_the_agents_error(tmp_path):
