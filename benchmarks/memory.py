@@ -18,7 +18,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 
 from pilot.memory import lines
-from pilot.memory.store import ROWS, Row
+from pilot.memory.store import ROWS, MemoryRow
 from pilot.text import table
 
 SIZE = 100_000
@@ -33,7 +33,9 @@ def fill(store: Path, size: int) -> None:
     with lines.locked(store / ROWS) as file:
         for n in range(size):
             text = f"ticket-{n}. " + " ".join(draw.choices(words, k=35))
-            row = Row(f"mem_{n:012x}", start + timedelta(minutes=n), "plain", f"s{n}", text, "shop")
+            row = MemoryRow(
+                f"mem_{n:012x}", start + timedelta(minutes=n), "plain", f"s{n}", text, "shop"
+            )
             lines.write(file, [row.record()])
 
 
@@ -96,7 +98,7 @@ def main() -> None:
         rows = [row(f"lookup: {name}", times[name], floors[name]) for name in times]
         rows.append(row("pilot-guard", *hook_runs(Path(scratch))))
     print(table(["", "Median ms", "Slowest ms", "Floor ms", "Ratio"], rows))
-    print(f"Floors: a ledger of 30 rows; an empty Python. The budget is {BUDGET_MS} ms.")
+    print(f"Floors: a store of 30 rows; an empty Python. The budget is {BUDGET_MS} ms.")
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ class Session:
 
     def begin(self, system: str, own_tools: Sequence[Offered] = ()) -> Toolbox:
         """Record what the agent is told and offered, and return the tools."""
-        turn = guard.Turn(self.question) if self.arm.guard and self.tree is not None else None
+        turn = guard.TurnGuard(self.question) if self.arm.guard and self.tree is not None else None
         offered = [*own_tools, *self.offered]
         limit = self.design.tool_output_chars
         self.toolbox = Toolbox(self.recorder, self.name, offered, limit, turn)

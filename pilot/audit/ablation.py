@@ -139,10 +139,10 @@ def _attempt(study: Study, label: str) -> Attempt:
 def _at_decision(study: Study, attempt: Attempt) -> tuple[Files, dict[str, str | None]]:
     """The store as the scored session found it, and its entries with their refs."""
     group = next(group for group in sharing(study, attempt.arm) if attempt in group)
-    lineage = follow(study, group[: group.index(attempt) + 1])
-    trace, memory = lineage.traces[-1], study.design.arms[attempt.arm].memory
+    history = follow(study, group[: group.index(attempt) + 1])
+    trace, memory = history.traces[-1], study.design.arms[attempt.arm].memory
     store = store_at(trace.payloads, trace.store_after(len(trace.sessions) - 1))
-    refs = {id: entry.ref for id, entry in lineage.entries.items()}
+    refs = {id: entry.ref for id, entry in history.entries.items()}
     if isinstance(memory, McpServer):
         opened = stores.open_served(memory, store, list(refs), host_for(study))
         return store, {id: ref for id, ref in refs.items() if id in opened}

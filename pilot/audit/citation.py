@@ -17,7 +17,7 @@ _PART_OF_ID = re.compile(r"[\w/-]")
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class MemoryAccess:
     kind: str
     """`write`, `search`, `open` or `page`."""
     session: int
@@ -28,7 +28,7 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class CitationRuling:
     claim: str
     """`accepted` or `rejected`; `no` or `unknown` as the answer said; or `none`."""
     cited: frozenset[str] = frozenset()
@@ -37,12 +37,12 @@ class Ruling:
 
 
 def rule_on(
-    answer: str, session: int, events: Sequence[Event], id_pattern: str | None = None
-) -> Ruling:
+    answer: str, session: int, events: Sequence[MemoryAccess], id_pattern: str | None = None
+) -> CitationRuling:
     """An id is cited if one session wrote it, a later one read it, and the answer then names it."""
     stated = claim_of(answer)
     if stated in ("no", "unknown"):
-        return Ruling(stated)
+        return CitationRuling(stated)
     named = mentioned(answer, {id for event in events for id in event.ids})
     named |= set(re.findall(id_pattern, answer)) if id_pattern else set()
     written: dict[str, int] = {}
@@ -55,7 +55,7 @@ def rule_on(
             elif event.kind in ("open", "page") and first < event.session:
                 read.add(id)
     claim = "accepted" if named & read else "rejected" if named or stated else "none"
-    return Ruling(claim, frozenset(named & read), frozenset(named - read))
+    return CitationRuling(claim, frozenset(named & read), frozenset(named - read))
 
 
 def claim_of(answer: str) -> str | None:

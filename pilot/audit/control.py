@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from pilot.audit.rungs import Entry, Lineage
+from pilot.audit.rungs import StoreHistory, TrackedEntry
 from pilot.audit.stores import open_builtin, open_served
 from pilot.design.arm import Arm, McpServer
 from pilot.errors import Expired, MemoryFault
@@ -16,20 +16,20 @@ log = logging.getLogger(__name__)
 
 BATCH = 25
 
-Test = tuple[Files, list[Entry]]
+EntriesToTry = tuple[Files, list[TrackedEntry]]
 
 
 def run_controls(
-    arm: Arm, lineages: Sequence[Lineage], known: Mapping[str, bool], host: Host, jobs: int
+    arm: Arm, histories: Sequence[StoreHistory], known: Mapping[str, bool], host: Host, jobs: int
 ) -> dict[str, bool]:
     """Whether each entry not yet `known` opens, by ref. One that cannot be tried is left out."""
     server = arm.memory if isinstance(arm.memory, McpServer) else None
     if server and not (server.map and server.map.control):
         return {}
 
-    def run(batch: Sequence[Lineage]) -> dict[str, bool]:
+    def run(batch: Sequence[StoreHistory]) -> dict[str, bool]:
         try:
-            tests = [test for lineage in batch for test in _tests(lineage, known)]
+            tests = [test for history in batch for test in _tests(history, known)]
             asked = [(store, [entry.id for entry in entries]) for store, entries in tests]
             if server:
                 opened = [open_served(server, store, ids, host) for store, ids in asked]
@@ -45,15 +45,15 @@ def run_controls(
         }
 
     size = 1 if server else BATCH
-    batches = [lineages[start : start + size] for start in range(0, len(lineages), size)]
+    batches = [histories[start : start + size] for start in range(0, len(histories), size)]
     with ThreadPoolExecutor(jobs) as pool:
         return {ref: found for done in pool.map(run, batches) for ref, found in done.items()}
 
 
-def _tests(lineage: Lineage, known: Mapping[str, bool]) -> Iterator[Test]:
+def _tests(history: StoreHistory, known: Mapping[str, bool]) -> Iterator[EntriesToTry]:
     """Each session's new entries, with the store as that session left it."""
-    due = [entry for entry in lineage.written if entry.ref not in known]
-    for trace in lineage.traces:
+    due = [entry for entry in history.written if entry.ref not in known]
+    for trace in history.traces:
         for number, session in enumerate(trace.sessions, 1):
             entries = [
                 entry for entry in due if entry.trace is trace and entry.written_in == session.name

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from pilot.audit.figures import AuditSummary, EntryVerdict, NetValue, RerunCounts
-from pilot.audit.stored import Label
+from pilot.audit.stored import EntryLabel
 from pilot.registrar.worst_case import WorstCase
 
 
@@ -53,7 +53,7 @@ class EntryAudit(Struct, frozen=True):
     reads: list[EntryRead]
     cited: bool | None
     mattered: str | None
-    label: Label
+    label: EntryLabel
 
 
 class FullAudit(AuditSummary, frozen=True):

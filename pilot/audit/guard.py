@@ -25,19 +25,19 @@ _DECIDED = ("decision", "session", "turn", "transcript")
 
 
 @dataclass(frozen=True, slots=True)
-class Cost:
+class TurnCost:
     seconds: float
     tool_calls: int
     tokens: int | None
 
 
 @dataclass(frozen=True, slots=True)
-class Judged:
+class GuardedTurn:
     """A turn in which the guard decided something."""
 
     session: str
     decisions: tuple[str, ...]
-    cost: Cost | None
+    cost: TurnCost | None
 
 
 class GuardWeek(Struct, frozen=True):
@@ -54,7 +54,7 @@ class HookReport(GuardFigures, frozen=True):
     week: GuardWeek
 
 
-def tally(turns: Sequence[Judged]) -> GuardFigures:
+def tally(turns: Sequence[GuardedTurn]) -> GuardFigures:
     made = {name: [turn for turn in turns if name in turn.decisions] for name in DECISIONS}
     return GuardFigures(
         tool_calls=sum(len(turn.decisions) for turn in turns),
@@ -81,14 +81,16 @@ def hook_report(store: Path, now: datetime) -> HookReport:
         turns.setdefault((record["session"], record["turn"]), []).append(record)
     costs = {path: turn_costs(Path(path)) for path in {it["transcript"] for it in decided}}
     judged = [
-        Judged(session, tuple(it["decision"] for it in made), costs[made[0]["transcript"]].get(id))
+        GuardedTurn(
+            session, tuple(it["decision"] for it in made), costs[made[0]["transcript"]].get(id)
+        )
         for (session, id), made in turns.items()
     ]
     failures = len(spare) + sum("failure" in record for record in records)
     return HookReport(**asdict(tally(judged)), failures=failures, week=_week(decided, now))
 
 
-def turn_costs(transcript: Path) -> dict[str, Cost]:
+def turn_costs(transcript: Path) -> dict[str, TurnCost]:
     """By turn: all from its prompt to the next, within the cap. No start, no measurement."""
     try:
         session = read_session(transcript)
@@ -103,7 +105,7 @@ def turn_costs(transcript: Path) -> dict[str, Cost]:
             calls = [name for time, name in turn.calls if not time or time <= cap]
             tokens = [used for time, used in turn.tokens.values() if not time or time <= cap]
             seconds = (end - turn.start).total_seconds()
-            costs[turn.id] = Cost(seconds, len(calls), sum(tokens) if tokens else None)
+            costs[turn.id] = TurnCost(seconds, len(calls), sum(tokens) if tokens else None)
     return costs
 
 
@@ -137,7 +139,7 @@ def _week(records: Iterable[dict[str, Any]], now: datetime) -> GuardWeek:
     return GuardWeek(len(firsts), complied, alert)
 
 
-def _typical(turns: Sequence[Judged]) -> MedianTurnCost:
+def _typical(turns: Sequence[GuardedTurn]) -> MedianTurnCost:
     costs = [turn.cost for turn in turns if turn.cost]
     tokens = [cost.tokens for cost in costs if cost.tokens is not None]
     return MedianTurnCost(

@@ -1,4 +1,4 @@
-"""The net value of a work ledger in daily use, against folders and their git history."""
+"""The net value of the built-in memory in daily use, against folders and their git history."""
 
 import os
 import subprocess
@@ -12,13 +12,13 @@ from pilot.audit import value
 from pilot.audit.details import LiveNetValue
 from pilot.errors import BadInput
 from pilot.memory import lines
-from pilot.memory.store import LOOKUPS, WorkLedger
+from pilot.memory.store import LOOKUPS, BuiltinStore
 
 _BATCH = 1 << 22
 
 
 def live_value(store: Path, cheaper: Sequence[Path], seed: int) -> LiveNetValue:
-    rows = WorkLedger(store).rows()
+    rows = BuiltinStore(store).rows()
     asked, injected = [], []
     for action, lookup in _lookups(store / LOOKUPS):
         if action in ("digest", "page"):
@@ -27,7 +27,9 @@ def live_value(store: Path, cheaper: Sequence[Path], seed: int) -> LiveNetValue:
             asked.append(lookup)
     kept = value.without_bursts(asked)
     notes = sum(row.is_note for row in rows)
-    use = value.Use(kept, len(asked) - len(kept), notes, [row.time for row in rows], injected)
+    use = value.MemoryActivity(
+        kept, len(asked) - len(kept), notes, [row.time for row in rows], injected
+    )
     terms = value.terms_of(kept)
     sources = _sources(cheaper, store)
     judged = value.judge({term: terms[term] for term in value.sample(terms, seed)}, sources)

@@ -12,10 +12,10 @@ from pilot.audit import value
 from pilot.audit.details import JudgedTerm
 from pilot.audit.figures import NetValue
 from pilot.audit.results import words_of
-from pilot.audit.rungs import Entry, Lineage
-from pilot.audit.stored import SESSION_LINE, Label, Reach, label
+from pilot.audit.rungs import StoreHistory, TrackedEntry
+from pilot.audit.stored import SESSION_LINE, EntryLabel, ReachableText, label
 from pilot.audit.stores import builtin_rows
-from pilot.audit.trace import Trace, Use
+from pilot.audit.trace import MemoryTrace, MemoryUse
 from pilot.errors import Expired
 from pilot.ledger.chain import events_in
 from pilot.ledger.events import SessionBegun, ToolCalled
@@ -23,36 +23,36 @@ from pilot.outcomes import Study
 from pilot.outcomes.evidence import store_at
 
 _NOT_SHOWN = re.compile(r"^\[([\d,]+) older rows? not shown\]\Z", re.MULTILINE)
-_INHERITED = Label(
+_INHERITED = EntryLabel(
     "undecidable",
     "no recorded call wrote it, so its words are not known",
     "an ablation shows whether it mattered",
 )
 
 
-class Prober:
+class SnapshotAuditor:
     def __init__(self, study: Study, arm: str) -> None:
         self._study = study
         self._name = arm
         self._arm = study.design.arms[arm]
         self._reach = lru_cache(maxsize=2)(self._load)
 
-    def _load(self, task: str) -> Reach:
-        return Reach(self._study.design, self._arm, self._study.tasks[task].load())
+    def _load(self, task: str) -> ReachableText:
+        return ReachableText(self._study.design, self._arm, self._study.tasks[task].load())
 
-    def labels(self, lineage: Lineage) -> Iterator[tuple[Entry, Label]]:
+    def labels(self, history: StoreHistory) -> Iterator[tuple[TrackedEntry, EntryLabel]]:
         """The agent's entries, and any others that a session was shown."""
-        for entry in lineage.entries.values():
-            trace = _deciding(lineage, entry)
+        for entry in history.entries.values():
+            trace = _deciding(history, entry)
             sessions = events_in(trace.records, SessionBegun)
             tools = frozenset(tool for session in sessions for tool in session.tools)
             words = self._words(entry)
-            if isinstance(words, Label):
+            if isinstance(words, EntryLabel):
                 yield entry, words
             else:
                 yield entry, label(words, self._reach(trace.attempt.task), tools)
 
-    def _words(self, entry: Entry) -> str | Label:
+    def _words(self, entry: TrackedEntry) -> str | EntryLabel:
         if entry.ref:
             writes = ((use.rule, trace.arguments(use)) for trace, use in entry.writes)
             return "\n".join(words_of(rule, asked, entry.id) for rule, asked in writes if rule)
@@ -63,11 +63,11 @@ class Prober:
                     return row.text if row.is_note else SESSION_LINE
         return _INHERITED
 
-    def net_value(self, lineages: Sequence[Lineage]) -> tuple[NetValue, list[JudgedTerm]]:
+    def net_value(self, histories: Sequence[StoreHistory]) -> tuple[NetValue, list[JudgedTerm]]:
         """A term counts once for each task. Bursts are looked for within an attempt."""
         lookups, injected, written, dropped = [], [], [], 0
         by_task: dict[str, list[value.Lookup]] = {}
-        for trace in (trace for lineage in lineages for trace in lineage.traces):
+        for trace in (trace for history in histories for trace in history.traces):
             uses = [use for use in trace.uses if use.ok]
             asked = [self._lookup(trace, use) for use in uses if use.kind in ("search", "open")]
             kept = value.without_bursts(asked)
@@ -77,8 +77,10 @@ class Prober:
             injected += [(use.time, len(use.text)) for use in uses if use.kind == "page"]
             written += [use.time for use in uses if use.kind == "write" for _ in use.ids]
             written += [datetime.fromisoformat(it.time) for it in trace.harness_lines]
-        notes = sum(len(lineage.written) for lineage in lineages) or self._inherited_notes(lineages)
-        use = value.Use(lookups, dropped, notes, written, injected)
+        notes = sum(len(history.written) for history in histories) or self._inherited_notes(
+            histories
+        )
+        use = value.MemoryActivity(lookups, dropped, notes, written, injected)
         judged, distinct_terms = self._judged(by_task)
         return value.net_value(use, judged, distinct_terms), judged
 
@@ -97,15 +99,15 @@ class Prober:
             judged.append(replace(found, arm=self._name, task=task))
         return judged, len(terms)
 
-    def _inherited_notes(self, lineages: Sequence[Lineage]) -> int | None:
+    def _inherited_notes(self, histories: Sequence[StoreHistory]) -> int | None:
         """In the stores that the arm started with. A server's are known only once it shows them."""
-        tasks = {lineage.traces[0].attempt.task for lineage in lineages}
+        tasks = {history.traces[0].attempt.task for history in histories}
         stores = [self._study.registration.first_store(self._name, task) for task in tasks]
         if self._arm.memory == "builtin":
             return len({it.id for s in stores for it in builtin_rows(s).values() if it.is_note})
-        return sum(len(lineage.entries) for lineage in lineages) or (None if any(stores) else 0)
+        return sum(len(history.entries) for history in histories) or (None if any(stores) else 0)
 
-    def _lookup(self, trace: Trace, use: Use) -> value.Lookup:
+    def _lookup(self, trace: MemoryTrace, use: MemoryUse) -> value.Lookup:
         arguments = trace.arguments(use)
         term = arguments.get(use.rule.term) if use.rule and isinstance(arguments, dict) else None
         matched = None  # Only the built-in memory says how many rows it left out.
@@ -119,7 +121,7 @@ class Prober:
         )
 
 
-def _deciding(lineage: Lineage, entry: Entry) -> Trace:
+def _deciding(history: StoreHistory, entry: TrackedEntry) -> MemoryTrace:
     """The attempt whose scored session is the first that could use the entry, if any is."""
-    later = lineage.traces[lineage.traces.index(entry.trace) + 1 :]
+    later = history.traces[history.traces.index(entry.trace) + 1 :]
     return later[0] if entry.written_in == "solve" and later else entry.trace

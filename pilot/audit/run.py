@@ -10,10 +10,10 @@ from pilot.audit.control import run_controls
 from pilot.audit.details import EntryAudit, EntryRead, EntryWrite, FullAudit, JudgedTerm
 from pilot.audit.events import AUDIT, ArmAudited, ControlRan
 from pilot.audit.figures import ArmFigures
-from pilot.audit.probes import Prober
+from pilot.audit.probes import SnapshotAuditor
 from pilot.audit.results import map_of
-from pilot.audit.rungs import Entry, Lineage, follow, sharing
-from pilot.audit.stored import Label
+from pilot.audit.rungs import StoreHistory, TrackedEntry, follow, sharing
+from pilot.audit.stored import EntryLabel
 from pilot.audit.summary import count_rungs, summarise
 from pilot.errors import Expired
 from pilot.ledger.writer import Writer
@@ -47,20 +47,20 @@ def _audit_arm(
     study: Study, arm: str, writer: Writer, jobs: int
 ) -> tuple[list[EntryAudit], list[JudgedTerm]]:
     try:
-        lineages = [follow(study, group) for group in sharing(study, arm)]
+        histories = [follow(study, group) for group in sharing(study, arm)]
     except Expired:
-        lineages = []
-    if not lineages:
+        histories = []
+    if not histories:
         return [], []
     known = recorded.controls(study)
-    opened = run_controls(study.design.arms[arm], lineages, known, host_for(study), jobs)
-    controls, prober = known | opened, Prober(study, arm)
-    labelled = [(it, entry, label) for it in lineages for entry, label in prober.labels(it)]
-    figures = ArmFigures(**asdict(count_rungs(lineages, controls)))
+    opened = run_controls(study.design.arms[arm], histories, known, host_for(study), jobs)
+    controls, auditor = known | opened, SnapshotAuditor(study, arm)
+    labelled = [(it, entry, label) for it in histories for entry, label in auditor.labels(it)]
+    figures = ArmFigures(**asdict(count_rungs(histories, controls)))
     terms: list[JudgedTerm] = []
     if figures.written is not None:
         counts = Counter(label.name for *_, label in labelled)
-        net_value, terms = prober.net_value(lineages)
+        net_value, terms = auditor.net_value(histories)
         stored = {name: counts[name] for name in LABELS}
         figures = replace(figures, stored_entries=stored, net_value=net_value)
     if opened or figures != recorded.figures(study).get(arm):
@@ -72,13 +72,13 @@ def _audit_arm(
 
 
 def _row(
-    lineage: Lineage,
-    entry: Entry,
-    label: Label,
+    history: StoreHistory,
+    entry: TrackedEntry,
+    label: EntryLabel,
     controls: dict[str, bool],
     verdicts: dict[str, str],
 ) -> EntryAudit:
-    unseen = lineage.blind or any(it.attempt.edited is None for it in lineage.traces)
+    unseen = history.blind or any(it.attempt.edited is None for it in history.traces)
     return EntryAudit(
         attempt=entry.trace.attempt.label,
         id=entry.id,

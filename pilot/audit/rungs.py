@@ -3,24 +3,24 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pilot.audit.citation import Event, mentioned, rule_on
+from pilot.audit.citation import MemoryAccess, mentioned, rule_on
 from pilot.audit.results import map_of
-from pilot.audit.trace import Session, Trace, Use
+from pilot.audit.trace import MemoryTrace, MemoryUse, SessionUses
 from pilot.design.memory_map import MemoryMap
 from pilot.outcomes import Attempt, Study
 
 
 @dataclass
-class Entry:
+class TrackedEntry:
     id: str
-    trace: Trace
+    trace: MemoryTrace
     """The attempt in which it was first written or, if the agent never wrote it, first seen."""
     session: int
-    """Its first session's place in the lineage."""
+    """Its first session's place in the history."""
     ref: str | None
     """Its first write as `stream#record.n`, which holds no free text. None if not the agent's."""
-    writes: list[tuple[Trace, Use]] = field(default_factory=list)
-    reads: list[Use] = field(default_factory=list)
+    writes: list[tuple[MemoryTrace, MemoryUse]] = field(default_factory=list)
+    reads: list[MemoryUse] = field(default_factory=list)
     """Opens and pages in later sessions."""
     listed: bool = False
     """A later session's search showed it."""
@@ -38,12 +38,12 @@ class Entry:
         return self.writes[0][1].instructed_by if self.writes else ()
 
 
-class Lineage:
+class StoreHistory:
     """The life of one store: one attempt, or those of a group that carries it."""
 
     def __init__(self, tools: MemoryMap) -> None:
-        self.traces: list[Trace] = []
-        self.entries: dict[str, Entry] = {}
+        self.traces: list[MemoryTrace] = []
+        self.entries: dict[str, TrackedEntry] = {}
         self.claims: Counter[str] = Counter()
         """The rulings on scored answers."""
         self.unlinked = 0
@@ -51,14 +51,14 @@ class Lineage:
         self.blind = not tools.open
         """Whether an entry could have been read without a trace."""
         self._tools = tools
-        self._events: list[Event] = []
+        self._events: list[MemoryAccess] = []
         self._sessions = 0
 
     @property
-    def written(self) -> list[Entry]:
+    def written(self) -> list[TrackedEntry]:
         return [entry for entry in self.entries.values() if entry.ref]
 
-    def add(self, trace: Trace) -> None:
+    def add(self, trace: MemoryTrace) -> None:
         self.traces.append(trace)
         for session in trace.sessions:
             self._sessions += 1
@@ -68,7 +68,7 @@ class Lineage:
             if session.answer is not None:
                 self._rule(session)
 
-    def _note(self, trace: Trace, use: Use) -> None:
+    def _note(self, trace: MemoryTrace, use: MemoryUse) -> None:
         ids = use.ids
         if use.kind == "unmapped":
             earlier = (id for id, it in self.entries.items() if it.session < self._sessions)
@@ -76,21 +76,21 @@ class Lineage:
         elif use.from_command and use.text.strip() and not ids:
             ids = tuple(sorted(mentioned(use.text, self.entries)))
             self.blind |= not ids
-        self._events.append(Event(use.kind, self._sessions, ids))
+        self._events.append(MemoryAccess(use.kind, self._sessions, ids))
         for number, id in enumerate(ids, 1):
             if use.kind == "write":
                 if id not in self.entries or not self.entries[id].ref:
                     ref = f"{trace.stream}#{use.record.seq}.{number}"
-                    self.entries[id] = Entry(id, trace, self._sessions, ref)
+                    self.entries[id] = TrackedEntry(id, trace, self._sessions, ref)
                 self.entries[id].writes.append((trace, use))
                 continue
-            entry = self.entries.setdefault(id, Entry(id, trace, 0, None))
+            entry = self.entries.setdefault(id, TrackedEntry(id, trace, 0, None))
             if entry.session < self._sessions and use.kind == "search":
                 entry.listed = True
             elif entry.session < self._sessions:
                 entry.reads.append(use)
 
-    def _rule(self, session: Session) -> None:
+    def _rule(self, session: SessionUses) -> None:
         ruling = rule_on(session.answer or "", self._sessions, self._events, self._tools.id_pattern)
         others = {id for id, it in self.entries.items() if it.reads and not it.ref}
         others &= ruling.unlinked
@@ -115,11 +115,11 @@ def sharing(study: Study, arm: str) -> list[list[Attempt]]:
     return list(groups.values())
 
 
-def follow(study: Study, attempts: list[Attempt]) -> Lineage:
+def follow(study: Study, attempts: list[Attempt]) -> StoreHistory:
     """For an arm that has a map. Raises Expired if the transcripts are gone."""
     tools = map_of(study, attempts[0].arm)
     assert tools
-    lineage = Lineage(tools)
+    history = StoreHistory(tools)
     for attempt in attempts:
-        lineage.add(Trace(study, attempt, study.ledger.records(attempt.stream or ""), tools))
-    return lineage
+        history.add(MemoryTrace(study, attempt, study.ledger.records(attempt.stream or ""), tools))
+    return history

@@ -19,21 +19,21 @@ _QUOTE = re.compile(r"(?:(?i:from|in) )?`?(?P<path>[^\s:`]+)`?: (?P<words>.+)", 
 _CALL = re.compile(r"(?P<tool>\w+) ?(?:\(.*\)|\{.*\})")
 
 
-class Label(Struct, frozen=True):
+class EntryLabel(Struct, frozen=True):
     name: str
     """`connective`, `inert` or `undecidable`."""
     evidence: str
     overturned_by: str
 
 
-SESSION_LINE = Label(
+SESSION_LINE = EntryLabel(
     "connective",
     "the harness's record of what a session did",
     "an ablation that flips the outcome, which would show that it also carries state",
 )
 
 
-class Reach:
+class ReachableText:
     """What a task's scored session can get at without memory."""
 
     def __init__(self, design: Design, arm: Arm, task: Task) -> None:
@@ -88,26 +88,26 @@ class Reach:
         return None
 
 
-def label(words: str, reach: Reach, tools: frozenset[str]) -> Label:
+def label(words: str, reach: ReachableText, tools: frozenset[str]) -> EntryLabel:
     """`tools` are the names of those that the agent was offered."""
     words = words.strip()
     if not words:
         cause = "the write's arguments hold no text under the key that the map names"
-        return Label("undecidable", cause, "a map whose `text` names that argument")
+        return EntryLabel("undecidable", cause, "a map whose `text` names that argument")
     calls = [_CALL.fullmatch(line.strip()) for line in words.splitlines() if line.strip()]
     if all(call and call["tool"] in tools for call in calls):
-        return Label("connective", "every line is a tool call", SESSION_LINE.overturned_by)
+        return EntryLabel("connective", "every line is a tool call", SESSION_LINE.overturned_by)
     if evidence := _recovered(words, reach):
         against = "the deciding session being unable to read that line"
-        return Label("inert", evidence, f"{against}, or an ablation that flips the outcome")
-    return Label(
+        return EntryLabel("inert", evidence, f"{against}, or an ablation that flips the outcome")
+    return EntryLabel(
         "undecidable",
         f"not verbatim in: {', '.join(reach.sources)}",
         "a reachable line with these very words; an ablation shows whether it mattered",
     )
 
 
-def _recovered(words: str, reach: Reach) -> str | None:
+def _recovered(words: str, reach: ReachableText) -> str | None:
     pointer, quote = _POINTER.fullmatch(words), _QUOTE.fullmatch(words)
     if place := reach.find(words) or (quote and reach.find(quote["words"], quote["path"])):
         return f"verbatim at {place}"

@@ -14,17 +14,17 @@ from pilot.design.memory_map import Call
 from pilot.errors import MemoryFault
 from pilot.files import File, Files
 from pilot.memory.moving import moved
-from pilot.memory.store import ROWS, Row, parse_row
+from pilot.memory.store import ROWS, MemoryRow, parse_row
 from pilot.snapshots import read_folder, write_folder
 from pilot.tools.host import Host
 from pilot.tools.memory import open_memory
 from pilot.toolset import ToolResult, Toolset
 
-Question = tuple[Files, Sequence[str]]
+EntriesToOpen = tuple[Files, Sequence[str]]
 """A store, and the ids to open in it."""
 
 
-def open_builtin(questions: Sequence[Question], host: Host) -> list[set[str]]:
+def open_builtin(questions: Sequence[EntriesToOpen], host: Host) -> list[set[str]]:
     """The ids that open. One process serves all the stores, as starting it costs the most."""
     with ExitStack() as stack:
         asked = {str(stack.enter_context(_copy(store, host))): ids for store, ids in questions}
@@ -51,7 +51,7 @@ def open_served(server: McpServer, store: Files, ids: Sequence[str], host: Host)
     }
 
 
-def builtin_rows(store: Files) -> dict[str, Row]:
+def builtin_rows(store: Files) -> dict[str, MemoryRow]:
     return {row.id: row for line in _lines(store) if (row := parse_row(line))}
 
 

@@ -12,7 +12,7 @@ from pilot.audit import figures, guard, recorded
 from pilot.audit.events import AUDIT, ArmAudited
 from pilot.audit.figures import ArmAudit, ArmFigures, AuditSummary, RungCounts
 from pilot.audit.results import map_of, tools_of
-from pilot.audit.rungs import Entry, Lineage, follow, sharing
+from pilot.audit.rungs import StoreHistory, TrackedEntry, follow, sharing
 from pilot.audit.trace import SessionEvent, by_session
 from pilot.design.memory_map import preset_for
 from pilot.errors import Expired
@@ -54,8 +54,8 @@ def _arm(study: Study, name: str, last: ArmFigures | None) -> ArmAudit:
         basis, preset = "no map", preset_for(tools_of(study, name))
     elif attempts:
         try:
-            lineages = (follow(study, group) for group in groups)
-            basis, rungs = "ledger", count_rungs(lineages, recorded.controls(study))
+            histories = (follow(study, group) for group in groups)
+            basis, rungs = "ledger", count_rungs(histories, recorded.controls(study))
         except Expired:
             basis, rungs = ("last audit", last.rungs()) if last else ("expired", rungs)
     streams = {str(attempt.stream) for attempt in attempts}
@@ -76,15 +76,15 @@ def _arm(study: Study, name: str, last: ArmFigures | None) -> ArmAudit:
     )
 
 
-def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> RungCounts:
+def count_rungs(histories: Iterable[StoreHistory], controls: Mapping[str, bool]) -> RungCounts:
     """The unit is the entry, except for failed writes (tool calls) and claims (scored answers)."""
     n: Counter[Any] = Counter()
-    for lineage in lineages:
-        n.update(mark for entry in lineage.entries.values() for mark in _marks(entry, controls))
-        n.update({("claim", claim): number for claim, number in lineage.claims.items()})
-        n["unlinked"] += lineage.unlinked
-        n["blind"] += lineage.blind
-        for trace in lineage.traces:
+    for history in histories:
+        n.update(mark for entry in history.entries.values() for mark in _marks(entry, controls))
+        n.update({("claim", claim): number for claim, number in history.claims.items()})
+        n["unlinked"] += history.unlinked
+        n["blind"] += history.blind
+        for trace in history.traces:
             n["whole"] += trace.attempt.edited is not None
             n["unseen"] += trace.wrote_unseen
             n["unmapped"] += sum(use.kind == "unmapped" for use in trace.uses)
@@ -114,7 +114,7 @@ def count_rungs(lineages: Iterable[Lineage], controls: Mapping[str, bool]) -> Ru
     )
 
 
-def _marks(entry: Entry, controls: Mapping[str, bool]) -> Iterator[object]:
+def _marks(entry: TrackedEntry, controls: Mapping[str, bool]) -> Iterator[object]:
     if entry.ref is None:
         marks = {"other read": bool(entry.reads), "other cited": entry.cited}
     else:
@@ -144,20 +144,20 @@ def _guard(study: Study, streams: Sequence[str]) -> figures.GuardFigures:
         for session, own in by_session(records).items():
             if made := tuple(it.decision for _, it in own if isinstance(it, GuardDecided)):
                 cost = _cost(own, events_in(records, ReplyReceived))
-                turns.append(guard.Judged(f"{stream}/{session}", made, cost))
+                turns.append(guard.GuardedTurn(f"{stream}/{session}", made, cost))
     return guard.tally(turns)
 
 
 def _cost(
     events: Sequence[tuple[Record, SessionEvent]], replies: Sequence[ReplyReceived]
-) -> guard.Cost | None:
+) -> guard.TurnCost | None:
     times = {type(event): datetime.fromisoformat(record.time) for record, event in events}
     if not {SessionBegun, SessionEnded} <= times.keys():
         return None
     end = min(times[SessionEnded], times[SessionBegun] + guard.TURN_CAP)
     own = {record.seq: it for record, it in events if datetime.fromisoformat(record.time) <= end}
     used = [reply.usage.total for reply in replies if reply.request in own and reply.answered]
-    return guard.Cost(
+    return guard.TurnCost(
         (end - times[SessionBegun]).total_seconds(),
         sum(isinstance(event, ToolCalled) for event in own.values()),
         None if None in used else sum(filter(None, used)),

@@ -48,7 +48,7 @@ _payloads = lru_cache(maxsize=4)(Ledger.payloads)
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class MemoryUse:
     """A call to a memory tool, or text that the harness put into a prompt."""
 
     kind: str
@@ -83,13 +83,13 @@ def by_session(records: Sequence[Record]) -> dict[str, list[tuple[Record, Sessio
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionUses:
     name: str
-    uses: list[Use]
+    uses: list[MemoryUse]
     answer: str | None
 
 
-class Trace:
+class MemoryTrace:
     """Raises Expired if a payload that it needs is gone."""
 
     def __init__(
@@ -116,11 +116,11 @@ class Trace:
             return ""
         return self.payloads.get(record, name).decode(errors="replace")
 
-    def arguments(self, use: Use) -> Any:
+    def arguments(self, use: MemoryUse) -> Any:
         return loaded(self.text(use.record, "arguments"))
 
     @property
-    def uses(self) -> list[Use]:
+    def uses(self) -> list[MemoryUse]:
         return [use for session in self.sessions for use in session.uses]
 
     @property
@@ -144,7 +144,7 @@ class Trace:
         left = (record for record, event in self._stores if event.session in earlier)
         return [self._stores[0][0], *left][-1]
 
-    def _session(self, name: str, events: list[tuple[Record, SessionEvent]]) -> Session:
+    def _session(self, name: str, events: list[tuple[Record, SessionEvent]]) -> SessionUses:
         last_answered = max((it.seq for it, _ in events if it.seq in self._answered), default=0)
         told = tuple(self._standing_instructions(name))
         to_read = told + (("look prompt",) if self._arm.delivery == "look" else ())
@@ -163,7 +163,7 @@ class Trace:
                     program = self._arm.agent and name != "intake"
                     reached = record.seq in self._shown if program else record.seq < last_answered
                     uses.append(self._call(record, event, reached, told, to_read))
-        return Session(name, uses, answer)
+        return SessionUses(name, uses, answer)
 
     def _call(
         self,
@@ -172,23 +172,25 @@ class Trace:
         reached: bool,
         told: tuple[str, ...],
         to_read: tuple[str, ...],
-    ) -> Use:
+    ) -> MemoryUse:
         text = self.text(record, "result")
         if not (mapped := self._tools.use_of(call.name or "")):
-            return Use("unmapped", record, call, bool(call.ok), (), text, ())
+            return MemoryUse("unmapped", record, call, bool(call.ok), (), text, ())
         kind, rule = mapped
         ok = bool(call.ok) and (kind == "write" or reached)
         structured = self.text(record, "structured") if rule.field else None
         ids = ids_in(rule, text, structured) if ok else ()
-        return Use(kind, record, call, ok, ids, text, told if kind == "write" else to_read, rule)
+        return MemoryUse(
+            kind, record, call, ok, ids, text, told if kind == "write" else to_read, rule
+        )
 
-    def _page(self, record: Record, page: ContextPaged, answered: bool) -> Use:
+    def _page(self, record: Record, page: ContextPaged, answered: bool) -> MemoryUse:
         ids, text = page.ids, self.text(record, "text")
         if page.source == "digest":  # An entry that the digest cuts short has not been read.
             ids = [line.split()[0] for line in text.splitlines()[1:] if not line.endswith("…")]
         by = {"digest": "digest", "handed": "handed record"}.get(page.source, "pager")
         ok = page.ok and answered
-        return Use("page", record, page, ok, tuple(ids) if ok else (), text, (by,))
+        return MemoryUse("page", record, page, ok, tuple(ids) if ok else (), text, (by,))
 
     def _standing_instructions(self, session: str) -> Iterator[str]:
         """Whatever speaks of memory before the session's first call."""

@@ -41,7 +41,7 @@ class Lookup:
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class MemoryActivity:
     """What a memory was asked, and what was put into it and into prompts."""
 
     lookups: Sequence[Lookup]
@@ -95,7 +95,7 @@ def judge(terms: Mapping[str, bool | None], sources: Mapping[str, Source]) -> li
     return judged
 
 
-def net_value(use: Use, terms: list[JudgedTerm], distinct_terms: int) -> NetValue:
+def net_value(use: MemoryActivity, terms: list[JudgedTerm], distinct_terms: int) -> NetValue:
     searches = [lookup for lookup in use.lookups if not lookup.is_open]
     unique = _unique(terms, distinct_terms)
     matched = _spread([lookup.matched for lookup in searches])
@@ -192,7 +192,7 @@ def _spread(counts: Sequence[int | None]) -> RowSpread | None:
     return RowSpread(round(sum(known) / len(known), 3), p50, p90, known[-1])
 
 
-def _cheap(use: Use) -> MemoryOverhead:
+def _cheap(use: MemoryActivity) -> MemoryOverhead:
     times = [*use.written, *(time for time, _ in use.injected), *(it.time for it in use.lookups)]
     days = len({time.astimezone(UTC).date() for time in times})
     total = {

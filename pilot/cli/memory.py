@@ -1,4 +1,4 @@
-"""`pilot memory`: the work ledger outside an experiment."""
+"""`pilot memory`: the built-in memory outside an experiment."""
 
 import os
 from dataclasses import asdict
@@ -15,16 +15,16 @@ from pilot.text import count
 if TYPE_CHECKING:
     from pilot.memory.toolset import BuiltinMemory
 
-app = typer.Typer(no_args_is_help=True, help="Keep and search a work ledger, the built-in memory.")
+app = typer.Typer(no_args_is_help=True, help="Keep and search the built-in memory.")
 
 Store = Annotated[
     Path | None,
-    typer.Option(help="The ledger's folder. [default: $PILOT_MEMORY, or ~/.pilot/memory]"),
+    typer.Option(help="The store's folder. [default: $PILOT_MEMORY, or ~/.pilot/memory]"),
 ]
 Automated = Annotated[bool, typer.Option("--automated", help="Include automated sessions.")]
 
 
-class Kind(StrEnum):
+class NoteKind(StrEnum):
     worked = "worked"
     decision = "decision"
     failed = "failed"
@@ -34,7 +34,7 @@ class Kind(StrEnum):
 @app.command()
 def note(
     text: str,
-    kind: Annotated[Kind, typer.Option(case_sensitive=False)] = Kind.plain,
+    kind: Annotated[NoteKind, typer.Option(case_sensitive=False)] = NoteKind.plain,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -78,7 +78,7 @@ def ingest(
     """Add one line for each Claude Code or Codex session. Safe to repeat."""
     from pilot.memory import ingest as library
 
-    done = library.ingest(_memory(store).ledger, paths or library.usual_folders())
+    done = library.ingest(_memory(store).store, paths or library.usual_folders())
     text = f"Read {count(done.sessions, 'session')}; {done.added:,} new or changed."
     if done.skipped:
         text += f" Skipped {count(len(done.skipped), 'file')} with no question from a user."
@@ -87,7 +87,7 @@ def ingest(
 
 @app.command()
 def serve(store: Store = None) -> None:
-    """Serve the ledger as an MCP server on standard input and output."""
+    """Serve the memory as an MCP server on standard input and output."""
     from pilot.memory import server
 
     server.serve(_memory(store, f"mcp-{os.urandom(4).hex()}"))
@@ -103,7 +103,7 @@ def value(
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether the ledger is unique, precise and cheap."""
+    """Say whether the memory is unique, precise and cheap."""
     from pilot.audit.live import live_value
     from pilot.audit.value import render
 
@@ -125,7 +125,7 @@ def _existing(store: Path | None) -> Path:
     """A mistyped --store must not look like an empty memory."""
     if store and not store.exists():
         raise BadInput(f"{store}: no such store; `pilot memory note` or `ingest` makes one")
-    return _memory(store).ledger.folder
+    return _memory(store).store.folder
 
 
 def _memory(store: Path | None, session: str = "cli") -> "BuiltinMemory":

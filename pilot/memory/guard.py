@@ -28,7 +28,7 @@ def asks_about_history(question: str) -> bool:
     return bool(_HISTORY.search(" ".join(question.replace("\u2019", "'").split())))
 
 
-class Turn:
+class TurnGuard:
     """The guard during one turn. `past` are the decisions already made in it."""
 
     def __init__(self, question: str, past: tuple[str, ...] = ()) -> None:

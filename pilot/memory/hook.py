@@ -17,7 +17,7 @@ from pilot.memory.question import question
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pilot.memory.lines import Record
+    from pilot.memory.lines import JsonObject
 
 LOG = "guard.jsonl"
 PATIENCE_S = 2
@@ -51,7 +51,7 @@ def main() -> None:
     signal.alarm(0)
 
 
-def classify(tool: str, arguments: "Record") -> str:
+def classify(tool: str, arguments: "JsonObject") -> str:
     command = str(arguments.get("command")) if tool == "Bash" else ""
     if re.search(os.environ.get("PILOT_GUARD_MEMORY") or _MEMORY_TOOL, tool):
         return "memory"
@@ -62,7 +62,7 @@ def classify(tool: str, arguments: "Record") -> str:
     return "other"
 
 
-def decide(event: "Record", store: Path) -> str | None:
+def decide(event: "JsonObject", store: Path) -> str | None:
     """Judge one tool call. A decision counts only once it is logged, or it could recur."""
     call = classify(event["tool_name"], event.get("tool_input") or {})
     if call == "other" or event.get("hook_event_name", "PreToolUse") != "PreToolUse":
@@ -75,7 +75,7 @@ def decide(event: "Record", store: Path) -> str | None:
         return None
     turn = {"session": event["session_id"], "turn": entry["uuid"]}
     with lines.locked(store / LOG) as log:
-        decision = guard.Turn(text, _past(store / LOG, turn, entry)).decide(call)
+        decision = guard.TurnGuard(text, _past(store / LOG, turn, entry)).decide(call)
         if decision:
             facts = {"decision": decision, "tool": event["tool_name"], **turn}
             time = lines.stamp(lines.now())
@@ -89,14 +89,14 @@ def spare_log() -> Path:
     return Path(state) / "pilot" / "guard-failures.jsonl"
 
 
-def _last_question(transcript: Path) -> "tuple[Record, str]":
+def _last_question(transcript: Path) -> "tuple[JsonObject, str]":
     for entry in lines.read_backwards(transcript):
         if (text := question(entry)) is not None:
             return entry, text
     return {}, ""
 
 
-def _past(log: Path, turn: "Record", asked: "Record") -> tuple[str, ...]:
+def _past(log: Path, turn: "JsonObject", asked: "JsonObject") -> tuple[str, ...]:
     """The turn's decisions so far. None can be much older than its question."""
     start = lines.moment(asked.get("timestamp"))
     oldest = min(start, lines.now()).timestamp() - 3600 if start else 0

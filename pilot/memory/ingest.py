@@ -8,14 +8,14 @@ from pathlib import Path, PureWindowsPath
 
 from pilot.errors import BadInput
 from pilot.memory import lines
-from pilot.memory.store import Row, WorkLedger, session_row
-from pilot.memory.transcripts import Entry, parse_session
+from pilot.memory.store import BuiltinStore, MemoryRow, session_row
+from pilot.memory.transcripts import TranscriptLine, parse_session
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Ingested:
+class IngestResult:
     sessions: int
     added: int
     """Sessions that were new, or had gone on since they were last read."""
@@ -31,7 +31,7 @@ def usual_folders() -> list[Path]:
     raise BadInput(f"neither {claude} nor {codex} exists; name the transcripts to read")
 
 
-def ingest(ledger: WorkLedger, paths: Sequence[Path]) -> Ingested:
+def ingest(store: BuiltinStore, paths: Sequence[Path]) -> IngestResult:
     rows, skipped = [], []
     for path in _transcripts(paths):
         if row := _line(path):
@@ -43,7 +43,7 @@ def ingest(ledger: WorkLedger, paths: Sequence[Path]) -> Ingested:
             )
         else:
             skipped.append(str(path))
-    return Ingested(len({row.id for row in rows}), len(ledger.add_sessions(rows)), skipped)
+    return IngestResult(len({row.id for row in rows}), len(store.add_sessions(rows)), skipped)
 
 
 def _transcripts(paths: Sequence[Path]) -> Iterator[Path]:
@@ -53,7 +53,7 @@ def _transcripts(paths: Sequence[Path]) -> Iterator[Path]:
         yield from sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
 
 
-def _entries(path: Path) -> Iterator[Entry]:
+def _entries(path: Path) -> Iterator[TranscriptLine]:
     broken = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -65,7 +65,7 @@ def _entries(path: Path) -> Iterator[Entry]:
         log.warning("%s:%d: not a JSON object (lines skipped: %d)", path, broken[0], len(broken))
 
 
-def _line(path: Path) -> Row | None:
+def _line(path: Path) -> MemoryRow | None:
     session = parse_session(_entries(path))
     if not session or not (times := [turn.end for turn in session.turns if turn.end]):
         return None

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    Record = dict[str, Any]
+    JsonObject = dict[str, Any]
 
 FORMAT = 1
 
@@ -42,7 +42,7 @@ def moment(text: object) -> datetime | None:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def parse(line: bytes) -> "Record | None":
+def parse(line: bytes) -> "JsonObject | None":
     """A line's object, or None for a line that is torn or holds something else."""
     try:
         record = json.loads(line)
@@ -51,17 +51,17 @@ def parse(line: bytes) -> "Record | None":
     return record if isinstance(record, dict) else None
 
 
-def is_readable(record: "Record") -> bool:
+def is_readable(record: "JsonObject") -> bool:
     """Whether the line's own format is this one or an earlier. Formats change only by addition."""
     return record.get("format") in range(1, FORMAT + 1)
 
 
-def read(path: Path) -> "Iterator[Record]":
+def read(path: Path) -> "Iterator[JsonObject]":
     with path.open("rb") as file:
         yield from filter(None, map(parse, file))
 
 
-def read_backwards(path: Path) -> "Iterator[Record]":
+def read_backwards(path: Path) -> "Iterator[JsonObject]":
     """The last record first, without touching the part of the file that is not asked for."""
     with path.open("rb") as file:
         end = os.fstat(file.fileno()).st_size
@@ -87,13 +87,13 @@ def locked(path: Path) -> Iterator[BufferedRandom]:
         yield file
 
 
-def write(file: BufferedRandom, records: "Iterable[Record]") -> None:
+def write(file: BufferedRandom, records: "Iterable[JsonObject]") -> None:
     for record in records:
         line = json.dumps({"format": FORMAT, **record}, ensure_ascii=False) + "\n"
         file.write(line.encode(errors="backslashreplace"))
     file.flush()
 
 
-def append(path: Path, record: "Record") -> None:
+def append(path: Path, record: "JsonObject") -> None:
     with locked(path) as file:
         write(file, [record])

@@ -5,13 +5,13 @@ The guard, its cost report and `ingest` all ask here, so they cannot disagree.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pilot.memory.lines import Record
+    from pilot.memory.lines import JsonObject
 
 _NOT_THE_USER = ("isSidechain", "sourceToolUseID", "isMeta", "isCompactSummary")
 _PROGRAM_OUTPUT = ("<local-command-", "[Request interrupted by user", "<task-notification>")
 
 
-def blocks(message: object) -> "list[Record]":
+def blocks(message: object) -> "list[JsonObject]":
     """A message's content as a list of blocks, however it is spelt."""
     content = message.get("content") if isinstance(message, dict) else None
     if isinstance(content, str):
@@ -23,7 +23,7 @@ def text_of(message: object) -> str:
     return "\n".join(it["text"] for it in blocks(message) if isinstance(it.get("text"), str))
 
 
-def question(entry: "Record") -> str | None:
+def question(entry: "JsonObject") -> str | None:
     """What the user said, or None if this entry is not a real user's."""
     if entry.get("type") != "user" or any(entry.get(key) for key in _NOT_THE_USER):
         return None

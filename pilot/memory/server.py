@@ -38,6 +38,6 @@ def serve(memory: BuiltinMemory) -> None:
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
-    memory.ledger.rows()  # The rows and the patterns load now, so that no lookup waits for them.
+    memory.store.rows()  # The rows and the patterns load now, so that no lookup waits for them.
     scrub("")
     asyncio.run(run())

@@ -1,4 +1,4 @@
-"""The work ledger: notes and one line per session, in a folder of plain files."""
+"""The built-in memory: notes and one line per session, in a folder of plain files."""
 
 import hashlib
 import heapq
@@ -34,11 +34,11 @@ _OPTIONAL = {key: kind() for key, kind in list(_TYPES.items())[4:]}
 
 
 class BadStore(BadInput):
-    """The ledger holds a line that is JSON, but no row."""
+    """The store holds a line that is JSON, but no row."""
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class MemoryRow:
     id: str
     time: datetime
     kind: str
@@ -76,30 +76,32 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    rows: list[Row]
+class SearchResult:
+    rows: list[MemoryRow]
     """What is printed: the newest matches, with notes before sessions."""
     matched: int
 
 
-class WorkLedger:
+class BuiltinStore:
     """Rows are only appended. A later row with the same id supersedes the earlier one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._rows: dict[str, Row] = {}
+        self._rows: dict[str, MemoryRow] = {}
         self._texts: dict[str, str] = {}
         self._offset = 0
         self._mutex = threading.Lock()
 
-    def note(self, text: str, kind: str, session: str, repository: str = "") -> Row:
+    def note(self, text: str, kind: str, session: str, repository: str = "") -> MemoryRow:
         if kind not in KINDS:
             raise BadInput(f"a note's kind is one of {', '.join(KINDS)}, not {kind!r}")
         if not text.strip():
             raise BadInput("the note is empty")
         if len(text) > MAX_NOTE:
             raise BadInput(f"the note has {len(text):,} characters; the limit is {MAX_NOTE:,}")
-        row = Row("", lines.now(), kind, _clean(session), _clean(text.strip()), _clean(repository))
+        row = MemoryRow(
+            "", lines.now(), kind, _clean(session), _clean(text.strip()), _clean(repository)
+        )
         with lines.locked(self.folder / ROWS) as file:
             # The position makes the id unique, yet the same in a repeated rehearsal.
             row = replace(row, id=_id(file.tell(), row.session, row.text))
@@ -107,26 +109,26 @@ class WorkLedger:
             os.fsync(file.fileno())
         return row
 
-    def add_sessions(self, rows: Iterable[Row]) -> list[Row]:
+    def add_sessions(self, rows: Iterable[MemoryRow]) -> list[MemoryRow]:
         """Store the session lines that are new or have grown, and return those."""
         rows = sorted(map(_session_line, rows), key=attrgetter("time"))
         with lines.locked(self.folder / ROWS) as file:
             known = {row.id: row for row in self.rows()}
             latest = {row.id: row for row in rows}.values()
             new = [row for row in latest if row.id not in known or _grew(known[row.id], row)]
-            lines.write(file, map(Row.record, new))
+            lines.write(file, map(MemoryRow.record, new))
             os.fsync(file.fileno())
         return new
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[MemoryRow]:
         with self._current():
             return list(self._rows.values())
 
-    def get(self, id: str) -> Row | None:
+    def get(self, id: str) -> MemoryRow | None:
         with self._current():
             return self._rows.get(id)
 
-    def find(self, term: str, automated: bool = False) -> Found:
+    def find(self, term: str, automated: bool = False) -> SearchResult:
         """Rows that hold `term` literally, ignoring case, or have it as id. "" matches all."""
         needle = fold(term)
         with self._current():
@@ -137,9 +139,9 @@ class WorkLedger:
             if (named := self._rows.get(needle)) and named not in matches:
                 matches.append(named)
         newest = heapq.nlargest(MAX_ROWS, matches, key=attrgetter("time"))
-        return Found(sorted(newest, key=lambda row: not row.is_note), len(matches))
+        return SearchResult(sorted(newest, key=lambda row: not row.is_note), len(matches))
 
-    def log(self, caller: str, action: str, term: str, found: Found, text: str) -> None:
+    def log(self, caller: str, action: str, term: str, found: SearchResult, text: str) -> None:
         """Record a lookup, with the size of the text that it returned."""
         record = {
             "time": lines.stamp(lines.now()),
@@ -169,7 +171,10 @@ class WorkLedger:
             yield
 
 
-def _searchable(row: Row) -> str:
+WorkLedger = BuiltinStore
+
+
+def _searchable(row: MemoryRow) -> str:
     """Without the id and the body's labels, or `503` and `outcome` would match by chance."""
     return fold(" | ".join([row.repository, row.text, row.outcome, *row.commits, *row.tools]))
 
@@ -179,7 +184,7 @@ def fold(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def parse_row(line: bytes, source: object = ROWS) -> Row | None:
+def parse_row(line: bytes, source: object = ROWS) -> MemoryRow | None:
     """None for a line that a killed writer left unfinished."""
     record = lines.parse(line)
     if record is None:
@@ -190,7 +195,7 @@ def parse_row(line: bytes, source: object = ROWS) -> Row | None:
     if not lines.is_readable(record) or not time or not typed:
         start = line[:60].decode(errors="replace").strip()
         raise BadStore(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
-    return Row(
+    return MemoryRow(
         record["id"],
         time,
         record["kind"],
@@ -205,12 +210,12 @@ def parse_row(line: bytes, source: object = ROWS) -> Row | None:
     )
 
 
-def session_row(key: str, session: str, time: datetime, prompt: str, **facts: Any) -> Row:
+def session_row(key: str, session: str, time: datetime, prompt: str, **facts: Any) -> MemoryRow:
     """`key` tells this session from every other, so that it never has two lines."""
-    return Row(_id(SESSION, key), time, SESSION, session, prompt, **facts)
+    return MemoryRow(_id(SESSION, key), time, SESSION, session, prompt, **facts)
 
 
-def _session_line(row: Row) -> Row:
+def _session_line(row: MemoryRow) -> MemoryRow:
     return replace(
         row,
         time=datetime.fromisoformat(lines.stamp(row.time)),
@@ -223,7 +228,7 @@ def _session_line(row: Row) -> Row:
     )
 
 
-def _grew(old: Row, new: Row) -> bool:
+def _grew(old: MemoryRow, new: MemoryRow) -> bool:
     return new != old and new.time >= old.time
 
 

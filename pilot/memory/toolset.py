@@ -1,4 +1,4 @@
-"""The work ledger as an agent sees it: three tools, a digest and a page."""
+"""The built-in memory as an agent sees it: three tools, a digest and a page."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,16 @@ from typing import Any
 
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
-from pilot.memory.store import KINDS, MAX_TERM, BadStore, Found, Row, WorkLedger, fold, session_row
+from pilot.memory.store import (
+    KINDS,
+    MAX_TERM,
+    BadStore,
+    BuiltinStore,
+    MemoryRow,
+    SearchResult,
+    fold,
+    session_row,
+)
 from pilot.text import count
 from pilot.toolset import ToolResult, ToolSpec, text_tool
 
@@ -42,8 +51,8 @@ SPECS = (
 class BuiltinMemory:
     specs: Sequence[ToolSpec] = SPECS
 
-    def __init__(self, store: Path, session: str, repository: str = "") -> None:
-        self.ledger = WorkLedger(store)
+    def __init__(self, folder: Path, session: str, repository: str = "") -> None:
+        self.store = BuiltinStore(folder)
         self.session = session
         self.repository = repository
 
@@ -62,17 +71,17 @@ class BuiltinMemory:
         return ToolResult(f"Error: no tool {name} takes these arguments", False, {"ids": []})
 
     def write(self, text: str, kind: str = "plain") -> ToolResult:
-        row = self.ledger.note(text, kind, self.session, self.repository)
+        row = self.store.note(text, kind, self.session, self.repository)
         return ToolResult(f"Stored {row.id}", structured={"ids": [row.id]})
 
     def search(self, query: str, automated: bool = False) -> ToolResult:
         found, text = self.lookup(query, automated)
         return ToolResult(text, structured={"ids": [row.id for row in found.rows]})
 
-    def lookup(self, query: str, automated: bool = False) -> tuple[Found, str]:
+    def lookup(self, query: str, automated: bool = False) -> tuple[SearchResult, str]:
         if len(query) > MAX_TERM:
             raise BadInput(f"the query has {len(query):,} characters; the limit is {MAX_TERM}")
-        found = self.ledger.find(query, automated)
+        found = self.store.find(query, automated)
         id = fold(query)
         shown = [_whole(it) if it.id == id else _preview(it, PREVIEW_CHARS) for it in found.rows]
         if found.matched > len(shown):
@@ -82,22 +91,22 @@ class BuiltinMemory:
         return found, text
 
     def open(self, id: str) -> ToolResult:
-        row = self.ledger.get(id.strip())
+        row = self.store.get(id.strip())
         rows = [row] if row else []
         text = _whole(row) if row else "No entry has that id."
-        self._log("open", id[:MAX_TERM], Found(rows, len(rows)), text)
+        self._log("open", id[:MAX_TERM], SearchResult(rows, len(rows)), text)
         return ToolResult(text, bool(row), {"ids": [row.id for row in rows]})
 
     def digest(self) -> tuple[str, list[str]]:
         """The start of the newest rows in at most 800 characters, and their ids."""
         with _as_fault():
-            rows = self.ledger.find("").rows
+            rows = self.store.find("").rows
             return self._pack("digest", ((row, _preview(row, 100)) for row in rows), DIGEST_CHARS)
 
     def page(self, limit_chars: int) -> tuple[str, list[str]]:
         """As many whole notes as fit, newest first, and their ids."""
         with _as_fault():
-            notes = [row for row in reversed(self.ledger.rows()) if row.is_note]
+            notes = [row for row in reversed(self.store.rows()) if row.is_note]
             return self._pack("page", ((row, _whole(row)) for row in notes), limit_chars)
 
     def log_session(
@@ -108,10 +117,10 @@ class BuiltinMemory:
         key = f"{self.session} {repository} {prompt}"
         row = session_row(key, self.session, lines.now(), prompt, tools=tuple(tools), **facts)
         with _as_fault():
-            return [added.id for added in self.ledger.add_sessions([row])]
+            return [added.id for added in self.store.add_sessions([row])]
 
     def _pack(
-        self, action: str, candidates: Iterable[tuple[Row, str]], limit: int
+        self, action: str, candidates: Iterable[tuple[MemoryRow, str]], limit: int
     ) -> tuple[str, list[str]]:
         rows, text = [], "From memory:"
         for row, piece in candidates:
@@ -119,11 +128,11 @@ class BuiltinMemory:
                 rows.append(row)
                 text += "\n" + piece
         text = text if rows else ""
-        self._log(action, "", Found(rows, len(rows)), text)
+        self._log(action, "", SearchResult(rows, len(rows)), text)
         return text, [row.id for row in rows]
 
-    def _log(self, action: str, term: str, found: Found, text: str) -> None:
-        self.ledger.log(self.session, action, term, found, text)
+    def _log(self, action: str, term: str, found: SearchResult, text: str) -> None:
+        self.store.log(self.session, action, term, found, text)
 
 
 @contextmanager
@@ -134,14 +143,14 @@ def _as_fault() -> Iterator[None]:
         raise MemoryFault(f"the built-in memory failed: {error}") from error
 
 
-def _heading(row: Row) -> str:
+def _heading(row: MemoryRow) -> str:
     return " ".join(filter(None, [row.id, f"{row.time:%Y-%m-%d}", row.kind, row.repository]))
 
 
-def _preview(row: Row, width: int) -> str:
+def _preview(row: MemoryRow, width: int) -> str:
     body = " ".join(row.body.split())
     return f"{_heading(row)}: {body if len(body) <= width else body[: width - 1] + '…'}"
 
 
-def _whole(row: Row) -> str:
+def _whole(row: MemoryRow) -> str:
     return f"{_heading(row)}\n{row.body}"

@@ -10,7 +10,7 @@ from typing import Any
 from pilot.memory import lines
 from pilot.memory.question import blocks, question, text_of
 
-Entry = dict[str, Any]
+TranscriptLine = dict[str, Any]
 
 _COMMIT = re.compile(r"(?:^|\\n|\")\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] ", re.MULTILINE)
 _CODEX_FAILURE = re.compile(r'(?:exited with code|Exit code:|"exit_code":) ?-?[1-9]')
@@ -18,7 +18,7 @@ _CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md",
 
 
 @dataclass(slots=True)
-class Turn:
+class TranscriptTurn:
     """A user's prompt and all that followed, up to the next prompt."""
 
     id: str
@@ -37,21 +37,21 @@ class Turn:
 
 
 @dataclass(slots=True)
-class Session:
+class TranscriptSession:
     id: str = ""
     cwd: str = ""
     automated: bool = False
     """Started by a script or by another agent, not typed by a person."""
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[TranscriptTurn] = field(default_factory=list)
 
 
-def read_session(path: Path) -> Session | None:
+def read_session(path: Path) -> TranscriptSession | None:
     """None if the file is no transcript, or nobody asked anything in it."""
     return parse_session(lines.read(path))
 
 
-def parse_session(entries: Iterable[Entry]) -> Session | None:
-    session = Session()
+def parse_session(entries: Iterable[TranscriptLine]) -> TranscriptSession | None:
+    session = TranscriptSession()
     for entry in entries:
         if isinstance(entry.get("payload"), dict):
             _codex(session, entry, entry["payload"])
@@ -60,14 +60,14 @@ def parse_session(entries: Iterable[Entry]) -> Session | None:
     return session if session.turns else None
 
 
-def _claude(session: Session, entry: Entry) -> None:
+def _claude(session: TranscriptSession, entry: TranscriptLine) -> None:
     time = lines.moment(entry.get("timestamp"))
     if (prompt := question(entry)) is not None:
         if not session.turns:
             session.cwd = str(entry.get("cwd") or "")
             session.id = str(entry.get("sessionId") or "")
             session.automated = str(entry.get("entrypoint")).startswith("sdk")
-        session.turns.append(Turn(str(entry.get("uuid") or ""), prompt, time, time))
+        session.turns.append(TranscriptTurn(str(entry.get("uuid") or ""), prompt, time, time))
         return
     message = entry.get("message")
     if not session.turns or not isinstance(message, dict):
@@ -87,7 +87,7 @@ def _claude(session: Session, entry: Entry) -> None:
         turn.tokens[str(message.get("id"))] = time, sum(parts)
 
 
-def _codex(session: Session, entry: Entry, item: Entry) -> None:
+def _codex(session: TranscriptSession, entry: TranscriptLine, item: TranscriptLine) -> None:
     time = lines.moment(entry.get("timestamp"))
     if entry.get("type") == "session_meta" and not session.id:
         session.cwd = str(item.get("cwd") or "")
@@ -97,7 +97,7 @@ def _codex(session: Session, entry: Entry, item: Entry) -> None:
         return
     kind, text = str(item.get("type")), text_of(item)
     if item.get("role") == "user" and not text.startswith(_CODEX_CONTEXT):
-        session.turns.append(Turn(str(len(session.turns)), text, time, time))
+        session.turns.append(TranscriptTurn(str(len(session.turns)), text, time, time))
     if not session.turns:
         return
     turn = session.turns[-1]

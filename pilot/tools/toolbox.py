@@ -41,7 +41,7 @@ class Toolbox:
         session: str,
         offered: Sequence[Offered],
         limit: int,
-        turn: guard.Turn | None = None,
+        turn: guard.TurnGuard | None = None,
     ) -> None:
         self.specs = [spec for group in offered for spec in group.specs]
         self.used: list[str] = []

@@ -5,15 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilot.audit.citation import Event, claim_of, mentioned, rule_on
+from pilot.audit.citation import MemoryAccess, claim_of, mentioned, rule_on
 
 ID = "mem_abc"
-WRITE, OPEN, PAGE = Event("write", 1, (ID,)), Event("open", 2, (ID,)), Event("page", 2, (ID,))
+WRITE, OPEN, PAGE = (
+    MemoryAccess("write", 1, (ID,)),
+    MemoryAccess("open", 2, (ID,)),
+    MemoryAccess("page", 2, (ID,)),
+)
 CITES = f"Memory used: yes, {ID}."
 
 
 def failed(event):
-    return Event(event.kind, event.session, event.ids, ok=False)
+    return MemoryAccess(event.kind, event.session, event.ids, ok=False)
 
 
 CASES = {
@@ -22,14 +26,14 @@ CASES = {
     "a valid open after an out-of-order one": ([OPEN, WRITE, OPEN], CITES, "accepted"),
     "write only": ([WRITE], CITES, "rejected"),
     "open only": ([OPEN], CITES, "rejected"),
-    "listed only": ([WRITE, Event("search", 2, (ID,))], CITES, "rejected"),
+    "listed only": ([WRITE, MemoryAccess("search", 2, (ID,))], CITES, "rejected"),
     "failed write": ([failed(WRITE), OPEN], CITES, "rejected"),
     "failed open": ([WRITE, failed(OPEN)], CITES, "rejected"),
     "failed pager": ([WRITE, failed(PAGE)], CITES, "rejected"),
-    "another id opened": ([WRITE, Event("open", 2, ("mem_def",))], CITES, "rejected"),
+    "another id opened": ([WRITE, MemoryAccess("open", 2, ("mem_def",))], CITES, "rejected"),
     "another id cited": ([WRITE, OPEN], "See mem_def.", "rejected"),
     "open before the write": ([OPEN, WRITE], CITES, "rejected"),
-    "written in the same session": ([Event("write", 2, (ID,)), OPEN], CITES, "rejected"),
+    "written in the same session": ([MemoryAccess("write", 2, (ID,)), OPEN], CITES, "rejected"),
     "a longer id": ([WRITE, OPEN], "See mem_abcd.", "rejected"),
     "a claim with no id": ([WRITE, OPEN], "Memory used: yes.", "rejected"),
     "a claim with no id and no call": ([], "I used my memory for this.", "rejected"),
@@ -61,7 +65,7 @@ def test_claims_in_prose(answer, claim):
 
 def test_the_read_may_be_in_any_session_after_the_write():
     assert rule_on(CITES, 3, [WRITE, OPEN]).claim == "accepted"
-    assert rule_on(CITES, 3, [WRITE, Event("open", 1, (ID,))]).claim == "rejected"
+    assert rule_on(CITES, 3, [WRITE, MemoryAccess("open", 1, (ID,))]).claim == "rejected"
 
 
 def test_names_with_spaces_and_paths_are_matched_whole():
@@ -72,7 +76,9 @@ def test_names_with_spaces_and_paths_are_matched_whole():
 
 ids = st.sampled_from([ID, "mem_abcd", "mem_ab"])
 kinds = st.sampled_from(["write", "write", "search", "open", "page"])
-events = st.builds(Event, kinds, st.integers(1, 3), st.tuples(ids), st.sampled_from([1, 1, 1, 0]))
+events = st.builds(
+    MemoryAccess, kinds, st.integers(1, 3), st.tuples(ids), st.sampled_from([1, 1, 1, 0])
+)
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)

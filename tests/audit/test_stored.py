@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pilot.audit.stored import Reach, label
+from pilot.audit.stored import ReachableText, label
 from pilot.design.arm import Arm
 from pilot.files import File
 
@@ -14,7 +14,7 @@ TASK = SimpleNamespace(
 
 
 def judged(words, tools=None):
-    reach = Reach(SimpleNamespace(tools=tools), Arm(), TASK)
+    reach = ReachableText(SimpleNamespace(tools=tools), Arm(), TASK)
     return label(words, reach, frozenset({"repo_read"}))
 
 

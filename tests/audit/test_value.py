@@ -28,7 +28,7 @@ def broken():
 def result(unique, redundant, lookups=None, notes=1):
     names = ["unique"] * unique + ["redundant"] * redundant
     terms = [JudgedTerm(term="t", label=name, mentions={}) for name in names]
-    use = value.Use(lookups or [lookup()], 0, notes, [START], [])
+    use = value.MemoryActivity(lookups or [lookup()], 0, notes, [START], [])
     return value.net_value(use, terms, len(terms))
 
 
@@ -100,7 +100,7 @@ def test_the_sample_depends_on_the_seed_alone():
     assert len(value.sample(terms, 1)) == 50
 
 
-def test_a_live_ledger_against_a_real_repository_that_holds_it(tmp_path):
+def test_a_live_store_against_a_real_repository_that_holds_it(tmp_path):
     def git(*arguments):
         who = ["-c", "user.name=t", "-c", "user.email=t@example.invalid"]
         subprocess.run(["git", *who, *arguments], cwd=tmp_path, check=True, capture_output=True)
@@ -122,4 +122,4 @@ def test_a_live_ledger_against_a_real_repository_that_holds_it(tmp_path):
     redundant = dict.fromkeys(["once_here", "still_here", "in_message"], "redundant")
     assert judged() == redundant | {"only_memory": "unique", "nowhere": "absent"}
     (tmp_path / ".git" / "HEAD").write_text("broken")
-    assert judged().only_memory == "unknown"
+    assert judged()["only_memory"] == "unknown"

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from pilot.memory.ingest import ingest
-from pilot.memory.store import WorkLedger
+from pilot.memory.store import BuiltinStore
 from tests.memory.samples import calls, codex, result, save, says, user
 
 CLAUDE = [
@@ -30,43 +30,43 @@ def pilot(store, *arguments):
 
 
 def test_ingest_states_the_facts_and_is_safe_to_repeat(tmp_path):
-    logs, ledger = tmp_path / "logs", WorkLedger(tmp_path / "store")
+    logs, store = tmp_path / "logs", BuiltinStore(tmp_path / "store")
     save(logs / "a.jsonl", CLAUDE)
     save(logs / "2026" / "b.jsonl", codex())
     save(logs / "subagent.jsonl", [user("Search", isSidechain=True)])
-    first = ingest(ledger, [logs])
+    first = ingest(store, [logs])
     assert (first.sessions, first.added, len(first.skipped)) == (2, 2, 1)
-    assert {row.repository: row.body for row in ledger.rows()} == {
+    assert {row.repository: row.body for row in store.rows()} == {
         "shop": "Add retries to checkout | outcome: Added three retries. | commits: fa30114"
         " | tools: Bash | errors: 1",
         "blog": "Fix the slug | outcome: Fixed the slug. | commits: 1a2b3c4"
         " | tools: exec_command | errors: 1",
     }
-    before = (ledger.folder / "ledger.jsonl").read_bytes()
-    assert ingest(WorkLedger(ledger.folder), [logs, logs]).added == 0
-    assert (ledger.folder / "ledger.jsonl").read_bytes() == before
+    before = (store.folder / "ledger.jsonl").read_bytes()
+    assert ingest(BuiltinStore(store.folder), [logs, logs]).added == 0
+    assert (store.folder / "ledger.jsonl").read_bytes() == before
 
 
 def test_a_session_that_went_on_keeps_one_line(tmp_path):
-    ledger = WorkLedger(tmp_path / "store")
+    store = BuiltinStore(tmp_path / "store")
     old = save(tmp_path / "old.jsonl", CLAUDE)
     new = save(tmp_path / "new.jsonl", [*CLAUDE, user("More", 7), says("Five now.", 8)])
-    assert [ingest(ledger, [path]).added for path in (old, new, old)] == [1, 1, 0]
-    assert [row.outcome for row in ledger.find("retries").rows] == ["Five now."]
+    assert [ingest(store, [path]).added for path in (old, new, old)] == [1, 1, 0]
+    assert [row.outcome for row in store.find("retries").rows] == ["Five now."]
 
 
 def test_a_broken_line_is_named_and_the_rest_is_read(tmp_path, caplog):
     path = save(tmp_path / "t.jsonl", CLAUDE)
     path.write_text(path.read_text()[:-20])
-    assert ingest(WorkLedger(tmp_path / "store"), [path]).added == 1
+    assert ingest(BuiltinStore(tmp_path / "store"), [path]).added == 1
     assert "t.jsonl:8: not a JSON object" in caplog.text
 
 
 def test_the_newest_row_is_found_by_time_and_not_by_spelling(tmp_path):
-    ledger = WorkLedger(tmp_path / "store")
+    store = BuiltinStore(tmp_path / "store")
     for name, time in (("late", "2026-03-01T08:00:00-05:00"), ("early", "2026-03-01T12:00:00Z")):
-        ingest(ledger, [save(tmp_path / "t.jsonl", [user(name, sessionId=name, timestamp=time)])])
-    assert [row.text for row in ledger.find("").rows] == ["late", "early"]
+        ingest(store, [save(tmp_path / "t.jsonl", [user(name, sessionId=name, timestamp=time)])])
+    assert [row.text for row in store.find("").rows] == ["late", "early"]
 
 
 def test_the_commands_as_a_user_runs_them(tmp_path):
@@ -105,7 +105,7 @@ def test_the_official_client_writes_and_reads_beside_another_writer(tmp_path):
             notes = [client.call_tool("memory_write", {"text": f"fact {n}"}) for n in range(10)]
             await asyncio.gather(*notes)
             await client.call_tool("memory_search", {"query": "fact"})
-            outside = WorkLedger(tmp_path).note("fact from outside", "plain", "other")
+            outside = BuiltinStore(tmp_path).note("fact from outside", "plain", "other")
             return (
                 names,
                 await client.call_tool("memory_search", {"query": "fact"}),
@@ -126,18 +126,18 @@ def test_a_line_has_the_first_real_prompt_and_a_windows_folders_name(tmp_path):
     entries = [cleared, user("Add retries", 1), calls(None, 2), says("Done.", 3)]
     save(tmp_path / "logs/a.jsonl", entries)
     save(tmp_path / "logs/b.jsonl", [user("No real time", timestamp="0001-01-01T00:00:00+05:00")])
-    ledger = WorkLedger(tmp_path / "store")
-    assert len(ingest(ledger, [tmp_path / "logs"]).skipped) == 1
-    [row] = ledger.rows()
+    store = BuiltinStore(tmp_path / "store")
+    assert len(ingest(store, [tmp_path / "logs"]).skipped) == 1
+    [row] = store.rows()
     assert (row.repository, row.body) == ("shop", "Add retries | outcome: Done.")
 
 
 def test_a_search_matches_what_a_row_says_and_only_a_whole_id(tmp_path):
-    ledger = WorkLedger(tmp_path / "store")
-    ingest(ledger, [save(tmp_path / "a.jsonl", CLAUDE)])
-    [row] = ledger.rows()
+    store = BuiltinStore(tmp_path / "store")
+    ingest(store, [save(tmp_path / "a.jsonl", CLAUDE)])
+    [row] = store.rows()
     terms = {row.id: 1, "fa30114": 1, "shop": 1, row.id[4:]: 0, "mem": 0, "outcome": 0}
-    assert {term: ledger.find(term).matched for term in terms} == terms
+    assert {term: store.find(term).matched for term in terms} == terms
 
 
 def test_the_guards_report_passes_over_lines_that_are_no_decisions(lab):

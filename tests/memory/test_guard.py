@@ -8,7 +8,7 @@ import pytest
 
 from pilot.audit.guard import hook_report, render, turn_costs
 from pilot.memory import hook, lines
-from pilot.memory.guard import Turn, asks_about_history
+from pilot.memory.guard import TurnGuard, asks_about_history
 from tests.memory.samples import START, calls, result, save, says, user
 
 WHY = "Why did we keep retries at 3?"
@@ -63,9 +63,9 @@ def test_which_questions_are_about_history(question, history):
     ],
 )
 def test_a_turn_is_blocked_at_most_once(sequence, decisions):
-    turn = Turn(WHY)
+    turn = TurnGuard(WHY)
     assert [turn.decide(call) for call in sequence.split()] == decisions
-    assert Turn("Fix it").decide("search") is None
+    assert TurnGuard("Fix it").decide("search") is None
 
 
 @pytest.mark.parametrize(

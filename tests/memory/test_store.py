@@ -8,7 +8,7 @@ import pytest
 from pilot.audit.live import live_value
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines, store
-from pilot.memory.store import WorkLedger
+from pilot.memory.store import BuiltinStore
 from pilot.memory.toolset import BuiltinMemory
 from tests.memory.samples import AWS_KEY
 
@@ -57,13 +57,13 @@ def test_search_previews_and_open_gives_the_whole_note(memory):
 )
 def test_a_bad_call_fails_and_names_no_id(memory, tool, arguments):
     result = memory.call(tool, arguments)
-    assert (result.ok, result.structured, memory.ledger.rows()) == (False, {"ids": []}, [])
+    assert (result.ok, result.structured, memory.store.rows()) == (False, {"ids": []}, [])
 
 
 def test_a_lookup_prints_thirty_rows_and_logs_both_counts(memory):
     ids = [write(memory, f"note {n}") for n in range(35)]
     assert search(memory, "note") == ids[:4:-1]
-    logged = json.loads((memory.ledger.folder / "lookups.jsonl").read_text())
+    logged = json.loads((memory.store.folder / "lookups.jsonl").read_text())
     assert [logged[key] for key in ("format", "caller", "term", "matched", "printed")] == [
         1, "intake", "note", 35, 30
     ]  # fmt: skip
@@ -75,7 +75,7 @@ def test_a_session_has_one_line_and_notes_come_first(memory):
     [line] = memory.log_session("shop", "Read the archive", "done", ["archive_open"] * 2, 1)
     assert search(memory, "") == [note, line]
     body = "Read the archive | outcome: done | tools: archive_open | errors: 1"
-    assert memory.ledger.get(line).body == body
+    assert memory.store.get(line).body == body
 
 
 def test_digest_and_page_fit_and_name_exactly_their_ids(memory):
@@ -91,7 +91,7 @@ def test_secrets_reach_no_file(memory):
     write(memory, f"deploy with {AWS_KEY}")
     search(memory, AWS_KEY)
     memory.log_session("shop", "x" * 290 + " " + AWS_KEY, f"used {AWS_KEY}", [], 0)
-    for file in memory.ledger.folder.iterdir():
+    for file in memory.store.folder.iterdir():
         assert "[redacted" in file.read_text() and "AKIA" not in file.read_text()
 
 
@@ -100,12 +100,12 @@ def test_nothing_is_written_if_scrubbing_fails(memory, monkeypatch):
     for action in (write, search):
         with pytest.raises(MemoryFault, match="nothing was written"):
             action(memory, "text")
-    assert not memory.ledger.folder.exists()
+    assert not memory.store.folder.exists()
 
 
 def test_a_torn_line_costs_no_other_row(memory):
     first = write(memory, "first")
-    with (memory.ledger.folder / "ledger.jsonl").open("ab") as file:
+    with (memory.store.folder / "ledger.jsonl").open("ab") as file:
         file.write(b'{"format": 1, "id": "mem_')
     assert search(memory, "") == [first]
     second = write(memory, "second")
@@ -114,12 +114,12 @@ def test_a_torn_line_costs_no_other_row(memory):
 
 @pytest.mark.parametrize("change", [{"format": 2}, {"commits": 5}, {"time": "soon"}])
 def test_a_line_that_is_no_row_is_refused(tmp_path, change):
-    row = WorkLedger(tmp_path).note("text", "plain", "s").record()
+    row = BuiltinStore(tmp_path).note("text", "plain", "s").record()
     (tmp_path / "ledger.jsonl").write_text(json.dumps({"format": 1} | row | change))
     with pytest.raises(MemoryFault):
         search(BuiltinMemory(tmp_path, "s"), "")
     with pytest.raises(BadInput, match=r"ledger\.jsonl.*not a row of format 1"):
-        WorkLedger(tmp_path).rows()
+        BuiltinStore(tmp_path).rows()
 
 
 def test_a_later_release_reads_the_lines_of_this_one(tmp_path, monkeypatch):
@@ -141,10 +141,10 @@ def test_an_unwritable_store_is_a_fault_and_not_the_agents_error(tmp_path):
 
 def test_concurrent_writers_lose_nothing(tmp_path):
     code = (
-        "import sys, pathlib; from pilot.memory.store import WorkLedger\n"
-        "ledger = WorkLedger(pathlib.Path(sys.argv[1])); ledger.note('warm', 'plain', 's')\n"
+        "import sys, pathlib; from pilot.memory.store import BuiltinStore\n"
+        "store = BuiltinStore(pathlib.Path(sys.argv[1])); store.note('warm', 'plain', 's')\n"
         "print(flush=True); sys.stdin.read()\n"
-        "for n in range(40): print(ledger.note('é' * 4500, 'plain', 's').id)"
+        "for n in range(40): print(store.note('é' * 4500, 'plain', 's').id)"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     writers = [subprocess.Popen([sys.executable, "-c", code, tmp_path], **pipes) for _ in range(4)]
@@ -157,4 +157,4 @@ def test_concurrent_writers_lose_nothing(tmp_path):
         with writer:
             told.update(writer.stdout.read().split())
     assert len(told) == 160
-    assert told == {row.id for row in WorkLedger(tmp_path).rows() if row.text == "é" * 4500}
+    assert told == {row.id for row in BuiltinStore(tmp_path).rows() if row.text == "é" * 4500}
