@@ -6,13 +6,13 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import Any
 
-from pilot.billing.facts import Call, Match, add, plain
+from pilot.billing.facts import BilledRequest, BillMatch, add, plain
 
 LEVELS = ("reconciled", "candidate matched subtotal", "allocation", "estimate")
 """Strongest first. A sum has the level of its weakest part."""
 TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
 
-Cost = tuple[Call, Match | None]
+Cost = tuple[BilledRequest, BillMatch | None]
 
 
 def amount(costs: Sequence[Cost]) -> dict[str, Any]:

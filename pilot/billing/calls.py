@@ -2,14 +2,14 @@
 
 from decimal import localcontext
 
-from pilot.billing.facts import EXACT, Call
+from pilot.billing.facts import EXACT, BilledRequest
 from pilot.outcomes import Study
 from pilot.outcomes.study import ATTEMPTS
 
 DEFAULT_TIMEOUT_S = 300
 
 
-def calls_of(study: Study) -> list[Call]:
+def calls_of(study: Study) -> list[BilledRequest]:
     """Only an attempt's own requests count against its arm: a review is no cost of the arm."""
     design, stage = study.design, study.registration.id
     timeout = design.gateway.timeout_s if design.gateway else DEFAULT_TIMEOUT_S
@@ -18,7 +18,7 @@ def calls_of(study: Study) -> list[Call]:
         for request in study.requests:
             sent, price = request.sent.timestamp(), design.prices.get(request.model)
             in_attempt = request.stream.startswith(ATTEMPTS)
-            call = Call(
+            call = BilledRequest(
                 stage,
                 f"{request.stream}#{request.seq}",
                 request.model,

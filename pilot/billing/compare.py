@@ -2,42 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 
-from pilot.billing.facts import Call, Finding, Row, finding, money
+from pilot.billing.facts import BilledRequest, BillRow, Discrepancy, discrepancy, money
 from pilot.design.model_names import same_model
 
 
-def distinct(rows: Sequence[Row]) -> Sequence[Row]:
+def distinct(rows: Sequence[BillRow]) -> Sequence[BillRow]:
     """Without exact repeats, which count once."""
     if len(rows) == 1:
         return rows
     return list({(r.kind, r.ids, r.start, r.input, r.output, r.usd): r for r in rows}.values())
 
 
-def is_charge(row: Row) -> bool:
+def is_charge(row: BillRow) -> bool:
     return row.kind == "charge" or (row.kind == "error" and bool(row.usd))
 
 
-def discrepancies(call: Call, rows: Sequence[Row]) -> Iterator[Finding]:
+def discrepancies(call: BilledRequest, rows: Sequence[BillRow]) -> Iterator[Discrepancy]:
     charges = [row for row in rows if is_charge(row)]
     if len(charges) > 1:
         repeats = len(charges) - len(distinct(charges))
         counted = "an exact repeat counts once" if repeats else "each counts"
-        yield finding("double_charge", f"{len(charges)} charges; {counted}", [call], charges)
+        yield discrepancy("double_charge", f"{len(charges)} charges; {counted}", [call], charges)
     if refunds := [row for row in rows if row.kind == "refund"]:
-        yield finding("refund", "taken off the request's cost", [call], refunds)
+        yield discrepancy("refund", "taken off the request's cost", [call], refunds)
     if not call.ok and money(charges):
-        yield finding("charged_failure", "the request got no usable answer", [call], charges)
+        yield discrepancy("charged_failure", "the request got no usable answer", [call], charges)
     for row in distinct(charges):
         if differences := _token_differences(call, row):
-            yield finding("token_mismatch", differences, [call], [row])
+            yield discrepancy("token_mismatch", differences, [call], [row])
         for billed in (row.model, row.served):
             if billed and billed != call.model and not same_model(call.model, billed):
                 detail = f"asked for {call.model}, billed for {billed[:100]}"
-                yield finding("model_mismatch", detail, [call], [row])
+                yield discrepancy("model_mismatch", detail, [call], [row])
                 break
 
 
-def _token_differences(call: Call, row: Row) -> str:
+def _token_differences(call: BilledRequest, row: BillRow) -> str:
     usage = call.usage
     pairs = (
         ("input", usage.input_tokens, row.input),

@@ -18,7 +18,7 @@ EXACT = Context(prec=200)
 """Wide enough that no sum of the amounts that the readers accept is rounded."""
 
 
-class Row(Struct, frozen=True, gc=False):
+class BillRow(Struct, frozen=True, gc=False):
     """One line of a statement. Input includes cached tokens, and None is unknown."""
 
     statement: str
@@ -45,7 +45,7 @@ class Row(Struct, frozen=True, gc=False):
     """The key or project that a period is for."""
     own_key: Decimal | None = None
     """Dollars that the provider bills apart, on the customer's own key."""
-    parts: tuple["Row", ...] = ()
+    parts: tuple["BillRow", ...] = ()
     """The rows of tokens and of money that were joined to make this one."""
 
     @property
@@ -55,7 +55,7 @@ class Row(Struct, frozen=True, gc=False):
         return self.input + self.output
 
 
-class Call(Struct, frozen=True, gc=False):
+class BilledRequest(Struct, frozen=True, gc=False):
     """One request in a ledger."""
 
     stage: str
@@ -80,7 +80,7 @@ class Call(Struct, frozen=True, gc=False):
     """Dollars, where the reply itself named a charge."""
 
 
-class Match(Struct, frozen=True, gc=False, array_like=True):
+class BillMatch(Struct, frozen=True, gc=False, array_like=True):
     """What the statements show that one call cost."""
 
     basis: Literal["id", "tokens", "totals"]
@@ -90,7 +90,7 @@ class Match(Struct, frozen=True, gc=False, array_like=True):
     pool_size: int = 1
 
 
-class Finding(Struct, frozen=True):
+class Discrepancy(Struct, frozen=True):
     """A discrepancy between the ledger and the statements."""
 
     kind: str
@@ -105,7 +105,9 @@ class Finding(Struct, frozen=True):
     """The money on those rows."""
 
 
-def finding(kind: str, detail: str, calls: Sequence[Call], rows: Sequence[Row]) -> Finding:
+def discrepancy(
+    kind: str, detail: str, calls: Sequence[BilledRequest], rows: Sequence[BillRow]
+) -> Discrepancy:
     requests: dict[str, list[str]] = defaultdict(list)
     for call in calls:
         requests[call.stage].append(call.key)
@@ -115,7 +117,7 @@ def finding(kind: str, detail: str, calls: Sequence[Call], rows: Sequence[Row]) 
             lines[part.statement].append(part.line)
     places = {statement: _ranges(numbers) for statement, numbers in lines.items()}
     usd = plain(money(rows)) if rows else None
-    return Finding(kind, detail, len(calls) or len(rows), dict(requests), places, usd)
+    return Discrepancy(kind, detail, len(calls) or len(rows), dict(requests), places, usd)
 
 
 def _ranges(numbers: list[int]) -> str:
@@ -148,7 +150,7 @@ def add(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, Decimal(0))
 
 
-def money(rows: Iterable[Row]) -> Decimal | None:
+def money(rows: Iterable[BillRow]) -> Decimal | None:
     """The rows' dollars, or None if any row has none."""
     amounts = [row.usd for row in rows]
     known = [amount for amount in amounts if amount is not None]

@@ -121,7 +121,7 @@ def _utc(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
-class _Busy(PilotError):
+class _GatewayBusy(PilotError):
     def __init__(self, message: str, retry_after: str) -> None:
         super().__init__(message)
         self.wait = float(retry_after) if re.fullmatch(r"\d+(\.\d+)?", retry_after) else None
@@ -140,13 +140,13 @@ def connect(
 
     def wait(state: tenacity.RetryCallState) -> float:
         busy = state.outcome and state.outcome.exception()
-        asked = busy.wait if isinstance(busy, _Busy) else None
+        asked = busy.wait if isinstance(busy, _GatewayBusy) else None
         seconds = min(MAX_WAIT_S, 2.0**state.attempt_number if asked is None else asked)
         note(f"{busy}; waiting {seconds:g} s")
         return seconds
 
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(_Busy),
+        retry=tenacity.retry_if_exception_type(_GatewayBusy),
         stop=tenacity.stop_after_attempt(TRIES),
         wait=wait,
         reraise=True,
@@ -167,7 +167,7 @@ def _get(client: httpx.Client, key: Key, path: str, query: Mapping[str, Any]) ->
         raise PilotError(f"{where}: {key.redact_text(str(error), True) or 'timed out'}") from None
     status = response.status_code
     if status in (429, 503):
-        raise _Busy(f"{where} is busy ({status})", response.headers.get("retry-after", ""))
+        raise _GatewayBusy(f"{where} is busy ({status})", response.headers.get("retry-after", ""))
     try:
         reply = _decode(body)
     except (ValueError, ArithmeticError, RecursionError):

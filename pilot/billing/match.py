@@ -18,12 +18,12 @@ from typing import Literal
 from pilot.billing.compare import discrepancies, distinct, is_charge
 from pilot.billing.facts import (
     EXACT,
-    Call,
-    Finding,
-    Match,
-    Row,
+    BilledRequest,
+    BillMatch,
+    BillRow,
+    Discrepancy,
     add,
-    finding,
+    discrepancy,
     grouped,
     money,
     plain,
@@ -36,18 +36,18 @@ SLACK_S = 60
 """How far a row's time may lie outside its request's: clocks differ, and rows are written late."""
 SHARE_PLACES = 12
 
-Cluster = tuple[list[Call], list[Row]]
+Cluster = tuple[list[BilledRequest], list[BillRow]]
 
 
 @dataclass
 class Matching:
-    matches: dict[tuple[str, str], Match] = field(default_factory=dict)
+    matches: dict[tuple[str, str], BillMatch] = field(default_factory=dict)
     """By stage and key."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Discrepancy] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def match(calls: Sequence[Call], rows: Sequence[Row]) -> Matching:
+def match(calls: Sequence[BilledRequest], rows: Sequence[BillRow]) -> Matching:
     matcher = _Matcher(calls)
     loose, foreign, speaking = matcher.by_id([row for row in rows if row.kind != "period"])
     matcher.by_tokens(calls, loose)
@@ -60,14 +60,14 @@ def match(calls: Sequence[Call], rows: Sequence[Row]) -> Matching:
     return matcher.result
 
 
-def span(calls: Sequence[Call]) -> tuple[float, float]:
+def span(calls: Sequence[BilledRequest]) -> tuple[float, float]:
     """The time in which the rows of these calls can lie."""
     first = min((call.start for call in calls), default=0)
     return first - SLACK_S, max((call.end for call in calls), default=0) + SLACK_S
 
 
 class _Matcher:
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[BilledRequest]) -> None:
         self.calls = calls
         self.result = Matching()
         self.taken: set[int] = set()
@@ -75,21 +75,21 @@ class _Matcher:
         self.unpriced = 0
         self.own_key: list[Decimal] = []
 
-    def unused(self, rows: list[Row]) -> list[Row]:
+    def unused(self, rows: list[BillRow]) -> list[BillRow]:
         taken = self.taken
         return [row for row in rows if id(row) not in taken]
 
-    def open(self, calls: Sequence[Call]) -> list[Call]:
+    def open(self, calls: Sequence[BilledRequest]) -> list[BilledRequest]:
         return [c for c in calls if id(c) not in self.taken and c.usage.total is not None]
 
-    def by_id(self, rows: list[Row]) -> tuple[list[Row], list[Row], set[str]]:
+    def by_id(self, rows: list[BillRow]) -> tuple[list[BillRow], list[BillRow], set[str]]:
         """Returns the rows whose ids say nothing, those whose ids say that they are another's,
         and the stages in which ids matched."""
-        owners: dict[str, Call | None] = {}
+        owners: dict[str, BilledRequest | None] = {}
         for call in self.calls:
             for name in call.ids:  # Some servers give every reply the same id.
                 owners[name] = call if owners.get(name, call) is call else None
-        owned: dict[int, list[Row]] = defaultdict(list)
+        owned: dict[int, list[BillRow]] = defaultdict(list)
         loose, strangers = [], []
         for row in rows:
             if row.ids and owners.keys().isdisjoint(row.ids):
@@ -107,20 +107,22 @@ class _Matcher:
         loose += [row for row in strangers if row.statement not in statements]
         return loose, [row for row in strangers if row.statement in statements], speaking
 
-    def _settle(self, call: Call, rows: list[Row], basis: Literal["id", "tokens"]) -> None:
+    def _settle(
+        self, call: BilledRequest, rows: list[BillRow], basis: Literal["id", "tokens"]
+    ) -> None:
         self.taken.add(id(call))
         self.taken.update(map(id, rows))
         self.result.findings += discrepancies(call, rows)
         self.own_key += [row.own_key for row in distinct(rows) if row.own_key]
         if not any(map(is_charge, rows)) and (call.ok or all(r.kind == "refund" for r in rows)):
             detail = "rows with its id hold an error or a refund, but no charge"
-            self.result.findings.append(finding("no_row", detail, [call], rows))
+            self.result.findings.append(discrepancy("no_row", detail, [call], rows))
         elif (usd := money(distinct(rows))) is None:
             self.unpriced += 1
         else:
-            self.result.matches[call.stage, call.key] = Match(basis, usd)
+            self.result.matches[call.stage, call.key] = BillMatch(basis, usd)
 
-    def by_tokens(self, calls: Sequence[Call], rows: list[Row]) -> None:
+    def by_tokens(self, calls: Sequence[BilledRequest], rows: list[BillRow]) -> None:
         if not self.open(calls):
             return
         rows = [row for row in rows if is_charge(row) and row.tokens is not None]
@@ -143,7 +145,7 @@ class _Matcher:
                     "ambiguous", f"{sizes} agree in tokens and time: {cause}", these, those
                 )
 
-    def by_periods(self, rows: list[Row]) -> None:
+    def by_periods(self, rows: list[BillRow]) -> None:
         """A period holds every call, so those that have their own row are taken off its money."""
         rows = [row for row in rows if row.tokens is not None]
         calls = [call for call in self.calls if call.usage.total is not None] if rows else []
@@ -159,7 +161,7 @@ class _Matcher:
                     detail = f"totals differ; {difference}; --also adds a registration on this key"
                     self._report("token_mismatch", detail, these, those)
 
-    def _share(self, calls: list[Call], rows: list[Row], usd: Decimal | None) -> None:
+    def _share(self, calls: list[BilledRequest], rows: list[BillRow], usd: Decimal | None) -> None:
         self.taken.update(map(id, [*calls, *rows]))
         if failed := [call for call in calls if not call.ok and usd]:
             detail = "no usable answer came, and its tokens are in a matched subtotal"
@@ -169,13 +171,15 @@ class _Matcher:
             return
         for call, share in zip(calls, _allocate(usd, calls), strict=True):
             pool = f"{calls[0].stage[:12]}/{calls[0].key}"
-            self.result.matches[call.stage, call.key] = Match("totals", share, pool, len(calls))
+            self.result.matches[call.stage, call.key] = BillMatch("totals", share, pool, len(calls))
 
-    def _report(self, kind: str, detail: str, calls: list[Call], rows: list[Row]) -> None:
+    def _report(
+        self, kind: str, detail: str, calls: list[BilledRequest], rows: list[BillRow]
+    ) -> None:
         self.taken.update(map(id, [*calls, *rows]))
-        self.result.findings.append(finding(kind, detail, calls, rows))
+        self.result.findings.append(discrepancy(kind, detail, calls, rows))
 
-    def failures(self, loose: list[Row], foreign: list[Row]) -> None:
+    def failures(self, loose: list[BillRow], foreign: list[BillRow]) -> None:
         """Point out a spare charge made during a failed call. With no tokens, it is no match.
 
         An answered call that still lacks a row is a rival: the charge may well be its own.
@@ -193,13 +197,13 @@ class _Matcher:
                     detail = "perhaps: only the model and time agree, so its cost stays unknown"
                     self._report("charged_failure", detail, these, those)
 
-    def list_the_rest(self, rows: list[Row]) -> None:
+    def list_the_rest(self, rows: list[BillRow]) -> None:
         for call in self.calls:
             if call.ok and id(call) not in self.taken:
                 detail = _UNCOUNTED if call.usage.total is None else _UNSHOWN
                 self._report("no_row", detail, [call], [])
         first, last = span(self.calls)
-        groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        groups: dict[tuple[str, str], list[BillRow]] = defaultdict(list)
         for row in rows:
             if row.kind == "refund":
                 groups["refund", "of no recorded request"].append(row)
@@ -209,7 +213,7 @@ class _Matcher:
             elif row.usd or row.kind != "error":
                 during = row.end > first and row.start <= last
                 groups["no_request", _DURING if during else _OUTSIDE].append(row)
-        self.result.findings += [finding(*cause, [], group) for cause, group in groups.items()]
+        self.result.findings += [discrepancy(*cause, [], group) for cause, group in groups.items()]
 
     def add_notes(self) -> None:
         matches = self.result.matches
@@ -236,12 +240,12 @@ _DURING = "other traffic while the study ran"
 _OUTSIDE = "other traffic before or after the study"
 
 
-def _without(calls: list[Call], gone: list[Call]) -> list[Call]:
+def _without(calls: list[BilledRequest], gone: list[BilledRequest]) -> list[BilledRequest]:
     identities = set(map(id, gone))
     return [call for call in calls if id(call) not in identities]
 
 
-def _alike(calls: list[Call], rows: list[Row]) -> Iterator[Cluster]:
+def _alike(calls: list[BilledRequest], rows: list[BillRow]) -> Iterator[Cluster]:
     """Calls and rows that agree in model and tokens, and could agree in time."""
     named, split = all(row.model for row in rows), all(row.output is not None for row in rows)
     groups: dict[Hashable, Cluster] = defaultdict(lambda: ([], []))
@@ -256,7 +260,7 @@ def _alike(calls: list[Call], rows: list[Row]) -> Iterator[Cluster]:
             yield from clusters(((c.start - SLACK_S, c.end + SLACK_S, c) for c in these), those)
 
 
-def _by_stage(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Cluster]:
+def _by_stage(calls: list[BilledRequest], rows: list[BillRow], slack: int) -> Iterator[Cluster]:
     """The calls of a stage and model with the rows of their time. A row can join two stages.
 
     Where a row in that time names no model, all models are taken together.
@@ -277,7 +281,7 @@ def _by_stage(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Cluste
         yield from _in_stages(these, those, slack)
 
 
-def _in_stages(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Cluster]:
+def _in_stages(calls: list[BilledRequest], rows: list[BillRow], slack: int) -> Iterator[Cluster]:
     windows = [
         (min(c.start for c in own) - slack, max(c.end for c in own) + slack, own)
         for own in grouped(calls, lambda call: call.stage).values()
@@ -286,7 +290,7 @@ def _in_stages(calls: list[Call], rows: list[Row], slack: int) -> Iterator[Clust
         yield [call for own in joined for call in own], those
 
 
-def _difference(calls: list[Call], rows: list[Row]) -> str:
+def _difference(calls: list[BilledRequest], rows: list[BillRow]) -> str:
     sums = [("total", sum(c.usage.total or 0 for c in calls), sum(r.tokens or 0 for r in rows))]
     if all(row.output is not None for row in rows):
         recorded = sum(call.usage.output_tokens or 0 for call in calls)
@@ -295,7 +299,7 @@ def _difference(calls: list[Call], rows: list[Row]) -> str:
     return "; ".join(f"{name}: recorded {a:,}, billed {b:,}" for name, a, b in sums if a != b)
 
 
-def _allocate(usd: Decimal, calls: list[Call]) -> list[Decimal]:
+def _allocate(usd: Decimal, calls: list[BilledRequest]) -> list[Decimal]:
     """Shares that sum to `usd` exactly: by the price list if it covers all, or else by tokens."""
     if all(call.estimate for call in calls):
         weights = [Fraction(call.estimate or 0) for call in calls]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
 from operator import attrgetter
 
-from pilot.billing.facts import Finding, Row, add, finding, grouped, money
-from pilot.billing.windows import Cover
+from pilot.billing.facts import BillRow, Discrepancy, add, discrepancy, grouped, money
+from pilot.billing.windows import CoveredTime
 from pilot.design.model_names import family
 
 ROUNDING = Decimal("5e-7")
@@ -17,10 +17,10 @@ Scope = tuple[bool, str | None, str | None]
 _start = attrgetter("start")
 
 
-def merge(statements: Sequence[Sequence[Row]]) -> tuple[list[Row], list[Finding]]:
+def merge(statements: Sequence[Sequence[BillRow]]) -> tuple[list[BillRow], list[Discrepancy]]:
     """Rows about single requests, then periods. `statements` is oldest first."""
-    kept: list[Row] = []
-    findings: list[Finding] = []
+    kept: list[BillRow] = []
+    findings: list[Discrepancy] = []
     for rows in statements:
         singles = [row for row in rows if row.kind != "period"]
         kept = _union(kept, singles, findings) if kept and singles else kept or singles
@@ -28,13 +28,13 @@ def merge(statements: Sequence[Sequence[Row]]) -> tuple[list[Row], list[Finding]
     return kept + _join(_distinct(periods)), findings
 
 
-def _union(old: list[Row], new: list[Row], findings: list[Finding]) -> list[Row]:
+def _union(old: list[BillRow], new: list[BillRow], findings: list[Discrepancy]) -> list[BillRow]:
     """Each row cancels at most one of another statement, so repeats within a statement stay."""
 
-    def by_id(row: Row) -> Hashable:
+    def by_id(row: BillRow) -> Hashable:
         return row.ids and (row.kind, row.ids[0])
 
-    def by_tokens(row: Row) -> Hashable:
+    def by_tokens(row: BillRow) -> Hashable:
         return row.kind, family(row.model), row.input, row.output, row.total
 
     paired: set[int] = set()
@@ -54,13 +54,15 @@ def _union(old: list[Row], new: list[Row], findings: list[Finding]) -> list[Row]
             else:
                 dropped.add(id(earlier))
                 detail = "two statements differ on this row; the later import stands"
-                findings.append(finding("revised", f"{detail}: {later.statement}", [], [earlier]))
+                findings.append(
+                    discrepancy("revised", f"{detail}: {later.statement}", [], [earlier])
+                )
     return [row for rows in (old, new) for row in rows if id(row) not in dropped]
 
 
 def _copies(
-    old: list[Row], new: list[Row], key: Callable[[Row], Hashable]
-) -> Iterator[tuple[Row, Row]]:
+    old: list[BillRow], new: list[BillRow], key: Callable[[BillRow], Hashable]
+) -> Iterator[tuple[BillRow, BillRow]]:
     waiting = grouped(sorted(old, key=_start)[::-1], key)
     for row in sorted(new, key=_start):
         candidates = waiting.get(key(row))
@@ -70,34 +72,34 @@ def _copies(
             yield candidates.pop(), row
 
 
-def _agree(one: Row, other: Row) -> bool:
+def _agree(one: BillRow, other: BillRow) -> bool:
     if one.usd is not None and other.usd is not None and abs(one.usd - other.usd) > ROUNDING:
         return False
     counts = ((one.input, other.input), (one.output, other.output))
     return all(a == b or a is None or b is None for a, b in counts)
 
 
-def _detail(row: Row) -> tuple[bool, bool, int, float]:
+def _detail(row: BillRow) -> tuple[bool, bool, int, float]:
     return row.usd is not None, bool(row.ids), len(str(row.usd)), row.start - row.end
 
 
-def _distinct(statements: list[list[Row]]) -> list[Row]:
+def _distinct(statements: list[list[BillRow]]) -> list[BillRow]:
     """Where periods overlap, keep those of the statement that reaches further or holds more."""
 
-    def fullness(rows: list[Row]) -> tuple[float, int, Decimal]:
+    def fullness(rows: list[BillRow]) -> tuple[float, int, Decimal]:
         tokens = sum(row.tokens or 0 for row in rows)
         return max(row.end for row in rows), tokens, add(row.usd or Decimal(0) for row in rows)
 
-    kept: list[Row] = []
+    kept: list[BillRow] = []
     for rows in sorted(filter(None, statements), key=fullness, reverse=True):
-        covers = {scope: Cover(group) for scope, group in grouped(kept, _scope).items()}
+        covers = {scope: CoveredTime(group) for scope, group in grouped(kept, _scope).items()}
         for scope, group in grouped(rows, _scope).items():
             rivals = [cover for other, cover in covers.items() if _could_share(scope, other)]
             kept += [row for row in group if not any(cover.overlaps(row) for cover in rivals)]
     return kept
 
 
-def _scope(row: Row) -> Scope:
+def _scope(row: BillRow) -> Scope:
     return row.tokens is None, family(row.model), row.account
 
 
@@ -105,7 +107,7 @@ def _could_share(one: Scope, other: Scope) -> bool:
     return all(a == b or a is None or b is None for a, b in zip(one, other, strict=True))
 
 
-def _join(periods: list[Row]) -> list[Row]:
+def _join(periods: list[BillRow]) -> list[BillRow]:
     """OpenAI and Anthropic give tokens and money apart. Make one row of each day's two halves."""
     joined = [row for row in periods if row.tokens is not None and row.usd is not None]
     halves = [row for row in periods if row.tokens is None or row.usd is None]
@@ -118,9 +120,9 @@ def _join(periods: list[Row]) -> list[Row]:
     return joined
 
 
-def _sum(usage: list[Row], costs: list[Row], by_model: bool) -> Row:
+def _sum(usage: list[BillRow], costs: list[BillRow], by_model: bool) -> BillRow:
     parts = (*usage, *costs)
-    return Row(
+    return BillRow(
         usage[0].statement,
         usage[0].line,
         "period",
@@ -134,8 +136,8 @@ def _sum(usage: list[Row], costs: list[Row], by_model: bool) -> Row:
     )
 
 
-def _overlapping(rows: list[Row]) -> list[list[Row]]:
-    groups: list[list[Row]] = []
+def _overlapping(rows: list[BillRow]) -> list[list[BillRow]]:
+    groups: list[list[BillRow]] = []
     end = 0.0
     for row in sorted(rows, key=_start):
         if not groups or row.start >= end:

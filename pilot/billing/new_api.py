@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from pilot.billing.facts import Row, inclusive
-from pilot.billing.options import Options
-from pilot.billing.records import Record, Shortcut, need
+from pilot.billing.facts import BillRow, inclusive
+from pilot.billing.options import StatementOptions
+from pilot.billing.records import BillRecord, Shortcut, need
 from pilot.sheets.numbers import MAX_DIGITS
 
 KINDS: dict[int, Literal["charge", "error", "refund"]] = {2: "charge", 5: "error", 6: "refund"}
@@ -18,7 +18,7 @@ KINDS: dict[int, Literal["charge", "error", "refund"]] = {2: "charge", 5: "error
 Count = Annotated[int, Meta(ge=0, lt=10**MAX_DIGITS)]
 
 
-class _Entry(Struct, gc=False):
+class _LogRow(Struct, gc=False):
     type: Count
     created_at: Annotated[float, Meta(ge=10**9, lt=4 * 10**9)]
     quota: Count
@@ -29,7 +29,7 @@ class _Entry(Struct, gc=False):
     other: str = ""
 
 
-class _Other(Struct, gc=False):
+class _LogDetails(Struct, gc=False):
     cache_tokens: Count | None = None
     cache_write_tokens: Count = 0
     cache_creation_tokens: Count = 0
@@ -40,12 +40,12 @@ class _Other(Struct, gc=False):
     upstream_model_name: str | None = None
 
 
-def read(record: Record, options: Options) -> Row | None:
+def read(record: BillRecord, options: StatementOptions) -> BillRow | None:
     """Any spelling of a row, field by field, with an error that names the bad one."""
     if (code := need("type", record.count("type"))) not in KINDS:
         return None
     at, span = record.moment("created_at")
-    entry = _Entry(
+    entry = _LogRow(
         code,
         at,
         need("quota", record.count("quota")),
@@ -56,17 +56,20 @@ def read(record: Record, options: Options) -> Row | None:
     )
     given = {name: value for name, value in record.nested("other").items() if value is not None}
     try:
-        other = msgspec.convert(given, _Other, strict=False)
+        other = msgspec.convert(given, _LogDetails, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"other: {error}") from None
     return _row(record.statement, record.line, entry, other, span, options.quota_per_unit)
 
 
-def shortcut(statement: str, options: Options) -> Shortcut:
-    decode, decode_other = msgspec.json.Decoder(_Entry).decode, msgspec.json.Decoder(_Other).decode
+def shortcut(statement: str, options: StatementOptions) -> Shortcut:
+    decode, decode_other = (
+        msgspec.json.Decoder(_LogRow).decode,
+        msgspec.json.Decoder(_LogDetails).decode,
+    )
     per_dollar = options.quota_per_unit
 
-    def read_exact(line: int, text: str | msgspec.Raw) -> Row | None:
+    def read_exact(line: int, text: str | msgspec.Raw) -> BillRow | None:
         try:
             entry = decode(text)
             other = decode_other(entry.other or "{}")
@@ -77,14 +80,16 @@ def shortcut(statement: str, options: Options) -> Shortcut:
     return read_exact
 
 
-def _row(statement: str, line: int, entry: _Entry, other: _Other, span: int, unit: int) -> Row:
+def _row(
+    statement: str, line: int, entry: _LogRow, other: _LogDetails, span: int, unit: int
+) -> BillRow:
     kind, cached = KINDS[entry.type], other.cache_tokens
     by_life = other.cache_creation_tokens_5m + other.cache_creation_tokens_1h
     written = other.cache_write_tokens or max(other.cache_creation_tokens, by_life)
     # Behind a chain of gateways, only the split by lifetime shows that a row is Claude's.
     semantic = other.usage_semantic or (by_life and "anthropic")
     request_id = entry.request_id and entry.request_id.strip()
-    return Row(
+    return BillRow(
         statement,
         line,
         kind,

@@ -47,7 +47,7 @@ class ColumnMap(Section):
         return [*self.id, *filter(None, [self.time, self.end, self.model]), *self.numbers]
 
 
-class Options(Section):
+class StatementOptions(Section):
     encoding: str = "utf-8-sig"
     decimal: Literal[".", ","] | None = None
     dates: Annotated[Literal["dmy", "mdy"], AnyCase] | None = None

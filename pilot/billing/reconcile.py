@@ -11,10 +11,10 @@ import msgspec
 
 from pilot.billing import stored
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import Call, plain
+from pilot.billing.facts import BilledRequest, plain
 from pilot.billing.match import Matching, match, span
 from pilot.billing.merge import merge
-from pilot.billing.options import Options
+from pilot.billing.options import StatementOptions
 from pilot.billing.statement import LABEL, Statement, read_statement
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.writer import Writer
@@ -69,7 +69,7 @@ def reconcile(
     return list(studies)
 
 
-def _doubts(statements: Sequence[Statement], calls: Sequence[Call]) -> Iterator[str]:
+def _doubts(statements: Sequence[Statement], calls: Sequence[BilledRequest]) -> Iterator[str]:
     first, last = span(calls)
     for one in statements:
         if one.partial:
@@ -106,7 +106,7 @@ def _all_statements(studies: Sequence[Study], new: Sequence[Statement]) -> list[
     return list((found | given).values())
 
 
-def _reread(study: Study, item: stored.Import) -> Statement:
+def _reread(study: Study, item: stored.ImportedStatement) -> Statement:
     path = study.ledger.files.path(item.sha256)
     if not path.exists() and item.sha256 in study.ledger.expired_files:
         raise BadInput(
@@ -114,7 +114,7 @@ def _reread(study: Study, item: stored.Import) -> Statement:
             "give that file again, or pass --replace to use only the statements named now"
         )
     try:
-        statement = read_statement(path, Options.model_validate(item.options))
+        statement = read_statement(path, StatementOptions.model_validate(item.options))
     except BadInput as error:
         raise Damaged(f"a stored statement can no longer be read: {error}") from None
     if statement.sha256 != item.sha256:
@@ -135,7 +135,9 @@ def _part(
         registrations=sorted(other.registration.id for other in studies),
         files=[statement.sha256 for statement in statements],
         statements=[
-            stored.Import(s.sha256, s.format, len(s.rows), s.options.model_dump(mode="json"))
+            stored.ImportedStatement(
+                s.sha256, s.format, len(s.rows), s.options.model_dump(mode="json")
+            )
             for s in statements
         ],
         requests=len(study.requests),

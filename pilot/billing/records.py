@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pilot.billing.facts import Row
+from pilot.billing.facts import BillRow
 from pilot.billing.options import ColumnMap
 from pilot.errors import BadInput
 from pilot.sheets import Dates, Moment, Numbers, column_key, open_text
@@ -21,7 +21,7 @@ MAX_ENVELOPES = 8
 BLANK = frozenset({"", "-", "--", "null", "none", "n/a", "na"})
 
 Fields = dict[str, Any]
-Shortcut = Callable[[int, str | msgspec.Raw], Row | None]
+Shortcut = Callable[[int, str | msgspec.Raw], BillRow | None]
 """Reads a row straight from its JSON, or gives None to have it read field by field."""
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _WHOLE = msgspec.json.Decoder(float_hook=Decimal)
 _SHALLOW = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw] | None)
 
 
-class Record:
+class BillRecord:
     """The row being read. A bad field raises ValueError with its name and the cause."""
 
     __slots__ = ("dates", "fields", "line", "numbers", "statement")
@@ -141,7 +141,7 @@ class JsonFile:
     def error(self, number: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}:{'' if self.by_line else ' row '}{number}: {cause}")
 
-    def rows(self) -> Iterator[tuple[int, Fields | Row]]:
+    def rows(self) -> Iterator[tuple[int, Fields | BillRow]]:
         for line, text in self._values():
             try:
                 number = line if self.by_line else self._count + 1
@@ -158,7 +158,7 @@ class JsonFile:
             except (ValueError, ArithmeticError) as error:
                 raise self._malformed(line, text, error) from None
 
-    def _row(self, number: int, text: str | msgspec.Raw) -> Fields | Row | None:
+    def _row(self, number: int, text: str | msgspec.Raw) -> Fields | BillRow | None:
         """None if the JSON is not a row but wraps some."""
         if len(text) >= MAX_ROW:
             return None
@@ -197,7 +197,7 @@ class JsonFile:
                 first = False
                 yield line, text
 
-    def _unwrap(self, text: str | msgspec.Raw, depth: int) -> Iterator[Fields | Row]:
+    def _unwrap(self, text: str | msgspec.Raw, depth: int) -> Iterator[Fields | BillRow]:
         if depth > MAX_ENVELOPES:
             raise RecursionError
         value = _SHALLOW.decode(text) or []
@@ -218,7 +218,7 @@ class JsonFile:
             )
         if inner == "results":
             for row in self._unwrap(value[inner], depth + 1):
-                yield row if isinstance(row, Row) else rest | row
+                yield row if isinstance(row, BillRow) else rest | row
         elif inner:
             self.pages.append(rest)
             yield from self._unwrap(value[inner], depth + 1)

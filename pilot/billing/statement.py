@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pilot.billing.facts import Row
-from pilot.billing.formats import FORMATS, Format, mapped, whole_days
-from pilot.billing.options import Options
-from pilot.billing.records import Fields, JsonFile, Record
+from pilot.billing.facts import BillRow
+from pilot.billing.formats import FORMATS, BillFormat, mapped, whole_days
+from pilot.billing.options import StatementOptions
+from pilot.billing.records import BillRecord, Fields, JsonFile
 from pilot.errors import BadInput
 from pilot.sheets import Dates, NoHeader, Numbers, Table, column_key, open_text
 
@@ -32,9 +32,9 @@ _TOTALS = {"total", "totals", "sum", "subtotal", "grand_total"}
 class Statement:
     sha256: str
     path: Path
-    options: Options
+    options: StatementOptions
     format: str
-    rows: list[Row]
+    rows: list[BillRow]
     partial: bool = False
     """Whether the file itself says that the listing has more pages."""
 
@@ -43,16 +43,16 @@ class Statement:
         return self.sha256[:LABEL]
 
 
-def read_statement(path: Path, options: Options) -> Statement:
+def read_statement(path: Path, options: StatementOptions) -> Statement:
     sha256 = _hash(path)
     source = _open(path, options)
     records = _table_rows(source) if isinstance(source, Table) else source.rows()
-    rows: list[Row] = []
+    rows: list[BillRow] = []
     form, seen = None, 0
     unseen = {column_key(name) for name in options.map.columns} if options.map else set()
     for line, fields in records:
         seen += 1
-        if isinstance(fields, Row):
+        if isinstance(fields, BillRow):
             rows.append(fields)
             continue
         if form is None:
@@ -100,7 +100,7 @@ def _hash(path: Path) -> str:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-def _open(path: Path, options: Options) -> Table | JsonFile:
+def _open(path: Path, options: StatementOptions) -> Table | JsonFile:
     with open_text(path, options.encoding) as file:
         head = file.read(4096)
     named_json = path.suffix.lower() in (".json", ".jsonl") and head.strip()
@@ -114,14 +114,16 @@ def _open(path: Path, options: Options) -> Table | JsonFile:
         raise BadInput(f"{error}. Say what they hold with --map") from None
 
 
-def _known(keys: Collection[str], options: Options) -> Format | None:
+def _known(keys: Collection[str], options: StatementOptions) -> BillFormat | None:
     for form in [mapped(options.map)] if options.map else FORMATS:
         if all(name in keys or name.partition(".")[0] in keys for name in form.columns):
             return form
     return None
 
 
-def _format(source: Table | JsonFile, line: int, fields: Fields, options: Options) -> Format:
+def _format(
+    source: Table | JsonFile, line: int, fields: Fields, options: StatementOptions
+) -> BillFormat:
     if form := mapped(options.map) if options.map else _known(fields, options):
         return form
     if fields.keys() & {"error", "detail"} and len(fields) <= 3:
@@ -132,8 +134,8 @@ def _format(source: Table | JsonFile, line: int, fields: Fields, options: Option
 
 
 def _record(
-    label: str, path: Path, source: Table | JsonFile, form: Format, options: Options
-) -> Record:
+    label: str, path: Path, source: Table | JsonFile, form: BillFormat, options: StatementOptions
+) -> BillRecord:
     """A reader of fields that settles an ambiguous value by the file's other values."""
     columns = options.map
 
@@ -144,7 +146,7 @@ def _record(
             names = tuple(map(column_key, given))
         by_word = not times and not columns
         for _, fields in _open(path, options).rows():
-            for name, value in () if isinstance(fields, Row) else fields.items():
+            for name, value in () if isinstance(fields, BillRow) else fields.items():
                 wanted = any(word in name for word in _AMOUNTS) if by_word else name in names
                 if wanted and isinstance(value, str):
                     yield value
@@ -152,7 +154,7 @@ def _record(
     usual = "." if isinstance(source, JsonFile) or source.separator == "," else None
     numbers = Numbers(options.decimal, lambda: values(False), usual)
     dates = Dates(options.dates, options.zone or form.zone, lambda: values(True))
-    return Record(label, numbers, dates)
+    return BillRecord(label, numbers, dates)
 
 
 def _has_more(pages: list[Fields], rows: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pilot.billing.facts import Finding, Match
+from pilot.billing.facts import BillMatch, Discrepancy
 from pilot.errors import Damaged
 from pilot.outcomes import Study
 
@@ -15,7 +15,7 @@ RESULT = "reconciled"
 COSTS = "other_costs"
 
 
-class Import(Struct, frozen=True):
+class ImportedStatement(Struct, frozen=True):
     sha256: str
     format: str
     rows: int
@@ -28,11 +28,11 @@ class Reconciled(Struct, frozen=True):
     registrations: list[str]
     """All that were matched together."""
     files: list[str]
-    statements: list[Import]
+    statements: list[ImportedStatement]
     requests: int
     """How many this ledger held."""
-    matches: dict[str, Match]
-    findings: list[Finding]
+    matches: dict[str, BillMatch]
+    findings: list[Discrepancy]
     notes: list[str]
 
 

@@ -10,7 +10,7 @@ import msgspec
 from pilot.billing import stored
 from pilot.billing.amounts import Cost, amount
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import EXACT, Call, add, grouped, plain
+from pilot.billing.facts import EXACT, BilledRequest, add, grouped, plain
 from pilot.outcomes import Study
 from pilot.text import count
 from pilot.version import FORMAT
@@ -88,12 +88,14 @@ def _names(stages: Sequence[Study]) -> dict[str, str]:
 
 
 def _group(
-    costs: Iterable[Cost], key: Callable[[Call], str | None]
+    costs: Iterable[Cost], key: Callable[[BilledRequest], str | None]
 ) -> dict[str | None, list[Cost]]:
     return grouped(costs, lambda cost: key(cost[0]))
 
 
-def _split(costs: Sequence[Cost], key: Callable[[Call], str | None]) -> list[dict[str, Any]]:
+def _split(
+    costs: Sequence[Cost], key: Callable[[BilledRequest], str | None]
+) -> list[dict[str, Any]]:
     groups = _group(costs, key)
     ordered = sorted(groups, key=lambda name: (name is None, name))
     return [{"name": name} | amount(groups[name]) for name in ordered]

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import TypeVar
 
-from pilot.billing.facts import Row
+from pilot.billing.facts import BillRow
 
 T = TypeVar("T")
 
 
 def clusters(
-    windows: Iterable[tuple[float, float, T]], rows: Iterable[Row]
-) -> Iterator[tuple[list[T], list[Row]]]:
+    windows: Iterable[tuple[float, float, T]], rows: Iterable[BillRow]
+) -> Iterator[tuple[list[T], list[BillRow]]]:
     """Each set of windows that rows tie together, with those rows, in O(n log n).
 
     A row that could fall in two windows joins them, so a cluster of one window and one row is a
@@ -22,7 +22,7 @@ def clusters(
     starts = [start for start, _, _ in ordered]
     ends = list(accumulate((end for _, end, _ in ordered), max))
     reach: dict[int, int] = {}
-    found: dict[int, list[Row]] = {}
+    found: dict[int, list[BillRow]] = {}
     for row in rows:
         first, last = bisect_left(ends, row.start), bisect_left(starts, row.end)
         if first < last:
@@ -32,7 +32,7 @@ def clusters(
     done = 0
     while done < len(firsts):
         first = last = firsts[done]
-        joined: list[Row] = []
+        joined: list[BillRow] = []
         while done < len(firsts) and (not joined or firsts[done] < last):
             joined += found[firsts[done]]
             last = max(last, reach[firsts[done]])
@@ -40,13 +40,13 @@ def clusters(
         yield [item for _, _, item in ordered[first:last]], joined
 
 
-class Cover:
+class CoveredTime:
     """The time that some rows span."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[BillRow]) -> None:
         spans = sorted((row.start, row.end) for row in rows)
         self._starts = [start for start, _ in spans]
         self._ends = list(accumulate((end for _, end in spans), max))
 
-    def overlaps(self, row: Row) -> bool:
+    def overlaps(self, row: BillRow) -> bool:
         return bisect_right(self._ends, row.start) < bisect_left(self._starts, row.end)

@@ -75,7 +75,7 @@ def reconcile(
 
     from pilot import billing
     from pilot.billing import reconcile as books
-    from pilot.billing.options import ColumnMap, Options
+    from pilot.billing.options import ColumnMap, StatementOptions
     from pilot.billing.statement import read_statement
     from pilot.design.reader import read_yaml
     from pilot.errors import BadInput
@@ -94,7 +94,7 @@ def reconcile(
     costs = books.read_costs(cost or [], mark)
     columns = column_map and read_yaml(column_map, ColumnMap)
     reading = {"encoding": encoding, "decimal": mark, "dates": dates, "zone": zone, "map": columns}
-    options = Options.model_validate(reading | {"quota_per_unit": quota_per_unit})
+    options = StatementOptions.model_validate(reading | {"quota_per_unit": quota_per_unit})
     named = [open_study(name) for name in (id, *(also or []))]
     new = [read_statement(path, options) for path in statements or []]
     for one in new:
@@ -105,7 +105,7 @@ def reconcile(
 
             path = Path(folder, f"{fetch}.jsonl")
             fetch_rows(named[:1] + books.covered(named), fetch, path, key_env, user, note)
-            new.append(read_statement(path, Options(quota_per_unit=quota_per_unit)))
+            new.append(read_statement(path, StatementOptions(quota_per_unit=quota_per_unit)))
         if new or also or replace:
             matched = books.reconcile(books.covered(named), new, replace)
             by_id = {one.registration.id: one for one in matched}

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pilot.billing.amounts import amount
-from pilot.billing.facts import Call, Row
+from pilot.billing.facts import BilledRequest, BillRow
 from pilot.billing.match import match
 from pilot.billing.merge import merge
-from pilot.billing.options import Options
+from pilot.billing.options import StatementOptions
 from pilot.billing.statement import read_statement
 from pilot.design.model_names import same_model
 from pilot.design.money import Price
@@ -22,12 +22,12 @@ NINE = DAY + 9 * 3600
 
 def call(n, at=0, tokens=(100, 10), **fields):
     usage = Usage(tokens[0], None, None, tokens[1])
-    made = Call("s", str(n), "m", NINE + at, NINE + at + 2, True, usage, (f"id{n}",))
+    made = BilledRequest("s", str(n), "m", NINE + at, NINE + at + 2, True, usage, (f"id{n}",))
     return replace(made, **fields)
 
 
 def row(of, line=1, usd="1", **fields):
-    made = Row("a", line, "charge", of.ids, of.end, of.end + 1, of.model, usd=Decimal(usd))
+    made = BillRow("a", line, "charge", of.ids, of.end, of.end + 1, of.model, usd=Decimal(usd))
     counts = {"input": of.usage.input_tokens, "output": of.usage.output_tokens}
     return replace(made, **counts | fields)
 
@@ -40,11 +40,11 @@ def run(calls, *statements):
 
 
 def sample(name):
-    return read_statement(Path(__file__).parent / "statements" / name, Options()).rows
+    return read_statement(Path(__file__).parent / "statements" / name, StatementOptions()).rows
 
 
-def lines(finding):
-    spans = [span.split("-") for text in finding.rows.values() for span in text.split(",")]
+def lines(discrepancy):
+    spans = [span.split("-") for text in discrepancy.rows.values() for span in text.split(",")]
     return {n for span in spans for n in range(int(span[0]), int(span[-1]) + 1)}
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from pilot.billing import as_csv, as_markdown, as_text, summarise
-from pilot.billing.options import Options
+from pilot.billing.options import StatementOptions
 from pilot.billing.reconcile import covered, enter_costs, read_costs, reconcile
 from pilot.billing.statement import read_statement
 from pilot.cli.standin import bill_of
@@ -20,7 +20,7 @@ USAGE = Usage(1000, 900, None, 5)
 
 
 def load(studies, *paths, replace=False, **options):
-    statements = [read_statement(path, Options(**options)) for path in paths]
+    statements = [read_statement(path, StatementOptions(**options)) for path in paths]
     reconcile(covered(map(again, studies)), statements, replace)
     return summarise(again(studies[0]))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pilot.billing.options import Options
+from pilot.billing.options import StatementOptions
 from pilot.billing.statement import read_statement
 from pilot.errors import BadInput
 
@@ -31,7 +31,7 @@ def facts(statement):
 
 
 def clean(name):
-    return facts(read_statement(SAMPLES / name, Options()))
+    return facts(read_statement(SAMPLES / name, StatementOptions()))
 
 
 @pytest.fixture
@@ -39,14 +39,14 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "bill"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_statement(path, Options(**options))
+        return read_statement(path, StatementOptions(**options))
 
     return read
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_format_gives_its_exact_totals(name):
-    statement, expected = read_statement(SAMPLES / name, Options()), EXPECTED[name]
+    statement, expected = read_statement(SAMPLES / name, StatementOptions()), EXPECTED[name]
     assert statement.format == Path(name).stem
     assert len(statement.rows) == expected["rows"] - expected.get("empty_rows", 0)
     for model, sums in [(None, expected), *expected.get("by_model", {}).items()]:

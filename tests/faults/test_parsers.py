@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from pilot.billing.options import Options
+from pilot.billing.options import StatementOptions
 from pilot.billing.statement import read_statement
 from pilot.design.design import Design
 from pilot.design.reader import read_yaml
@@ -186,7 +186,7 @@ def test_junit():
 
 def test_statements(saved):
     def parse(raw):
-        read_statement(saved(raw, path.name), Options())
+        read_statement(saved(raw, path.name), StatementOptions())
 
     folder = Path(__file__).parents[1] / "billing" / "statements"
     paths = [path for path in sorted(folder.iterdir()) if path.stem != "expected"]
