@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pilot.analysis.evidence import ArmFacts, Plan, Row, Stage, TaskFacts
 from pilot.analysis.success import compare
 from pilot.design.analysis import Analysis
+from pilot.ledger.stop import Stop
 from pilot.stats.stopping import should_stop
 from pilot.text import table
 
@@ -69,7 +70,7 @@ def simulate(scenario: Scenario, effect: float, draw: random.Random) -> Stage:
             for repeat in range(1, scenario.repeats + 1):
                 for arm in arms:
                     if stopped:
-                        rows.append(Row(name, arm, "unknown", repeat, stop="not-run"))
+                        rows.append(Row(name, arm, "unknown", repeat, stop=Stop.NOT_RUN))
                         continue
                     passed = draw.random() < base + lift * (arm != "control")
                     hidden = passed == (arm == "control") and draw.random() < scenario.faults

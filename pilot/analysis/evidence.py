@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Literal
 
 from pilot.design.analysis import Analysis
-from pilot.outcomes.rows import Outcome
-
-CUT_SHORT = ("not-run", "unfinished", "interrupted", "refused")
+from pilot.ledger.events import EarlyEnd, Outcome
+from pilot.ledger.stop import Stop
+from pilot.usage import UsageTotal
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,16 @@ class Rating:
 
 
 @dataclass(frozen=True)
+class AttemptCharge:
+    """What billing knows of one attempt's cost."""
+
+    known_usd: Decimal | None = None
+    whole: bool = False
+    """Whether the charge of every request is in it."""
+    level: str = "unknown"
+
+
+@dataclass(frozen=True)
 class Row:
     """One attempt. Token counts are sums of what its requests reported."""
 
@@ -95,7 +105,7 @@ class Row:
     repeat: int = 1
     position: int = 1
     rerun: int = 0
-    stop: str = "answered"
+    stop: Stop = Stop.ANSWERED
     edited: bool | None = None
     corrected_from: Outcome | None = None
     """The outcome before an investigator's correction."""
@@ -122,12 +132,7 @@ class Row:
 
     @property
     def ran(self) -> bool:
-        return self.stop != "not-run"
-
-    @property
-    def complete(self) -> bool:
-        """Whether it ran to its own end, so that what it used can be compared."""
-        return self.stop not in CUT_SHORT and not self.stop.endswith("-fault")
+        return self.stop is not Stop.NOT_RUN
 
     @property
     def tokens(self) -> int | None:
@@ -136,21 +141,14 @@ class Row:
         return self.input_tokens + self.output_tokens
 
 
-@dataclass(frozen=True)
-class Calls:
+@dataclass(frozen=True, kw_only=True)
+class Calls(UsageTotal):
     """The requests of one role, arm and model. Only an attempt's own requests have an arm."""
 
     role: str
     arm: str | None
     model: str
     answered_by: list[str]
-    requests: int
-    failed_requests: int
-    requests_without_usage: int
-    input_tokens: int | None
-    cached_input_tokens: int | None
-    cache_write_tokens: int | None
-    output_tokens: int | None
 
 
 @dataclass(frozen=True)
@@ -170,7 +168,7 @@ class Stage:
     adaptive: bool = False
     """Whether a stage that it amends has results on any of its tasks."""
     finished: bool = True
-    stopped: str | None = None
+    stopped: EarlyEnd | None = None
     awaited_tasks: int = 0
     excluded_tasks: int = 0
     rehearsal: bool = False

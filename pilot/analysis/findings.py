@@ -1,13 +1,13 @@
 """Every figure of a report, from the public rows of a study's stages."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
-from pilot.analysis.evidence import Calls, Stage
+from pilot.analysis.evidence import Stage
 from pilot.analysis.limits import Limit, limits
 from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
 from pilot.analysis.success import ArmSummary, Comparison, compare, other_readings, summarise_arms
 from pilot.analysis.verdict import verdict
-from pilot.outcomes import Totals
+from pilot.usage import UsageTotal, add_totals
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class StageSummary:
     """Those that no earlier stage had, by name or by content. Copies count once."""
     rounds: int | None
     arms: list[ArmSummary]
-    usage: Totals
+    usage: UsageTotal
     verdict: str
 
 
@@ -35,7 +35,7 @@ class Findings:
     other_readings: dict[str, list[Comparison]]
     ratios: list[UseRatio]
     ratings: list[RatingTest]
-    usage: Totals
+    usage: UsageTotal
     stages: list[StageSummary]
 
 
@@ -52,17 +52,9 @@ def analyse(stage: Stage, stages: list[Stage]) -> Findings:
         other_readings=readings,
         ratios=use_ratios(stage),
         ratings=rating_tests(stage),
-        usage=total_usage(stage.calls),
+        usage=add_totals(stage.calls),
         stages=summaries,
     )
-
-
-def total_usage(calls: list[Calls]) -> Totals:
-    def add(name: str) -> int | None:
-        known = [n for item in calls if (n := getattr(item, name)) is not None]
-        return sum(known) if known or not calls else None
-
-    return Totals(*(add(field.name) for field in fields(Totals)))  # type: ignore[arg-type]
 
 
 def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
@@ -76,6 +68,6 @@ def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
         new_tasks=len({task.fingerprint for task in tasks if not task.identities & known}),
         rounds=stage.plan.rounds,
         arms=summarise_arms(stage),
-        usage=total_usage(stage.calls),
+        usage=add_totals(stage.calls),
         verdict=verdict(stage, compare(stage)),
     )

@@ -3,24 +3,39 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any
 
-from pilot.analysis.evidence import ArmFacts, Calls, Plan, Row, Stage, TaskFacts
+from pilot.analysis.evidence import (
+    ArmFacts,
+    AttemptCharge,
+    Calls,
+    Plan,
+    Rating,
+    Row,
+    Stage,
+    TaskFacts,
+)
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import Damaged
+from pilot.ledger.events import RunBegun
 from pilot.outcomes import Attempt, Request, Study, totals
 from pilot.outcomes.study import ATTEMPTS
+from pilot.usage import Usage
 
 
-def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
-    """`extras` holds, by stream, the fields of a Row that billing and review supply."""
+def gather(
+    study: Study, charges: Mapping[str, AttemptCharge], ratings: Mapping[str, dict[str, Rating]]
+) -> Stage:
+    """`charges` and `ratings` are by stream."""
 
     def rows(attempts: list[Attempt]) -> list[Row]:
-        return [_row(attempt, extras.get(attempt.stream or "", {})) for attempt in attempts]
+        return [
+            _row(a, charges.get(a.stream or "", AttemptCharge()), ratings.get(a.stream or "", {}))
+            for a in attempts
+        ]
 
     current = {attempt.stream for attempt in study.attempts}
-    design, runs = study.design, study.events("run.", "begin")
+    design, runs = study.design, study.events("run.", RunBegun)
     return Stage(
         registration=study.registration.id,
         name=design.name,
@@ -35,7 +50,7 @@ def gather(study: Study, extras: Mapping[str, Mapping[str, Any]]) -> Stage:
         awaited_tasks=max(0, design.enrolment.target - len(study.tasks)) if design.enrolment else 0,
         excluded_tasks=len(study.excluded),
         rehearsal=study.rehearsal,
-        timestamped=bool(runs and runs[0].data.get("timestamp")),
+        timestamped=bool(runs and runs[0].timestamp),
         sealed=study.ledger.sealed,
         gaps=len(study.ledger.gaps),
     )
@@ -119,11 +134,11 @@ def _agent(design: Design, agent: ExternalAgent) -> str:
     return (agent.preset or "command") + (f" {number}" if number > 1 else "")
 
 
-def _row(attempt: Attempt, extras: Mapping[str, Any]) -> Row:
+def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) -> Row:
     used = totals(attempt.requests)
     others = tuple(item for item in attempt.overrides if item.basis != "correction")
     before = replace(attempt, overrides=others).outcome if attempt.overrides else attempt.outcome
-    ran = attempt.stream is not None
+    tokens = Usage() if attempt.stream is None else used
     return Row(
         task=attempt.task,
         arm=attempt.arm,
@@ -145,11 +160,14 @@ def _row(attempt: Attempt, extras: Mapping[str, Any]) -> Row:
         requests=used.requests,
         failed_requests=used.failed_requests,
         answers_without_usage=sum(not r.failed and r.usage.total is None for r in attempt.requests),
-        input_tokens=used.input_tokens if ran else None,
-        cached_input_tokens=used.cached_input_tokens if ran else None,
-        cache_write_tokens=used.cache_write_tokens if ran else None,
-        output_tokens=used.output_tokens if ran else None,
-        **extras,
+        input_tokens=tokens.input_tokens,
+        cached_input_tokens=tokens.cached_input_tokens,
+        cache_write_tokens=tokens.cache_write_tokens,
+        output_tokens=tokens.output_tokens,
+        cost_usd=charge.known_usd if charge.whole else None,
+        known_cost_usd=charge.known_usd,
+        cost_level=charge.level,
+        ratings=ratings,
     )
 
 
@@ -160,10 +178,10 @@ def _calls(requests: list[Request]) -> list[Calls]:
         groups[request.role, arm or "", request.model].append(request)
     return [
         Calls(
-            role,
-            arm or None,
-            model,
-            sorted({request.answered_by for request in group if request.answered_by}),
+            role=role,
+            arm=arm or None,
+            model=model,
+            answered_by=sorted({request.answered_by for request in group if request.answered_by}),
             **asdict(totals(group)),
         )
         for (role, arm, model), group in sorted(groups.items())

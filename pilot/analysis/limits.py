@@ -9,6 +9,7 @@ from pilot.analysis.success import Comparison
 from pilot.analysis.verdict import units_required
 from pilot.analysis.wording import listed, span
 from pilot.text import count
+from pilot.usage import add_totals
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def _state(stage: Stage) -> Limits:
             "This is a rehearsal: a stand-in gave the answers, so it says nothing of any model or "
             "memory.",
         )
-    waiting = sum(row.stop in ("not-run", "unfinished") for row in stage.due)
+    waiting = sum(row.stop.pending for row in stage.due)
     if waiting and not stage.finished:
         why = "the budget ran out" if stage.stopped == "budget" else "the run is unfinished"
         yield Limit(
@@ -229,7 +230,7 @@ def _verifiers(stage: Stage) -> Limits:
 
 def _record(stage: Stage) -> Limits:
     ran = [row for row in stage.attempts + stage.replaced if row.ran]
-    silent = sum(calls.requests_without_usage for calls in stage.calls)
+    used = add_totals(stage.calls)
     if unpriced := sum(row.cost_usd is None for row in ran):
         yield Limit(
             "unknown-costs",
@@ -242,8 +243,8 @@ def _record(stage: Stage) -> Limits:
             "Attempts' costs are not all reconciled with a bill. They include figures at the "
             f"level of {listed(sorted(rough))}.",
         )
-    if silent:
-        requests = count(sum(calls.requests for calls in stage.calls), "request")
+    if silent := used.requests_without_usage:
+        requests = count(used.requests, "request")
         yield Limit(
             "unknown-usage",
             f"{silent:,} of {requests} reported no usage, so token totals are lower bounds.",

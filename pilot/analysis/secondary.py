@@ -79,12 +79,12 @@ def _key(row: Row) -> tuple[str, int, str]:
 def _amounts(stage: Stage, measure: str) -> dict[tuple[str, int, str], float | None]:
     """What each attempt used, with the earlier tries that it replaced."""
     parts: dict[tuple[str, int, str], list[Any]] = {
-        _key(row): [getattr(row, measure) if row.complete else None] for row in stage.due
+        _key(row): [getattr(row, measure) if row.stop.by_agent else None] for row in stage.due
     }
     for row in stage.replaced:
         # A try whose every request failed reported no tokens, like a failed request within one.
         silent = measure == "tokens" and row.requests == row.failed_requests and row.tokens is None
-        if _key(row) in parts and row.stop != "refused" and not silent:
+        if _key(row) in parts and not row.stop.void and not silent:
             parts[_key(row)].append(getattr(row, measure))
     return {key: None if None in values else float(sum(values)) for key, values in parts.items()}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pilot.analysis.evidence import Plan, Row, Stage, pairs_of
+from pilot.ledger.stop import Stop
 from pilot.stats.counting import holm
 from pilot.stats.exact import least_favourable_p
 from pilot.stats.intervals import Interval, clustered, share_won, wilson
@@ -143,11 +144,11 @@ def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
     first = {
         (row.task, row.repeat, row.arm): row
         for row in stage.replaced
-        if not row.rerun and row.stop != "refused"
+        if not row.rerun and not row.stop.void
     }
 
     def original(row: Row) -> Row:
-        never_ran = Row(row.task, row.arm, "unknown", row.repeat, stop="interrupted")
+        never_ran = Row(row.task, row.arm, "unknown", row.repeat, stop=Stop.INTERRUPTED)
         return first.get((row.task, row.repeat, row.arm), never_ran) if row.rerun else row
 
     def known(pair: dict[str, Row]) -> bool:

@@ -1,6 +1,15 @@
 """What a study cost, and how sure that is."""
 
-from pilot.billing.render import as_csv, as_markdown, as_text, headline, sections
-from pilot.billing.summary import summarise
+from pilot.billing.render import as_csv, as_json, as_markdown, as_text, headline, sections
+from pilot.billing.summary import CostSummary, summarise
 
-__all__ = ["as_csv", "as_markdown", "as_text", "headline", "sections", "summarise"]
+__all__ = [
+    "CostSummary",
+    "as_csv",
+    "as_json",
+    "as_markdown",
+    "as_text",
+    "headline",
+    "sections",
+    "summarise",
+]

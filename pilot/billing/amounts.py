@@ -1,25 +1,41 @@
-"""Sum the costs of calls, and say how sure the sum is."""
+"""Sum the costs of requests, and say how sure the sum is."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
-from operator import attrgetter
-from typing import Any
 
-from pilot.billing.facts import BilledRequest, BillMatch, add, plain
+from msgspec import Struct
+
+from pilot.billing.facts import BilledRequest, BillMatch, add
+from pilot.usage import Usage, sum_tokens
 
 LEVELS = ("reconciled", "candidate matched subtotal", "allocation", "estimate")
 """Strongest first. A sum has the level of its weakest part."""
-TOKENS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
 
-Cost = tuple[BilledRequest, BillMatch | None]
+MatchedRequest = tuple[BilledRequest, BillMatch | None]
 
 
-def amount(costs: Sequence[Cost]) -> dict[str, Any]:
-    """`usd` is the known part: `unknown_requests` are not in it. With no known part it is None.
+class Amount(Struct, frozen=True, kw_only=True):
+    """What some requests cost."""
 
-    The token counts likewise lack `uncounted_requests`, whose answers gave none.
-    """
+    usd: Decimal | None
+    """The known part: `unknown_requests` are not in it. With no known part it is None."""
+    level: str
+    levels: dict[str, Decimal]
+    priced_by: dict[str, int]
+    """Requests by the source of their cost."""
+    requests: int
+    failed_requests: int
+    unknown_requests: int
+    uncounted_requests: int
+    """Answers that gave no token counts, which the sums below therefore lack."""
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+
+
+def amount(costs: Sequence[MatchedRequest]) -> Amount:
     pools = Counter(found.pool for _, found in costs if found and found.pool)
     parts: dict[str, list[Decimal]] = defaultdict(list)
     bases: Counter[str] = Counter()
@@ -34,19 +50,14 @@ def amount(costs: Sequence[Cost]) -> dict[str, Any]:
             parts["estimate"].append(usd)
             bases["reply" if call.estimate is None else "prices"] += 1
     levels = {level: add(parts[level]) for level in LEVELS if level in parts}
-    usages = [call.usage for call, _ in costs]
-    return {
-        "usd": plain(add(levels.values())) if levels else None,
-        "level": list(levels)[-1] if levels else "unknown",
-        "levels": {level: plain(usd) for level, usd in levels.items()},
-        "priced_by": dict(bases),
-        "requests": len(costs),
-        "failed_requests": sum(not call.ok for call, _ in costs),
-        "unknown_requests": len(costs) - bases.total(),
-        "uncounted_requests": sum(call.ok and call.usage.total is None for call, _ in costs),
-        **{name: _sum_known(list(map(attrgetter(name), usages))) for name in TOKENS},
-    }
-
-
-def _sum_known(counts: list[int | None]) -> int | None:
-    return sum(filter(None, counts)) if counts.count(None) < len(counts) else None
+    return Amount(
+        usd=add(levels.values()) if levels else None,
+        level=list(levels)[-1] if levels else "unknown",
+        levels=levels,
+        priced_by=dict(bases),
+        requests=len(costs),
+        failed_requests=sum(not call.ok for call, _ in costs),
+        unknown_requests=len(costs) - bases.total(),
+        uncounted_requests=sum(call.ok and call.usage.total is None for call, _ in costs),
+        **sum_tokens([call.usage for call, _ in costs] or [Usage()]),
+    )

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 EXACT = Context(prec=200)
 """Wide enough that no sum of the amounts that the readers accept is rounded."""
+LABEL = 12
+"""How much of its hash a statement is known by."""
 
 
 class BillRow(Struct, frozen=True, gc=False):
@@ -94,6 +96,7 @@ class Discrepancy(Struct, frozen=True):
     """A discrepancy between the ledger and the statements."""
 
     kind: str
+    """Such as `no_row` or `double_charge`."""
     detail: str
     count: int
     """Requests, or rows where there is no request."""
@@ -116,7 +119,8 @@ def discrepancy(
         for part in row.parts or (row,):
             lines[part.statement].append(part.line)
     places = {statement: _ranges(numbers) for statement, numbers in lines.items()}
-    usd = plain(money(rows)) if rows else None
+    total = money(rows) if rows else None
+    usd = None if total is None else plain(total)
     return Discrepancy(kind, detail, len(calls) or len(rows), dict(requests), places, usd)
 
 
@@ -157,6 +161,6 @@ def money(rows: Iterable[BillRow]) -> Decimal | None:
     return add(known) if len(known) == len(amounts) else None
 
 
-def plain(amount: Decimal | None) -> str | None:
+def plain(amount: Decimal) -> str:
     """An amount as JSON holds it: exact, with no exponent and no trailing zeros."""
-    return None if amount is None else f"{amount.normalize(EXACT):f}"
+    return f"{amount.normalize(EXACT):f}"

@@ -1,25 +1,60 @@
 """Import statements, match them to one or more ledgers, and record the result in each."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from decimal import Decimal
+from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import msgspec
-
-from pilot.billing import stored
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import BilledRequest, plain
+from pilot.billing.events import STREAM, ImportedStatement, Reconciled, last_reconciled
+from pilot.billing.facts import LABEL, BilledRequest
 from pilot.billing.match import Matching, match, span
 from pilot.billing.merge import merge
 from pilot.billing.options import StatementOptions
-from pilot.billing.statement import LABEL, Statement, read_statement
+from pilot.billing.statement import Statement, read_statement
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
-from pilot.sheets import Numbers
+from pilot.text import count
+
+
+@dataclass(frozen=True)
+class GatewayLog:
+    """Where to fetch rows from, on the design's gateway."""
+
+    service: str
+    key_env: str | None = None
+    user: int | None = None
+
+
+def import_statements(
+    named: Sequence[Study],
+    paths: Iterable[Path],
+    options: StatementOptions,
+    log: GatewayLog | None = None,
+    replace: bool = False,
+    note: Callable[[str], None] = lambda _: None,
+) -> list[Study]:
+    """Read files and the gateway's log, and match anew if there is cause. Returns `named`."""
+    new = [read_statement(path, options) for path in paths]
+    for one in new:
+        note(f"{one.path}: {one.format}, {count(len(one.rows), 'row')}, statement {one.label}")
+    with TemporaryDirectory() as folder:
+        if log:
+            from pilot.billing.fetch import fetch
+
+            path = Path(folder, f"{log.service}.jsonl")
+            fetch([named[0], *covered(named)], log.service, path, log.key_env, log.user, note)
+            new.append(
+                read_statement(path, StatementOptions(quota_per_unit=options.quota_per_unit))
+            )
+        if not (new or named[1:] or replace):
+            return list(named)
+        matched = {one.registration.id: one for one in reconcile(covered(named), new, replace)}
+    return [matched[one.registration.id] for one in named]
 
 
 def covered(studies: Iterable[Study]) -> list[Study]:
@@ -29,8 +64,8 @@ def covered(studies: Iterable[Study]) -> list[Study]:
     while pending:
         study = pending.pop(0)
         if found.setdefault(study.registration.id, study) is study:
-            records = study.events(f"{stored.STREAM}.", stored.RESULT)
-            for other in records[-1].data["registrations"] if records else ():
+            result = last_reconciled(study)
+            for other in result.registrations if result else ():
                 if other not in found:
                     pending += Study(study.project, study.project.find(other)).stages
     return list(found.values())
@@ -44,10 +79,8 @@ def reconcile(
     Returns the studies as they were read for the matching.
     """
     with ExitStack() as stack:
-        writers = [
-            stack.enter_context(s.project.write(s.registration, "reconcile")) for s in studies
-        ]
-        studies = [refreshed(study) for study in studies]
+        locked = [stack.enter_context(study.locked("reconcile")) for study in studies]
+        studies, writers = [study for study, _ in locked], [writer for _, writer in locked]
         statements = _all_statements([] if replace else studies, new)
         if not statements and not replace:
             return list(studies)
@@ -63,9 +96,9 @@ def reconcile(
         storing.result()
         for study, writer in zip(studies, writers, strict=True):
             result = _part(study, studies, statements, matching)
-            if result != stored.latest(study):
-                with writer.stream(stored.STREAM) as stream:
-                    stream.append(stored.RESULT, msgspec.to_builtins(result), durable=True)
+            if result != last_reconciled(study):
+                with writer.stream(STREAM) as stream:
+                    stream.append(result, durable=True)
     return list(studies)
 
 
@@ -86,9 +119,9 @@ def refreshed(study: Study) -> Study:
 
     def others(one: Study) -> dict[str, object]:
         streams = one.ledger.streams.items()
-        return {name: state.seal for name, state in streams if not name.startswith(stored.STREAM)}
+        return {name: state.seal for name, state in streams if not name.startswith(STREAM)}
 
-    now = Study(study.project, study.registration)
+    now = study.refreshed()
     if "history" in vars(study) and all(others(study).values()) and others(now) == others(study):
         now.history = study.history
     return now
@@ -99,14 +132,14 @@ def _all_statements(studies: Sequence[Study], new: Sequence[Statement]) -> list[
     given = {statement.sha256: statement for statement in new}
     found: dict[str, Statement] = {}
     for study in studies:
-        earlier = stored.latest(study)
+        earlier = last_reconciled(study)
         for item in earlier.statements if earlier else ():
             if item.sha256 not in found:
                 found[item.sha256] = given.get(item.sha256) or _reread(study, item)
     return list((found | given).values())
 
 
-def _reread(study: Study, item: stored.ImportedStatement) -> Statement:
+def _reread(study: Study, item: ImportedStatement) -> Statement:
     path = study.ledger.files.path(item.sha256)
     if not path.exists() and item.sha256 in study.ledger.expired_files:
         raise BadInput(
@@ -129,15 +162,13 @@ def _store_files(writers: Sequence[Writer], statements: Sequence[Statement]) -> 
 
 def _part(
     study: Study, studies: Sequence[Study], statements: Sequence[Statement], matching: Matching
-) -> stored.Reconciled:
+) -> Reconciled:
     own = study.registration.id
-    return stored.Reconciled(
+    return Reconciled(
         registrations=sorted(other.registration.id for other in studies),
         files=[statement.sha256 for statement in statements],
         statements=[
-            stored.ImportedStatement(
-                s.sha256, s.format, len(s.rows), s.options.model_dump(mode="json")
-            )
+            ImportedStatement(s.sha256, s.format, len(s.rows), s.options.model_dump(mode="json"))
             for s in statements
         ],
         requests=len(study.requests),
@@ -145,33 +176,3 @@ def _part(
         findings=[item for item in matching.findings if not item.requests or own in item.requests],
         notes=matching.notes,
     )
-
-
-def read_costs(entries: Iterable[str], decimal: str | None = None) -> dict[str, Decimal]:
-    """Dollars by name, from words such as `labour=120`."""
-    costs: dict[str, Decimal] = {}
-    for entry in entries:
-        name, equals, amount = entry.partition("=")
-        name = re.sub("^labor$", "labour", name.strip().lower())
-        try:
-            if not equals or not re.fullmatch(r"\w[\w -]{0,39}", name):
-                raise ValueError("write it as NAME=DOLLARS, such as labour=120")
-            if name in ("gateway", "total"):
-                raise ValueError(f"pilot works out the {name} cost itself; use another name")
-            if name in costs:
-                raise ValueError(f"{name} is given twice")
-            costs[name] = Numbers(decimal, usual=".").decimal(amount)
-            if costs[name] < 0:
-                raise ValueError("a cost cannot be negative")
-        except ValueError as error:
-            raise BadInput(f"--cost {entry[:80]}: {error}") from None
-    return costs
-
-
-def enter_costs(study: Study, costs: Mapping[str, Decimal]) -> None:
-    data = {"usd": {name: plain(usd) for name, usd in costs.items()}}
-    with (
-        study.project.write(study.registration, "reconcile") as writer,
-        writer.stream(stored.STREAM) as stream,
-    ):
-        stream.append(stored.COSTS, data, durable=True)

@@ -1,89 +1,88 @@
-"""A summary for a terminal, in Markdown, or as CSV."""
+"""A summary for a terminal, in Markdown, as JSON or as CSV."""
 
 import csv
 import io
+import json
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from pilot.billing.amounts import TOKENS
-from pilot.billing.facts import grouped
-from pilot.billing.statement import LABEL
-from pilot.text import Section, count, csv_cell, markdown, printable
+import msgspec
+
+from pilot.billing.amounts import Amount
+from pilot.billing.facts import EXACT, LABEL, Discrepancy, grouped, plain
+from pilot.billing.summary import CostSummary, SuccessCost
+from pilot.text import Table, count, csv_cell, markdown, printable
+from pilot.usage import TOKENS
 
 SHOWN = 10
 """Discrepancies of one kind that are listed. JSON and CSV hold them all."""
 REHEARSAL = "Rehearsal: a stand-in answered and wrote the bill. No money was spent."
 
-Summary = dict[str, Any]
 
-
-def dollars(usd: str | None) -> str:
+def dollars(usd: Decimal | str | None) -> str:
     """Never rounded. Parts of a cent get at least six places, so that a column lines up."""
     if usd is None:
         return "unknown"
-    whole, _, cents = f"{Decimal(usd).copy_abs():,f}".partition(".")
-    return f"{'-' if usd.startswith('-') else ''}${whole}.{cents:0<{6 if cents[2:] else 2}}"
+    exact = Decimal(usd).normalize(EXACT)
+    whole, _, cents = f"{exact.copy_abs():,f}".partition(".")
+    return f"{'-' if exact.is_signed() else ''}${whole}.{cents:0<{6 if cents[2:] else 2}}"
 
 
-def headline(summary: Summary) -> list[str]:
+def headline(summary: CostSummary) -> list[str]:
     """The sentences that come before the tables."""
-    gateway, total = summary["gateway"], summary["total"]
-    cost = dollars(gateway["usd"])
-    if gateway["usd"] is not None:
-        parts = [f"{dollars(usd)} {level}" for level, usd in gateway["levels"].items()]
-        cost += f" ({', '.join(parts) if len(parts) > 1 else gateway['level']})"
-        if unknown := gateway["unknown_requests"]:
-            cost += f", plus an unknown amount for {unknown:,} of {gateway['requests']:,} requests"
-    whole = f"{dollars(total['usd'])} ({total['level']}, with the costs that were entered)"
-    if total["missing"]:
-        whole = f"unknown; it lacks {', '.join(_lacking(summary, n) for n in total['missing'])}"
-    lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary["notes"]]
-    if summary["statements"]:
-        found = [f"{kind} {number:,}" for kind, number in summary["discrepancy_counts"].items()]
+    gateway, total = summary.gateway, summary.total
+    cost = dollars(gateway.usd)
+    if gateway.usd is not None:
+        parts = [f"{dollars(usd)} {level}" for level, usd in gateway.levels.items()]
+        cost += f" ({', '.join(parts) if len(parts) > 1 else gateway.level})"
+        if unknown := gateway.unknown_requests:
+            cost += f", plus an unknown amount for {unknown:,} of {gateway.requests:,} requests"
+    whole = f"{dollars(total.usd)} ({total.level}, with the costs that were entered)"
+    if total.missing:
+        whole = f"unknown; it lacks {', '.join(_lacking(summary, n) for n in total.missing)}"
+    lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary.notes]
+    if summary.statements:
+        found = [f"{kind} {number:,}" for kind, number in summary.discrepancy_counts.items()]
         lines.append(f"Discrepancies: {', '.join(found) or 'none'}.")
-    return [REHEARSAL, *lines] if summary["rehearsal"] else lines
+    return [REHEARSAL, *lines] if summary.rehearsal else lines
 
 
-def _lacking(summary: Summary, name: str) -> str:
+def _lacking(summary: CostSummary, name: str) -> str:
     """With the stages that lack it, if others have it."""
     if name == "gateway":
-        return "part of " * (summary["gateway"]["usd"] is not None) + "the gateway cost"
-    costs = [cost for cost in summary["other_costs"] if cost["name"] == name]
-    stages = [cost["stage"] for cost in costs if cost["usd"] is None]
+        return "part of " * (summary.gateway.usd is not None) + "the gateway cost"
+    costs = [cost for cost in summary.other_costs if cost.name == name]
+    stages = [cost.stage for cost in costs if cost.usd is None]
     return name if len(stages) == len(costs) else f"{name} for {' and '.join(stages)}"
 
 
-def sections(summary: Summary) -> list[Section]:
+def sections(summary: CostSummary) -> list[Table]:
     """The tables, as unescaped text."""
     header = ["Answered", "Failed", "Input", "Output", "Cost", "Level", "Cost unknown"]
     found = []
-    for by, rows in summary["by"].items():
-        cells = [_amount(row["name"] or "(none)", row) for row in rows]
+    for by, rows in summary.by.items():
+        cells = [_amount(row.name or "(none)", row) for row in rows]
         if by == "stage" and len(rows) > 1:
-            cells.append(_amount("total", summary["gateway"]))
-        found.append(Section(f"By {by}", [by.capitalize(), *header], cells))
+            cells.append(_amount("total", summary.gateway))
+        found.append(Table(f"By {by}", [by.capitalize(), *header], cells))
     found += [
-        Section(
+        Table(
             "Gateway cost per verified success",
             ["Stage", "Arm", "Successes", "Cost", "Per success", "Level"],
-            [_per_success(row) for row in summary["per_success"]],
+            [_per_success(row) for row in summary.per_success],
         ),
-        Section(
+        Table(
             "Other costs, as entered",
             ["Stage", "Kind", "Cost"],
-            [
-                [c["stage"], c["name"], dollars(c["usd"])]
-                for c in summary["other_costs"]
-                if c["usd"]
-            ],
+            [[c.stage, c.name, dollars(c.usd)] for c in summary.other_costs if c.usd is not None],
         ),
-        Section(
+        Table(
             "Statements",
             ["Hash", "Format", "Rows"],
-            [[s["sha256"][:LABEL], s["format"], f"{s['rows']:,}"] for s in summary["statements"]],
+            [[s.sha256[:LABEL], s.format, f"{s.rows:,}"] for s in summary.statements],
         ),
-        Section(
+        Table(
             "Discrepancies",
             ["Kind", "Request", "Rows", "On the rows", "Detail"],
             list(_discrepancies(summary)),
@@ -92,49 +91,49 @@ def sections(summary: Summary) -> list[Section]:
     return [section for section in found if section.rows]
 
 
-def _amount(name: str, row: dict[str, Any]) -> list[str]:
-    failed = row["failed_requests"]
-    bound = "at least " if row["uncounted_requests"] else ""
-    tokens = (row["input_tokens"], row["output_tokens"])
-    numbers = [f"{row['requests'] - failed:,}", f"{failed:,}"]
+def _amount(name: str, row: Amount) -> list[str]:
+    failed = row.failed_requests
+    bound = "at least " if row.uncounted_requests else ""
+    tokens = (row.input_tokens, row.output_tokens)
+    numbers = [f"{row.requests - failed:,}", f"{failed:,}"]
     numbers += ["unknown" if number is None else f"{bound}{number:,}" for number in tokens]
-    unknown = count(row["unknown_requests"], "request") if row["unknown_requests"] else "none"
-    return [name, *numbers, dollars(row["usd"]), row["level"], unknown]
+    unknown = count(row.unknown_requests, "request") if row.unknown_requests else "none"
+    return [name, *numbers, dollars(row.usd), row.level, unknown]
 
 
-def _per_success(row: dict[str, Any]) -> list[str]:
-    bound = "at least " if row["unknown_requests"] and row["usd"] is not None else ""
-    each = bound + dollars(row["usd_per_success"]) if row["successes"] else "no verified success"
-    cost = bound + dollars(row["usd"])
-    return [row["stage"], row["arm"], str(row["successes"]), cost, each, row["level"]]
+def _per_success(row: SuccessCost) -> list[str]:
+    bound = "at least " if row.unknown_requests and row.usd is not None else ""
+    each = bound + dollars(row.usd_per_success) if row.successes else "no verified success"
+    cost = bound + dollars(row.usd)
+    return [row.stage, row.arm, str(row.successes), cost, each, row.level]
 
 
-def _discrepancies(summary: Summary) -> Iterator[list[str]]:
-    for kind, items in grouped(summary["discrepancies"], lambda item: item["kind"]).items():
+def _discrepancies(summary: CostSummary) -> Iterator[list[str]]:
+    for kind, items in grouped(summary.discrepancies, lambda item: item.kind).items():
         for item in items[:SHOWN]:
             keys = _requests(item)
             who = keys[0] if len(keys) == 1 else count(len(keys), "request") if keys else ""
             rows = _rows(item)
             rows = rows if len(rows) <= 40 else rows[:40].rpartition(",")[0] + ",..."
-            yield [kind, who, rows, dollars(item["usd"]) if rows else "", item["detail"]]
+            yield [kind, who, rows, dollars(item.usd) if rows else "", item.detail]
         if len(items) > SHOWN:
             yield [kind, "", "", "", f"and {len(items) - SHOWN:,} more; --json lists them"]
 
 
-def _requests(item: dict[str, Any]) -> list[str]:
-    return [f"{stage[:8]}:{key}" for stage, keys in item["requests"].items() for key in keys]
+def _requests(item: Discrepancy) -> list[str]:
+    return [f"{stage[:8]}:{key}" for stage, keys in item.requests.items() for key in keys]
 
 
-def _rows(item: dict[str, Any]) -> str:
-    return " ".join(f"{statement}:{lines}" for statement, lines in item["rows"].items())
+def _rows(item: Discrepancy) -> str:
+    return " ".join(f"{statement}:{lines}" for statement, lines in item.rows.items())
 
 
-def as_text(summary: Summary) -> str:
-    blocks = map(Section.as_text, sections(summary))
+def as_text(summary: CostSummary) -> str:
+    blocks = map(Table.as_text, sections(summary))
     return printable("\n\n".join(["\n".join(headline(summary)), *blocks]))
 
 
-def as_markdown(summary: Summary) -> str:
+def as_markdown(summary: CostSummary) -> str:
     blocks = [markdown(line) for line in headline(summary)]
     for title, header, rows, _ in sections(summary):
         cells = [header, ["---"] * len(header), *([markdown(c) for c in row] for row in rows)]
@@ -142,32 +141,40 @@ def as_markdown(summary: Summary) -> str:
     return "\n\n".join(blocks)
 
 
-def as_csv(summary: Summary) -> str:
+def as_json(summary: CostSummary) -> Any:
+    """The document of `--json`, in which money is exact text."""
+    return json.loads(
+        json.dumps(msgspec.to_builtins(summary, builtin_types=[Decimal]), default=plain)
+    )
+
+
+def as_csv(summary: CostSummary) -> str:
     """One table. `by` says what a row is, and an empty number is unknown."""
     counts = ["requests", "failed_requests", "unknown_requests", "uncounted_requests", *TOKENS]
     columns = ["by", "stage", "name", "usd", "level", *counts]
     columns += ["successes", "usd_per_success", "rows", "detail"]
+    document = as_json(summary)
     rows = [
-        *(row | {"by": by} for by, split in summary["by"].items() for row in split),
-        *(row | {"by": "attempt", "name": row["stream"]} for row in summary["attempts"]),
-        *(row | {"by": "success", "name": row["arm"]} for row in summary["per_success"]),
-        summary["gateway"] | {"by": "gateway"},
+        *(row | {"by": by} for by, split in document["by"].items() for row in split),
+        *(row | {"by": "attempt", "name": row["stream"]} for row in document["attempts"]),
+        *(row | {"by": "success", "name": row["arm"]} for row in document["per_success"]),
+        document["gateway"] | {"by": "gateway"},
         *(
             row | {"by": "other", "level": "entered" if row["usd"] else "unknown"}
-            for row in summary["other_costs"]
+            for row in document["other_costs"]
         ),
-        summary["total"] | {"by": "total"},
+        document["total"] | {"by": "total"},
         *(
-            {"by": "discrepancy", "name": item["kind"], "usd": item["usd"], "rows": _rows(item)}
-            | {"detail": " ".join([*_requests(item), item["detail"]])}
-            for item in summary["discrepancies"]
+            {"by": "discrepancy", "name": item.kind, "usd": item.usd, "rows": _rows(item)}
+            | {"detail": " ".join([*_requests(item), item.detail])}
+            for item in summary.discrepancies
         ),
-        *({"by": "note", "detail": note} for note in summary["notes"]),
+        *({"by": "note", "detail": note} for note in summary.notes),
     ]
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow([*columns, "rehearsal"])
     for row in rows:
         cells = [row.get(c) if c.startswith("usd") else csv_cell(row.get(c)) for c in columns]
-        writer.writerow([*cells, summary["rehearsal"]])
+        writer.writerow([*cells, summary.rehearsal])
     return out.getvalue().rstrip("\n")

@@ -5,25 +5,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pilot.billing.facts import BillRow
-from pilot.billing.formats import FORMATS, BillFormat, mapped, whole_days
+from pilot.billing.facts import LABEL, BillRow
+from pilot.billing.formats import FORMATS
+from pilot.billing.formats.base import BillFormat
+from pilot.billing.formats.mapped import mapped
 from pilot.billing.options import StatementOptions
 from pilot.billing.records import BillRecord, Fields, JsonFile
 from pilot.errors import BadInput
 from pilot.sheets import Dates, NoHeader, Numbers, Table, column_key, open_text
 
 MAX_BYTES = 2 << 30
-LABEL = 12
-"""How much of its hash a statement is known by."""
 
-_TIMES = (
-    "created_at",
-    "starttime",
-    "start_time",
-    "usage_date_utc",
-    "start_time_iso",
-    "end_time_iso",
-)
+_TIMES = {name for form in FORMATS for name in form.times}
 _AMOUNTS = ("cost", "spend", "amount", "quota", "tokens")
 _TOTALS = {"total", "totals", "sum", "subtotal", "grand_total"}
 
@@ -71,8 +64,8 @@ def read_statement(path: Path, options: StatementOptions) -> Statement:
             rows.append(row)
     if unseen and seen:
         raise BadInput(f"{path}: the map names {', '.join(sorted(unseen))}, which no row has")
-    if form and "usage_date_utc" in form.columns:
-        rows = whole_days(rows)
+    if form and form.finish:
+        rows = form.finish(rows)
     partial = isinstance(source, JsonFile) and _has_more(source.pages, seen)
     return Statement(sha256, path, options, form.name if form else "empty", rows, partial)
 

@@ -3,26 +3,116 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from pilot.billing import stored
-from pilot.billing.amounts import Cost, amount
+from pilot.billing.amounts import Amount, MatchedRequest, amount
 from pilot.billing.calls import calls_of
-from pilot.billing.facts import EXACT, BilledRequest, add, grouped, plain
+from pilot.billing.events import Reconciled, last_reconciled
+from pilot.billing.facts import EXACT, BilledRequest, Discrepancy, add, grouped
+from pilot.billing.other_costs import entered_costs
 from pilot.outcomes import Study
 from pilot.text import count
-from pilot.version import FORMAT
+from pilot.version import COST_SUMMARY_FORMAT
 
 REQUIRED_COSTS = ("labour", "compute")
 RATIO_PLACES = 9
 
 
-def summarise(study: Study, also: Iterable[Study] = ()) -> dict[str, Any]:
-    """Covers the study's stages and those of `also`. docs/money.md describes each key."""
+class NamedCost(Amount, frozen=True):
+    name: str | None
+    """None for the requests that have no arm, or no task."""
+
+
+class StageCost(NamedCost, frozen=True):
+    registration: str
+    rehearsal: bool
+
+
+class AttemptCost(Amount, frozen=True):
+    stage: str
+    stream: str | None
+    task: str
+    arm: str
+    repeat: int
+    rerun: int
+
+
+class SuccessCost(Amount, frozen=True):
+    """All that an arm's attempts cost, intake, failures and reruns too, over its passes."""
+
+    stage: str
+    arm: str
+    successes: int
+    usd_per_success: Decimal | None
+
+
+class CostSplits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The gateway's cost, divided in several ways. A report leaves out `model` and `task`."""
+
+    stage: list[StageCost]
+    role: list[NamedCost]
+    model: list[NamedCost] | None = None
+    arm: list[NamedCost]
+    task: list[NamedCost] | None = None
+
+    def items(self) -> list[tuple[str, Sequence[NamedCost]]]:
+        return [(by, rows) for by, rows in asdict(self).items() if rows is not None]
+
+
+class OtherCost(Struct, frozen=True):
+    stage: str
+    name: str
+    usd: Decimal | None
+
+
+class TotalCost(Struct, frozen=True):
+    usd: Decimal | None
+    """Unknown until every part is known."""
+    level: str
+    known_usd: Decimal | None
+    missing: list[str]
+
+
+class StatementSummary(Struct, frozen=True):
+    sha256: str
+    format: str
+    rows: int
+
+
+class CostSummary(Struct, frozen=True):
+    """docs/money.md describes each key."""
+
+    format: int
+    registration: str
+    rehearsal: bool
+    statements: list[StatementSummary]
+    gateway: Amount
+    other_costs: list[OtherCost]
+    total: TotalCost
+    by: CostSplits
+    per_success: list[SuccessCost]
+    attempts: list[AttemptCost]
+    discrepancy_counts: dict[str, int]
+    discrepancies: list[Discrepancy]
+    notes: list[str]
+
+    def brief(self) -> "CostSummary":
+        """Without the long lists, as a report holds it."""
+        by = replace(self.by, model=None, task=None)
+        return replace(self, by=by, attempts=[], discrepancies=[])
+
+    def attempts_of(self, registration: str) -> list[AttemptCost]:
+        names = {stage.registration: stage.name for stage in self.by.stage}
+        return [attempt for attempt in self.attempts if attempt.stage == names[registration]]
+
+
+def summarise(study: Study, also: Iterable[Study] = ()) -> CostSummary:
+    """Covers the study's stages and those of `also`."""
     stages = {s.registration.id: s for one in (study, *also) for s in one.stages}
-    results = {key: stored.latest(stage) for key, stage in stages.items()}
+    results = {key: last_reconciled(stage) for key, stage in stages.items()}
     costs = {key: _costs(stage, results[key]) for key, stage in stages.items()}
     names = _names(list(stages.values()))
     everything = [cost for own in costs.values() for cost in own]
@@ -31,51 +121,45 @@ def summarise(study: Study, also: Iterable[Study] = ()) -> dict[str, Any]:
     discrepancies = _discrepancies(found)
     counts: Counter[str] = Counter()
     for item in discrepancies:
-        counts[item["kind"]] += item["count"]
+        counts[item.kind] += item.count
     others = [
-        {"stage": names[key], "name": name, "usd": plain(usd)}
+        OtherCost(names[key], name, usd)
         for key, stage in stages.items()
-        for name, usd in (dict.fromkeys(REQUIRED_COSTS) | stored.other_costs(stage)).items()
+        for name, usd in (dict.fromkeys(REQUIRED_COSTS) | entered_costs(stage)).items()
     ]
     statements = {item.sha256: item for result in found for item in result.statements}
-    return {
-        "format": FORMAT,
-        "registration": study.registration.id,
-        "rehearsal": any(stage.rehearsal for stage in stages.values()),
-        "statements": [
-            {"sha256": item.sha256, "format": item.format, "rows": item.rows}
-            for item in statements.values()
-        ],
-        "gateway": gateway,
-        "other_costs": others,
-        "total": _total(gateway, others),
-        "by": {
-            "stage": [
-                {"name": names[key], "registration": key, "rehearsal": stage.rehearsal}
-                | amount(costs[key])
+    return CostSummary(
+        format=COST_SUMMARY_FORMAT,
+        registration=study.registration.id,
+        rehearsal=any(stage.rehearsal for stage in stages.values()),
+        statements=[StatementSummary(s.sha256, s.format, s.rows) for s in statements.values()],
+        gateway=gateway,
+        other_costs=others,
+        total=_total(gateway, others),
+        by=CostSplits(
+            stage=[
+                StageCost(names[key], key, stage.rehearsal, **asdict(amount(costs[key])))
                 for key, stage in stages.items()
             ],
-            "role": _split(everything, lambda call: call.role),
-            "model": _split(everything, lambda call: call.model),
-            "arm": _split(everything, lambda call: call.arm),
-            "task": _split(everything, lambda call: call.task),
-        },
-        "per_success": [
+            role=_split(everything, lambda call: call.role),
+            model=_split(everything, lambda call: call.model),
+            arm=_split(everything, lambda call: call.arm),
+            task=_split(everything, lambda call: call.task),
+        ),
+        per_success=[
             row for key, s in stages.items() for row in _per_success(s, names[key], costs[key])
         ],
-        "attempts": [
-            row for key, s in stages.items() for row in _attempts(s, names[key], costs[key])
-        ],
-        "discrepancy_counts": dict(counts),
-        "discrepancies": discrepancies,
-        "notes": [
+        attempts=[row for key, s in stages.items() for row in _attempts(s, names[key], costs[key])],
+        discrepancy_counts=dict(counts),
+        discrepancies=discrepancies,
+        notes=[
             *dict.fromkeys(note for result in found for note in result.notes),
             *(note for key, s in stages.items() for note in _gaps(s, names[key], results[key])),
         ],
-    }
+    )
 
 
-def _costs(study: Study, result: stored.Reconciled | None) -> list[Cost]:
+def _costs(study: Study, result: Reconciled | None) -> list[MatchedRequest]:
     matches = result.matches if result else {}
     return [(call, matches.get(call.key)) for call in calls_of(study)]
 
@@ -88,67 +172,58 @@ def _names(stages: Sequence[Study]) -> dict[str, str]:
 
 
 def _group(
-    costs: Iterable[Cost], key: Callable[[BilledRequest], str | None]
-) -> dict[str | None, list[Cost]]:
+    costs: Iterable[MatchedRequest], key: Callable[[BilledRequest], str | None]
+) -> dict[str | None, list[MatchedRequest]]:
     return grouped(costs, lambda cost: key(cost[0]))
 
 
 def _split(
-    costs: Sequence[Cost], key: Callable[[BilledRequest], str | None]
-) -> list[dict[str, Any]]:
+    costs: Sequence[MatchedRequest], key: Callable[[BilledRequest], str | None]
+) -> list[NamedCost]:
     groups = _group(costs, key)
     ordered = sorted(groups, key=lambda name: (name is None, name))
-    return [{"name": name} | amount(groups[name]) for name in ordered]
+    return [NamedCost(name, **asdict(amount(groups[name]))) for name in ordered]
 
 
-def _attempts(study: Study, stage: str, costs: Sequence[Cost]) -> list[dict[str, Any]]:
+def _attempts(study: Study, stage: str, costs: Sequence[MatchedRequest]) -> Iterator[AttemptCost]:
     groups = _group(costs, lambda call: call.attempt)
-    return [
-        {"stage": stage, "stream": a.stream, "task": a.task, "arm": a.arm}
-        | {"repeat": a.repeat, "rerun": a.rerun}
-        | amount(groups[a.stream])
-        for a in study.history
-    ]
+    for a in study.history:
+        spent = amount(groups[a.stream])
+        yield AttemptCost(stage, a.stream, a.task, a.arm, a.repeat, a.rerun, **asdict(spent))
 
 
-def _per_success(study: Study, stage: str, costs: Sequence[Cost]) -> list[dict[str, Any]]:
-    """All that an arm's attempts cost, intake, failures and reruns too, over its passes."""
+def _per_success(
+    study: Study, stage: str, costs: Sequence[MatchedRequest]
+) -> Iterator[SuccessCost]:
     groups = _group(costs, lambda call: call.arm)
-    rows = []
     for arm in study.design.arms:
         spent = amount(groups[arm])
         passed = sum(a.arm == arm and a.outcome == "passed" for a in study.attempts)
         ratio = None
-        if passed and spent["usd"] is not None:
-            exact = EXACT.divide(Decimal(spent["usd"]), passed)
+        if passed and spent.usd is not None:
+            exact = EXACT.divide(spent.usd, passed)
             ratio = exact.quantize(Decimal(1).scaleb(-RATIO_PLACES), context=EXACT)
-        row = {"stage": stage, "arm": arm, "successes": passed, "usd_per_success": plain(ratio)}
-        rows.append(row | spent)
-    return rows
+        yield SuccessCost(stage, arm, passed, ratio, **asdict(spent))
 
 
-def _total(gateway: dict[str, Any], others: list[dict[str, Any]]) -> dict[str, Any]:
-    """Unknown until every part is known. `known_usd` is the sum of those that are."""
-    missing = list(dict.fromkeys(item["name"] for item in others if item["usd"] is None))
-    if gateway["unknown_requests"] or gateway["usd"] is None:
+def _total(gateway: Amount, others: list[OtherCost]) -> TotalCost:
+    missing = list(dict.fromkeys(item.name for item in others if item.usd is None))
+    if gateway.unknown_requests or gateway.usd is None:
         missing.append("gateway")
-    parts = [Decimal(item["usd"]) for item in (gateway, *others) if item["usd"] is not None]
-    known = plain(add(parts)) if parts else None
-    return {
-        "usd": None if missing else known,
-        "level": "unknown" if missing else gateway["level"],
-        "known_usd": known,
-        "missing": missing,
-    }
+    parts = [usd for usd in (gateway.usd, *(item.usd for item in others)) if usd is not None]
+    known = add(parts) if parts else None
+    if missing:
+        return TotalCost(None, "unknown", known, missing)
+    return TotalCost(known, gateway.level, known, missing)
 
 
-def _discrepancies(results: Sequence[stored.Reconciled]) -> list[dict[str, Any]]:
+def _discrepancies(results: Sequence[Reconciled]) -> list[Discrepancy]:
     """Stages that were matched together each hold the findings that they share."""
     unique = {msgspec.json.encode(item): item for result in results for item in result.findings}
-    return [msgspec.to_builtins(item) for item in unique.values()]
+    return list(unique.values())
 
 
-def _gaps(study: Study, stage: str, result: stored.Reconciled | None) -> Iterator[str]:
+def _gaps(study: Study, stage: str, result: Reconciled | None) -> Iterator[str]:
     if not result or not result.statements:
         yield f"No statement has been imported for {stage}."
     elif later := len(study.requests) - result.requests:

@@ -71,16 +71,14 @@ def reconcile(
     With no statement, it reports what is already known. Exits 1 if there is a discrepancy.
     """
     import gc
-    from tempfile import TemporaryDirectory
 
     from pilot import billing
-    from pilot.billing import reconcile as books
     from pilot.billing.options import ColumnMap, StatementOptions
-    from pilot.billing.statement import read_statement
+    from pilot.billing.other_costs import enter_costs, read_costs
+    from pilot.billing.reconcile import GatewayLog, import_statements, refreshed
     from pilot.design.reader import read_yaml
     from pilot.errors import BadInput
     from pilot.outcomes import open_study
-    from pilot.text import count
 
     if not fetch and (key_env or user is not None):
         raise BadInput("--key-env and --user go with --fetch")
@@ -91,31 +89,18 @@ def reconcile(
     gc.disable()  # Millions of rows hold no cycles, and collecting would scan them often.
     context.call_on_close(gc.enable)
     mark = decimal and decimal.value
-    costs = books.read_costs(cost or [], mark)
+    costs = read_costs(cost or [], mark)
     columns = column_map and read_yaml(column_map, ColumnMap)
     reading = {"encoding": encoding, "decimal": mark, "dates": dates, "zone": zone, "map": columns}
     options = StatementOptions.model_validate(reading | {"quota_per_unit": quota_per_unit})
     named = [open_study(name) for name in (id, *(also or []))]
-    new = [read_statement(path, options) for path in statements or []]
-    for one in new:
-        note(f"{one.path}: {one.format}, {count(len(one.rows), 'row')}, statement {one.label}")
-    with TemporaryDirectory() as folder:
-        if fetch:
-            from pilot.billing.fetch import fetch as fetch_rows
-
-            path = Path(folder, f"{fetch}.jsonl")
-            fetch_rows(named[:1] + books.covered(named), fetch, path, key_env, user, note)
-            new.append(read_statement(path, StatementOptions(quota_per_unit=quota_per_unit)))
-        if new or also or replace:
-            matched = books.reconcile(books.covered(named), new, replace)
-            by_id = {one.registration.id: one for one in matched}
-            named = [by_id[one.registration.id] for one in named]
-    del new
+    log = GatewayLog(fetch, key_env, user) if fetch else None
+    named = import_statements(named, statements or [], options, log, replace, note)
     if costs:
-        books.enter_costs(named[0], costs)
-    study, *others = map(books.refreshed, named)
+        enter_costs(named[0], costs)
+    study, *others = map(refreshed, named)
     summary = billing.summarise(study, others)
     render = {"text": billing.as_text, "markdown": billing.as_markdown, "csv": billing.as_csv}
-    emit(summary, render[layout](summary), as_json)
-    if summary["discrepancies"]:
+    emit(billing.as_json(summary), render[layout](summary), as_json)
+    if summary.discrepancies:
         raise typer.Exit(1)

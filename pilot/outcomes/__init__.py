@@ -1,6 +1,6 @@
 """A registration and its ledger, read into tidy rows. Everything here is a pure function."""
 
-from pilot.outcomes.rows import Attempt, CheckRow, Outcome, Override, Request, Totals, totals
+from pilot.outcomes.rows import Attempt, CheckRow, Outcome, Override, Request, totals
 from pilot.outcomes.study import Study, open_study
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Override",
     "Request",
     "Study",
-    "Totals",
     "open_study",
     "totals",
 ]

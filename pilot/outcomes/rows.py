@@ -9,7 +9,7 @@ from pilot.ledger.events import Basis
 from pilot.ledger.events import Outcome as Outcome
 from pilot.ledger.events import is_answer as is_answer
 from pilot.ledger.stop import Stop
-from pilot.usage import Usage
+from pilot.usage import Usage, UsageTotal, sum_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,33 +112,11 @@ class Attempt:
         return f"{self.task}/{self.arm}" + (f"/{self.repeat}" if self.repeat > 1 else "")
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """Sums of what was reported. A count that no request reported is None, never 0."""
-
-    requests: int
-    failed_requests: int
-    requests_without_usage: int
-    """While this is above 0, the token sums are lower bounds."""
-    input_tokens: int | None
-    cached_input_tokens: int | None
-    cache_write_tokens: int | None
-    output_tokens: int | None
-
-
-def totals(requests: Iterable[Request]) -> Totals:
+def totals(requests: Iterable[Request]) -> UsageTotal:
     rows = list(requests)
-
-    def add(name: str) -> int | None:
-        known = [n for row in rows if (n := getattr(row.usage, name)) is not None]
-        return sum(known) if known or not rows else None
-
-    return Totals(
+    return UsageTotal(
         requests=len(rows),
         failed_requests=sum(row.failed for row in rows),
         requests_without_usage=sum(row.usage.total is None for row in rows),
-        input_tokens=add("input_tokens"),
-        cached_input_tokens=add("cached_input_tokens"),
-        cache_write_tokens=add("cache_write_tokens"),
-        output_tokens=add("output_tokens"),
+        **sum_tokens([row.usage for row in rows]),
     )

@@ -6,9 +6,10 @@ from typing import get_args
 from msgspec import Struct
 
 from pilot.ledger.events import EarlyEnd
-from pilot.outcomes.rows import Outcome, Totals, totals
+from pilot.outcomes.rows import Outcome, totals
 from pilot.outcomes.study import Study
 from pilot.text import count, table
+from pilot.usage import UsageTotal
 
 REHEARSAL = "REHEARSAL: a stand-in answered, so this says nothing about any model or memory."
 
@@ -27,7 +28,7 @@ class Status(Struct, frozen=True):
     target_tasks: int
     excluded: dict[str, str]
     arms: dict[str, dict[Outcome, int]]
-    usage: Totals
+    usage: UsageTotal
 
 
 def summarise(study: Study) -> Status:

@@ -11,7 +11,7 @@ from typing import get_args
 from pilot import audit
 from pilot.audit import recorded
 from pilot.audit.summary import NO_EVIDENCE, PROBED
-from pilot.billing.stored import STREAM as RECONCILE
+from pilot.billing.events import STREAM as RECONCILE
 from pilot.blobs import PARTIAL, replace_file, sync_folder
 from pilot.errors import BadInput, Damaged
 from pilot.ledger import pack

@@ -5,6 +5,7 @@ from typing import Any
 
 from pilot.analysis.limits import Limit, Limits
 from pilot.analysis.wording import listed
+from pilot.billing import CostSummary
 from pilot.text import count
 
 Summary = Mapping[str, Any]
@@ -44,8 +45,8 @@ def review_limits(review: Summary) -> Limits:
         )
 
 
-def billing_limits(billing: Summary) -> Limits:
-    if kinds := billing["discrepancy_counts"]:
+def billing_limits(billing: CostSummary) -> Limits:
+    if kinds := billing.discrepancy_counts:
         found = listed(f"{kind} {number:,}" for kind, number in sorted(kinds.items()))
         yield Limit("billing-discrepancies", f"The bill and the ledger differ: {found}.")
 

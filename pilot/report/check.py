@@ -6,16 +6,16 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from pilot import review
 from pilot.analysis.evidence import Stage, is_adaptive
-from pilot.analysis.findings import total_usage
 from pilot.errors import Damaged
 from pilot.report.document import Json, Report, read_report, registered_ratings, rounded
+from pilot.usage import TOKENS, add_totals
 
 COUNTS = ("requests", "failed_requests", "input_tokens", "output_tokens")
 
@@ -48,12 +48,12 @@ def _usage(stage: Stage) -> Iterator[str]:
     for arm in stage.plan.arms:
         calls = [c for c in stage.calls if c.arm == arm.name]
         rows = [row for row in stage.attempts + stage.replaced if row.arm == arm.name]
-        for name in (*COUNTS, "cached_input_tokens", "cache_write_tokens"):
+        for name in ("requests", "failed_requests", *TOKENS):
             if _sum(calls, name) != _sum(rows, name):
                 yield f"{stage.name}: the {name} of {arm.name} are not the sum of its attempts'"
 
 
-def _sum(items: list[Any], name: str) -> Any:
+def _sum(items: Iterable[object], name: str) -> Any:
     return sum(getattr(item, name) or 0 for item in items)
 
 
@@ -66,28 +66,24 @@ def _ratings(report: Report) -> Iterator[str]:
 
 
 def _costs(report: Report) -> Iterator[str]:
-    def usd(row: Json, key: str = "usd") -> Decimal:
-        return Decimal(row[key] or 0)
-
     costs = report.billing
-    for name, rows in costs["by"].items():
-        if sum(map(usd, rows)) != usd(costs["gateway"]):
+    gateway = costs.gateway.usd or 0
+    for name, rows in costs.by.items():
+        if _sum(rows, "usd") != gateway:
             yield f"the costs by {name} do not add up to the gateway's"
-    if sum(map(usd, [costs["gateway"], *costs["other_costs"]])) != usd(costs["total"], "known_usd"):
+    if gateway + _sum(costs.other_costs, "usd") != (costs.total.known_usd or 0):
         yield "the total cost is not the sum of its parts"
     stages = {stage.registration: stage for stage in report.stages}
     attempts = defaultdict(list)
-    for line in costs["by"]["stage"]:
-        stage = stages[line["registration"]]
-        used = total_usage(stage.calls)
-        if any((line[name] or 0) != (getattr(used, name) or 0) for name in COUNTS):
+    for line in costs.by.stage:
+        stage = stages[line.registration]
+        used = add_totals(stage.calls)
+        if any((getattr(line, name) or 0) != (getattr(used, name) or 0) for name in COUNTS):
             yield f"{stage.name}: its cost is for other usage than it reports"
         for row in stage.attempts + stage.replaced:
-            attempts[line["name"], row.arm].append(row)
-    for line in costs["per_success"]:
-        spent = _sum(attempts[line["stage"], line["arm"]], "known_cost_usd")
-        each = spent / line["successes"] if line["successes"] else 0
-        if spent != usd(line) or abs(Decimal(each) - usd(line, "usd_per_success")) > Decimal(
-            "1e-9"
-        ):
-            yield f"{line['stage']}: the cost of {line['arm']} is not that of its attempts"
+            attempts[line.name, row.arm].append(row)
+    for arm in costs.per_success:
+        spent = _sum(attempts[arm.stage, arm.arm], "known_cost_usd")
+        each = Decimal(spent) / arm.successes if arm.successes else Decimal(0)
+        if spent != (arm.usd or 0) or abs(each - (arm.usd_per_success or 0)) > Decimal("1e-9"):
+            yield f"{arm.stage}: the cost of {arm.arm} is not that of its attempts"

@@ -14,6 +14,7 @@ from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
 from pilot.report.private import Words
 from pilot.text import Table, count
+from pilot.usage import sum_known
 
 Blocks = Iterator[Block]
 
@@ -152,11 +153,11 @@ def _ratio(item: UseRatio) -> list[object]:
 
 def _cost(report: Report) -> Blocks:
     costs = report.billing
-    if not costs["gateway"]["requests"]:
+    if not costs.gateway.requests:
         return
     yield " ".join(billing.headline(costs))
     for title, header, rows, _ in billing.sections(costs):
-        if title == "By stage" or costs["gateway"]["usd"] is not None:
+        if title == "By stage" or costs.gateway.usd is not None:
             yield Table(title, header, rows)
 
 
@@ -217,11 +218,12 @@ def _design(stage: Stage) -> Blocks:
     stops = Counter((row.stop, row.arm) for row in stage.attempts)
     for stop in sorted({stop for stop, _ in stops}):
         rows.append([f"attempts ended: {stop}", *(stops[stop, arm.name] for arm in plan.arms)])
+    by_arm = [[row for row in stage.attempts if row.arm == arm.name] for arm in plan.arms]
     for label, name in {
         "attempts with an edit": "edited",
         "invalid calls": "invalid_calls",
     }.items():
-        rows.append([label, *(_total(stage, arm.name, name) for arm in plan.arms)])
+        rows.append([label, *(sum_known(getattr(row, name) for row in own) for own in by_arm)])
     yield Table("", ["Setting or count", *(arm.name for arm in plan.arms)], rows)
     checks = sum(task.checks for task in plan.tasks)
     by_status = sum(task.exit_status_checks for task in plan.tasks)
@@ -232,9 +234,3 @@ def _design(stage: Stage) -> Blocks:
     )
     if stage.timestamped:
         yield "The run names a timestamp token for the registration; pilot verify checks it."
-
-
-def _total(stage: Stage, arm: str, name: str) -> int | None:
-    values = [getattr(row, name) for row in stage.attempts if row.arm == arm]
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None

@@ -6,12 +6,14 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+import msgspec
 
 from pilot import audit, billing, review
-from pilot.analysis.evidence import Rating, Stage, is_adaptive
+from pilot.analysis.evidence import AttemptCharge, Rating, Stage, is_adaptive
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
+from pilot.billing import CostSummary
+from pilot.billing.facts import plain
 from pilot.errors import Damaged
 from pilot.outcomes import Study
 from pilot.report import caveats
@@ -25,7 +27,7 @@ class Report:
     stage: Stage
     earlier_stages: list[Stage]
     later_stages: list[Stage]
-    billing: Json
+    billing: CostSummary
     """Cost over all stages, as `pilot reconcile` sums it up."""
     review: Json
     memory: dict[str, Json]
@@ -47,8 +49,8 @@ class Report:
 
     def document(self) -> Json:
         """The findings and, beside them, all the rows that they come from."""
-        rows = TypeAdapter(Report).dump_python(self, mode="json")
-        findings = rounded(TypeAdapter(Findings).dump_python(self.findings, mode="json"))
+        rows = _as_json(self) | {"billing": billing.as_json(self.billing)}
+        findings = rounded(_as_json(self.findings))
         stage = rows.pop("stage")
         head = {"format": FORMAT, "registration": stage["registration"], "name": stage["name"]}
         return {**head, **findings, **stage, **rows}
@@ -59,30 +61,23 @@ def build_report(study: Study) -> Report:
     costs = billing.summarise(studies[0], studies)
     reviews = [review.summarise(item, private=False) for item in studies]
     stages = [
-        gather(s, _extras(s, costs, rated)) for s, rated in zip(studies, reviews, strict=True)
+        gather(s, _charges(s, costs), registered_ratings(rated["ratings"]))
+        for s, rated in zip(studies, reviews, strict=True)
     ]
     stages = [replace(stage, adaptive=is_adaptive(stage, stages)) for stage in stages]
     index = studies.index(study)
-    splits = {name: costs["by"][name] for name in ("stage", "role", "arm")}
-    brief = costs | {"by": splits, "attempts": [], "discrepancies": []}
     memory = {item.registration.id: audit.summarise(item) for item in studies}
-    return Report(stages[index], stages[:index], stages[index + 1 :], brief, reviews[index], memory)
+    return Report(
+        stages[index], stages[:index], stages[index + 1 :], costs.brief(), reviews[index], memory
+    )
 
 
-def _extras(study: Study, costs: Json, reviewed: Json) -> dict[str, Json]:
-    """Each attempt's cost and ratings, by stream."""
-    names = {row["registration"]: row["name"] for row in costs["by"]["stage"]}
-    extras: dict[str, Json] = defaultdict(dict)
-    for row in costs["attempts"]:
-        if row["stage"] == names[study.registration.id] and row["usd"] is not None:
-            extras[row["stream"]] = {
-                "cost_usd": None if row["unknown_requests"] else Decimal(row["usd"]),
-                "known_cost_usd": Decimal(row["usd"]),
-                "cost_level": row["level"],
-            }
-    for stream, ratings in registered_ratings(reviewed["ratings"]).items():
-        extras[stream]["ratings"] = ratings
-    return extras
+def _charges(study: Study, costs: CostSummary) -> dict[str, AttemptCharge]:
+    return {
+        row.stream: AttemptCharge(Decimal(plain(row.usd)), not row.unknown_requests, row.level)
+        for row in costs.attempts_of(study.registration.id)
+        if row.stream and row.usd is not None
+    }
 
 
 def registered_ratings(rows: list[Json]) -> dict[str, dict[str, Rating]]:
@@ -99,11 +94,22 @@ def registered_ratings(rows: list[Json]) -> dict[str, dict[str, Rating]]:
 def read_report(document: Json) -> Report:
     """A document's rows alone. If it is honest, `read_report(d).document()` equals `d`."""
     try:
-        return TypeAdapter(Report).validate_python(document | {"stage": document})
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])).removeprefix("stage.")
-        raise Damaged(f"the report's {place} is unreadable: {first['msg']}") from None
+        rows = document | {"stage": document}
+        return msgspec.convert(
+            rows, Report, dec_hook=lambda kind, value: kind.model_validate(value)
+        )
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).rpartition(" - at `$.")
+        where = (
+            f"the report's {place.rstrip('`').removeprefix('stage.')}" if cause else "the report"
+        )
+        raise Damaged(f"{where} is unreadable: {' '.join((cause or place).split())}") from None
+
+
+def _as_json(value: Report | Findings) -> Any:
+    """The hook is for the design's `analysis` section, which is a pydantic model."""
+    raw = msgspec.json.encode(value, enc_hook=lambda section: section.model_dump(mode="json"))
+    return msgspec.json.decode(raw)
 
 
 def rounded(value: Any) -> Any:

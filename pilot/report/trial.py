@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from msgspec import Struct
+
 from pilot import audit
 from pilot.design.design import Design
+from pilot.ledger.stop import Stop
 from pilot.outcomes import Attempt, Request, Study
 from pilot.outcomes.standing import REHEARSAL
 from pilot.text import count, table
@@ -21,50 +24,80 @@ COLUMNS = {
 }
 
 
-def summarise(study: Study, full_pairs: int) -> dict[str, Any]:
+class TrialArm(Struct, frozen=True):
+    """Rates and means are over the completed attempts: those that reached a candidate."""
+
+    attempts: int
+    completed: int
+    edited: int
+    edit_rate: float | None
+    out_of_rounds: int
+    invalid_calls: int
+    tool_calls: int
+    memory_writes: int | None
+    memory_reads: int | None
+    memory_only_listed: int | None
+    tokens: Decimal | None
+    usd: Decimal | None
+
+
+class Projection(Struct, frozen=True):
+    """What the study that the design describes would use."""
+
+    pairs: int
+    tokens: Decimal | None
+    usd: Decimal | None
+
+
+class TrialSummary(Struct, frozen=True):
+    registration: str
+    rehearsal: bool
+    seen: list[str]
+    arms: dict[str, TrialArm]
+    projected: Projection
+    warnings: list[str]
+
+
+def summarise(study: Study, full_pairs: int) -> TrialSummary:
     """`full_pairs` is the size of the study that the design describes."""
     rungs = audit.summarise(study)["arms"]
     arms = {
         name: _arm([a for a in study.attempts if a.arm == name], rungs.get(name), study.design)
         for name in study.design.arms
     }
-    projected = {
-        key: _scaled([arm[key] for arm in arms.values()], full_pairs) for key in ("tokens", "usd")
-    }
-    return {
-        "registration": study.registration.id,
-        "rehearsal": study.rehearsal,
-        "seen": list(study.units),
-        "arms": arms,
-        "projected": {"pairs": full_pairs, **projected},
-        "warnings": [line for name, arm in arms.items() for line in _warnings(study, name, arm)],
-    }
+    tokens = _scaled([arm.tokens for arm in arms.values()], full_pairs)
+    usd = _scaled([arm.usd for arm in arms.values()], full_pairs)
+    return TrialSummary(
+        registration=study.registration.id,
+        rehearsal=study.rehearsal,
+        seen=list(study.units),
+        arms=arms,
+        projected=Projection(full_pairs, tokens, usd),
+        warnings=[line for name, arm in arms.items() for line in _warnings(study, name, arm)],
+    )
 
 
-def _arm(
-    attempts: Sequence[Attempt], rungs: Mapping[str, Any] | None, design: Design
-) -> dict[str, Any]:
-    """Rates and means are over the attempts that reached a candidate."""
+def _arm(attempts: Sequence[Attempt], rungs: Mapping[str, Any] | None, design: Design) -> TrialArm:
     done = [attempt for attempt in attempts if attempt.edited is not None]
     answered = [r for attempt in done for r in attempt.requests if not r.failed]
     edited = sum(bool(attempt.edited) for attempt in done)
     written, read = (rungs["written"], rungs["read"]) if rungs else (0, 0)
     if rungs and read is not None:
         read += rungs["other_entries"]["read"]
-    return {
-        "attempts": len(attempts),
-        "completed": len(done),
-        "edited": edited,
-        "edit_rate": edited / len(done) if done else None,
-        "out_of_rounds": sum(attempt.stop == "rounds" for attempt in done),
-        "invalid_calls": sum(attempt.invalid_calls or 0 for attempt in attempts),
-        "tool_calls": sum(attempt.tool_calls or 0 for attempt in attempts),
-        "memory_writes": written,
-        "memory_reads": read,
-        "memory_only_listed": rungs["reads"]["only_listed"] if rungs and rungs["reads"] else None,
-        "tokens": _mean([request.usage.total for request in answered], len(done)),
-        "usd": _mean([_cost(request, design) for request in answered], len(done)),
-    }
+    return TrialArm(
+        attempts=len(attempts),
+        completed=len(done),
+        edited=edited,
+        edit_rate=edited / len(done) if done else None,
+        out_of_rounds=sum(attempt.stop is Stop.ROUNDS for attempt in done),
+        invalid_calls=sum(attempt.invalid_calls or 0 for attempt in attempts),
+        tool_calls=sum(attempt.tool_calls or 0 for attempt in attempts),
+        memory_writes=written,
+        memory_reads=read,
+        memory_only_listed=rungs["reads"]["only_listed"] if rungs and rungs["reads"] else None,
+        tokens=_mean([request.usage.total for request in answered], len(done)),
+        usd=_mean([_cost(request, design) for request in answered], len(done)),
+    )
 
 
 def _cost(request: Request, design: Design) -> Decimal | None:
@@ -83,39 +116,39 @@ def _scaled(means: Sequence[Decimal | None], pairs: int) -> Decimal | None:
     return None if total is None else round(total * pairs, 6)
 
 
-def _warnings(study: Study, name: str, arm: Mapping[str, Any]) -> list[str]:
-    if not arm["completed"]:
+def _warnings(study: Study, name: str, arm: TrialArm) -> list[str]:
+    if not arm.completed:
         return [f"No attempt of {name} was completed: 'pilot show' gives the faults."]
     asks_for_edits = any(task.spec.expects == "edit" for task in study.tasks.values())
     settings = study.design.arms[name]
     found = []
-    if asks_for_edits and not arm["edited"]:
+    if asks_for_edits and not arm.edited:
         found.append(f"{name} never edited.")
-    if 2 * arm["out_of_rounds"] >= arm["completed"]:
+    if 2 * arm.out_of_rounds >= arm.completed:
         found.append(f"{name} mostly ran out of rounds: raise 'rounds', or set 'reminder'.")
-    if 0 < arm["tool_calls"] <= 5 * arm["invalid_calls"]:
+    if 0 < arm.tool_calls <= 5 * arm.invalid_calls:
         found.append(f"A fifth or more of the tool calls of {name} were invalid.")
-    if settings.memory and not settings.start_from and arm["memory_writes"] == 0:
+    if settings.memory and not settings.start_from and arm.memory_writes == 0:
         found.append(f"{name} wrote nothing to memory.")
-    if arm["memory_reads"] == 0 and arm["memory_only_listed"]:
+    if arm.memory_reads == 0 and arm.memory_only_listed:
         found.append(f"{name} opened no entry, though its searches listed some, perhaps whole.")
-    elif settings.memory and arm["memory_reads"] == 0:
+    elif settings.memory and arm.memory_reads == 0:
         found.append(f"{name} never read its memory, so it would not be tested: see 'delivery'.")
     return found
 
 
-def as_text(trial: Mapping[str, Any]) -> str:
-    projected = trial["projected"]
-    tokens = "unknown" if projected["tokens"] is None else f"about {projected['tokens']:,.0f}"
-    usd = projected["usd"]
+def as_text(trial: TrialSummary) -> str:
+    projected = trial.projected
+    tokens = "unknown" if projected.tokens is None else f"about {projected.tokens:,.0f}"
+    usd = projected.usd
     money = "unknown cost (give 'prices')" if usd is None else f"an estimated ${usd:,.4f}"
-    rows = [[name, *(arm[key] for key in COLUMNS)] for name, arm in trial["arms"].items()]
+    rows = [[name, *(getattr(arm, key) for key in COLUMNS)] for name, arm in trial.arms.items()]
     lines = [
-        f"Trial {trial['registration'][:12]}. Now marked as seen: {', '.join(trial['seen'])}.",
-        *([REHEARSAL] if trial["rehearsal"] else []),
+        f"Trial {trial.registration[:12]}. Now marked as seen: {', '.join(trial.seen)}.",
+        *([REHEARSAL] if trial.rehearsal else []),
         table(["attempts", *COLUMNS.values()], rows),
-        f"The full study's {count(projected['pairs'], 'pair')}: {tokens} tokens and {money}, "
+        f"The full study's {count(projected.pairs, 'pair')}: {tokens} tokens and {money}, "
         "without review or failed requests.",
-        *(f"Warning: {line}" for line in trial["warnings"]),
+        *(f"Warning: {line}" for line in trial.warnings),
     ]
     return "\n".join(lines)

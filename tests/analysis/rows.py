@@ -3,6 +3,7 @@
 from pilot.analysis.evidence import ArmFacts, Plan, Row, Stage, TaskFacts
 from pilot.analysis.findings import analyse
 from pilot.design.analysis import Analysis
+from pilot.ledger.stop import Stop
 
 ARMS = ("memory", "control", "third")
 LETTERS = {
@@ -27,7 +28,7 @@ def stage(text, units=None, plan=None, **facts):
             for index, (arm, letter) in enumerate(zip(arms, pair, strict=True)):
                 outcome, stop = LETTERS[letter]
                 rows.append(
-                    Row(name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, stop)
+                    Row(name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, Stop(stop))
                 )
     planned = Plan([ArmFacts(arm, "m") for arm in arms], "control", tasks, Analysis(**plan or {}))
     return Stage(

@@ -23,7 +23,10 @@ def changed(part, **changes):
 
 
 def calls(answered_by, silent=0):
-    return [Calls("solve", "memory", "m", answered_by, 5, silent, silent, 1, 1, 1, 1)]
+    counts = {"requests": 5, "failed_requests": silent, "requests_without_usage": silent}
+    return [
+        Calls(1, 1, 1, 1, role="solve", arm="memory", model="m", answered_by=answered_by, **counts)
+    ]
 
 
 CAUSES = {

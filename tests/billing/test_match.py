@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pilot.billing.amounts import amount
-from pilot.billing.facts import BilledRequest, BillRow
+from pilot.billing.facts import BilledRequest, BillRow, plain
 from pilot.billing.match import match
 from pilot.billing.merge import merge
 from pilot.billing.options import StatementOptions
@@ -36,7 +36,11 @@ def run(calls, *statements):
     rows, conflicts = merge(statements)
     result = match(calls, rows)
     total = amount([(c, result.matches.get((c.stage, c.key))) for c in calls])
-    return total["usd"], total["level"], [f.kind for f in result.findings + conflicts]
+    return (
+        None if total.usd is None else plain(total.usd),
+        total.level,
+        [f.kind for f in result.findings + conflicts],
+    )
 
 
 def sample(name):
@@ -182,7 +186,7 @@ def test_daily_tokens_and_money_make_a_subtotal_whose_parts_are_allocations():
     expected = ("0.076094", "candidate matched subtotal", [])
     assert run(calls, usage, costs) == run(calls, costs, usage, early, costs) == expected
     matches = match(calls, merge([usage, costs])[0]).matches
-    assert amount([(calls[0], matches["s", "1"])])["level"] == "allocation"
+    assert amount([(calls[0], matches["s", "1"])]).level == "allocation"
     assert matches["s", "1"].usd + matches["s", "2"].usd == Decimal("0.05644")
 
 
@@ -210,7 +214,7 @@ def test_a_day_that_two_stages_share_is_a_subtotal_of_both_only():
     statements = [sample("anthropic-usage.csv")[:2], sample("anthropic-costs.json")[:1]]
     assert run(calls, *statements) == ("0.22095", "candidate matched subtotal", [])
     matches = match(calls, merge(statements)[0]).matches
-    assert amount([(calls[1], matches["t", "2"])])["level"] == "allocation"
+    assert amount([(calls[1], matches["t", "2"])]).level == "allocation"
 
 
 @pytest.mark.parametrize(

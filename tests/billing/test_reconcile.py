@@ -3,11 +3,13 @@ import json
 import random
 from decimal import Decimal
 
+import msgspec
 import pytest
 
-from pilot.billing import as_csv, as_markdown, as_text, summarise
+from pilot.billing import CostSummary, as_csv, as_json, as_markdown, as_text, summarise
 from pilot.billing.options import StatementOptions
-from pilot.billing.reconcile import covered, enter_costs, read_costs, reconcile
+from pilot.billing.other_costs import enter_costs, read_costs
+from pilot.billing.reconcile import covered, reconcile
 from pilot.billing.statement import read_statement
 from pilot.cli.standin import bill_of
 from pilot.errors import BadInput, Damaged
@@ -19,10 +21,18 @@ PRICES = {"m": {"input": 10, "cached_input": 1, "output": 0}}
 USAGE = Usage(1000, 900, None, 5)
 
 
+def printed(study):
+    return as_json(summarise(again(study)))
+
+
+def typed(document):
+    return msgspec.convert(document, CostSummary)
+
+
 def load(studies, *paths, replace=False, **options):
     statements = [read_statement(path, StatementOptions(**options)) for path in paths]
     reconcile(covered(map(again, studies)), statements, replace)
-    return summarise(again(studies[0]))
+    return printed(studies[0])
 
 
 def cost(row):
@@ -73,14 +83,14 @@ def test_prices_give_an_estimate_and_a_failure_stays_unknown(tmp_path):
     study = register(tmp_path, prices=PRICES)
     record(study, [USAGE, None, USAGE], role="intake")
     record(study, [USAGE], arm=None, role="review")
-    summary = summarise(again(study))
+    summary = printed(study)
     assert cost(summary["gateway"]) == ("0.0057", "estimate", 1)
     roles = {row["name"]: row["usd"] for row in summary["by"]["role"]}
     assert roles == {"intake": "0.0038", "review": "0.0019"}
     arms = [(a["arm"], a["usd_per_success"], a["level"]) for a in summary["per_success"]]
     assert arms == [("control", "0.0038", "estimate"), ("memory", None, "unknown")]
     assert [cost(attempt) for attempt in summary["attempts"]] == [("0.0038", "estimate", 1)]
-    assert "at least $0.003800" in as_text(summary)
+    assert "at least $0.003800" in as_text(typed(summary))
 
 
 def test_importing_twice_changes_nothing_and_overlaps_count_once(tmp_path, billed):
@@ -110,7 +120,7 @@ def test_later_requests_are_estimates_and_no_discrepancy(billed):
     study, _, bill = billed
     load([study], bill)
     record(study, [USAGE, None], "memory")
-    summary = summarise(again(study))
+    summary = printed(study)
     assert cost(summary["gateway"]) == ("0.0079", "estimate", 1)
     assert summary["gateway"]["levels"] == {"reconciled": "0.006", "estimate": "0.0019"}
     assert summary["notes"] == ["2 requests of study came after it was last reconciled."]
@@ -128,7 +138,7 @@ def test_a_summary_outlives_its_statements_and_a_changed_one_is_damage(tmp_path,
     with study.project.write(study.registration, "expire") as writer:
         writer.tombstone([], ["statement"], [digest])
     study.ledger.files.path(digest).unlink()
-    assert summarise(again(study)) == before
+    assert printed(study) == before
     with pytest.raises(BadInput, match=r"has expired.*--replace"):
         load([study], other)
     assert load([study], bill, other)["gateway"] == before["gateway"]
@@ -152,7 +162,7 @@ def test_the_total_needs_labour_and_compute(tmp_path, billed):
     ]
     assert (total["usd"], total["known_usd"], total["missing"]) == (None, "1200.506", ["compute"])
     enter_costs(study, {"compute": Decimal(0), "labour": Decimal(7)})
-    assert summarise(again(study))["total"]["usd"] == "7.006"
+    assert printed(study)["total"]["usd"] == "7.006"
     for entry in ("labour", "labour=-1", "labour=1,200", "=4"):
         with pytest.raises(BadInput, match="--cost"):
             read_costs([entry])
@@ -172,10 +182,12 @@ def test_statement_text_stays_text_and_other_traffic_stays_private(tmp_path, bil
     rows.append(rows[1] | {"request_id": "secret-id", "model_name": "secret-model"})
     summary = load([study], write_rows(tmp_path / "secret-name.jsonl", rows))
     assert "secret" not in json.dumps(summary)
-    assert "\x1b" not in as_text(summary)
-    assert r"\<b\>\|" in as_markdown(summary)
+    assert "\x1b" not in as_text(typed(summary))
+    assert r"\<b\>\|" in as_markdown(typed(summary))
     summary["by"]["model"][0] |= {"name": "=1+1", "usd": "-0.5"}
-    (model,) = [r for r in csv.DictReader(as_csv(summary).splitlines()) if r["by"] == "model"]
+    (model,) = [
+        r for r in csv.DictReader(as_csv(typed(summary)).splitlines()) if r["by"] == "model"
+    ]
     assert (model["name"], model["usd"]) == ("'=1+1", "-0.5")
 
 
@@ -193,17 +205,29 @@ def test_a_rehearsed_run_reconciles_with_the_stand_ins_own_bill(lab):
 
 def test_a_rehearsal_says_so(tmp_path):
     summary = summarise(register(tmp_path, rehearsal={}))
-    assert cost(summary["gateway"]) == (None, "unknown", 0)
+    assert cost(as_json(summary)["gateway"]) == (None, "unknown", 0)
     assert as_text(summary).startswith("Rehearsal") and as_markdown(summary).startswith("Rehearsal")
     assert as_csv(summary).endswith(",True")
+
+
+def test_money_is_printed_with_no_exponent_and_no_trailing_zeros(tmp_path):
+    study = register(tmp_path, prices={"m": {"input": 0.1, "output": 0}})
+    record(study, [Usage(1, 0, 0, 1)])
+    enter_costs(study, {"labour": Decimal("1.2E+3"), "compute": Decimal("0.000")})
+    summary = summarise(again(study))
+    document = as_json(summary)
+    assert document["gateway"]["levels"] == {"estimate": "0.0000001"}
+    assert [item["usd"] for item in document["other_costs"]] == ["1200", "0"]
+    assert typed(document) == summary
+    assert "compute  $0.00\n" in as_text(summary) + "\n"
 
 
 def test_a_sum_that_lacks_an_answers_tokens_says_so(tmp_path):
     study = register(tmp_path)
     record(study, [USAGE, Usage(), None])
-    summary = summarise(again(study))
+    summary = printed(study)
     assert summary["gateway"]["uncounted_requests"] == 1
-    assert "at least 1,000  at least 5" in as_text(summary)
+    assert "at least 1,000  at least 5" in as_text(typed(summary))
     assert "The run of study is unfinished, so these are its costs so far." in summary["notes"]
 
 

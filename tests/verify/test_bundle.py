@@ -73,7 +73,7 @@ def test_a_rendering_must_say_what_the_rows_give(stranger, name):
         (lambda d: d["attempts"].pop(), "has no row"),
         (lambda d: d["attempts"].append(d["attempts"][0]), "is there twice"),
         (lambda d: d.update(attempts=7), "attempts is unreadable"),
-        (lambda d: d.update(billing={}), "do not fit together"),
+        (lambda d: d.update(billing={}), "billing is unreadable"),
         (lambda d: d.update(registration="../../outside"), "not those of the manifest"),
     ],
 )

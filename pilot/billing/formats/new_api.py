@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pilot.billing.facts import BillRow, inclusive
+from pilot.billing.formats.base import BillFormat
 from pilot.billing.options import StatementOptions
 from pilot.billing.records import BillRecord, Shortcut, need
 from pilot.sheets.numbers import MAX_DIGITS
@@ -40,7 +41,7 @@ class _LogDetails(Struct, gc=False):
     upstream_model_name: str | None = None
 
 
-def read(record: BillRecord, options: StatementOptions) -> BillRow | None:
+def _read(record: BillRecord, options: StatementOptions) -> BillRow | None:
     """Any spelling of a row, field by field, with an error that names the bad one."""
     if (code := need("type", record.count("type"))) not in KINDS:
         return None
@@ -62,7 +63,7 @@ def read(record: BillRecord, options: StatementOptions) -> BillRow | None:
     return _row(record.statement, record.line, entry, other, span, options.quota_per_unit)
 
 
-def shortcut(statement: str, options: StatementOptions) -> Shortcut:
+def _shortcut(statement: str, options: StatementOptions) -> Shortcut:
     decode, decode_other = (
         msgspec.json.Decoder(_LogRow).decode,
         msgspec.json.Decoder(_LogDetails).decode,
@@ -114,3 +115,7 @@ def _name(model: str | None) -> str | None:
 @lru_cache(maxsize=1 << 16)
 def _dollars(quota: int, per_dollar: int) -> Decimal:
     return Decimal(quota) / per_dollar
+
+
+_COLUMNS = {"type", "created_at", "quota", "model_name"}
+FORMATS = [BillFormat("new-api", _COLUMNS, _read, ["created_at"], zone=None, shortcut=_shortcut)]
