@@ -9,8 +9,9 @@ from tests.verify.support import ARMS, ONLY_WITH_MEMORY, PANEL
 
 
 @cache
-def finished_once(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("finished"))
+def finished_once(folder):
+    """Cached, as a session fixture would run again for each folder of tests that imports it."""
+    lab = Lab(folder / "published-study")
     lab.task("one")
     lab.task("two")
     with contextlib.chdir(lab.root):
@@ -24,12 +25,14 @@ def finished_once(tmp_path_factory):
 @pytest.fixture
 def done(lab, tmp_path_factory):
     """A project whose study has run, and been reviewed, reconciled and published in `public`."""
-    shutil.copytree(finished_once(tmp_path_factory), lab.root, dirs_exist_ok=True)
+    shutil.copytree(finished_once(tmp_path_factory.getbasetemp()), lab.root, dirs_exist_ok=True)
     return lab
 
 
 @pytest.fixture
 def stranger(tmp_path, tmp_path_factory):
     """Someone who has that bundle, and nothing else."""
-    shutil.copytree(finished_once(tmp_path_factory) / "public", tmp_path / "elsewhere/public")
+    shutil.copytree(
+        finished_once(tmp_path_factory.getbasetemp()) / "public", tmp_path / "elsewhere/public"
+    )
     return Lab(tmp_path / "elsewhere")
