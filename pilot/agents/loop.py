@@ -1,11 +1,11 @@
 """The constrained loop: a model, a round budget and the registered tools."""
 
 from pilot.agents.session import BudgetSpent, Ending, Session
+from pilot.design.wording import counted
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
 from pilot.ledger.events import TextSaid, TurnTaken
 from pilot.ledger.recorder import texts
 from pilot.ledger.stop import Stop
-from pilot.text import count
 from pilot.tools.repo import Repository
 from pilot.tools.toolbox import Offered
 
@@ -15,7 +15,9 @@ class ConstrainedLoop:
         if session.tree is None:
             return Ending(*_converse(session, []))
         limit = session.design.tool_output_chars
-        repository = Repository(session.task.spec, session.tree, limit, session.test)
+        repository = Repository(
+            session.task.spec, session.tree, limit, session.test, session.wording
+        )
         specs = session.workshop.registration.offered(repository)
         stop, answer = _converse(session, [Offered("repo", repository, specs)])
         return Ending(stop, answer, repository.changes)
@@ -51,7 +53,8 @@ def _converse(session: Session, own_tools: list[Offered]) -> tuple[Stop, str]:
             return Stop.OUTPUT_LIMIT if reply.error == TRUNCATED else Stop.ANSWERED, answer
         conversation.answer([(c, toolbox.call(c.name, c.arguments, c.raw)) for c in reply.calls])
         if design.reminder and number < design.rounds:
-            reminder = f"{count(design.rounds - number, 'round')} left."
+            wording = session.wording
+            reminder = counted(design.rounds - number, wording.one_round_left, wording.rounds_left)
             record(TextSaid(session.name), texts("transcript", text=reminder))
             conversation.say(reminder)
     return Stop.ROUNDS, answer

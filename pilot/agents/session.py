@@ -8,6 +8,7 @@ from typing import Protocol
 from pilot.blobs import sha256
 from pilot.design.arm import Arm
 from pilot.design.design import Design
+from pilot.design.wording import Wording
 from pilot.files import Changes, Files
 from pilot.gateway import Gateway
 from pilot.ledger.events import SessionBegun
@@ -72,6 +73,10 @@ class Session:
         return self.workshop.registration.design
 
     @property
+    def wording(self) -> Wording:
+        return self.workshop.registration.wording
+
+    @property
     def arm(self) -> Arm:
         return self.design.arms[self.arm_name]
 
@@ -88,7 +93,7 @@ class Session:
         turn = guard.TurnGuard(self.question) if self.arm.guard and self.tree is not None else None
         offered = [*own_tools, *self.offered]
         limit = self.design.tool_output_chars
-        self.toolbox = Toolbox(self.recorder, self.name, offered, limit, turn)
+        self.toolbox = Toolbox(self.recorder, self.name, offered, limit, self.wording, turn)
         delivery = None if self.tree is None else self.arm.delivery
         tools = [spec.name for spec in self.toolbox.specs]
         event = SessionBegun(self.name, self.role, delivery, tools, self.prompt_version)

@@ -11,8 +11,9 @@ from pilot.audit.details import AblationCost, AblationResult
 from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
 from pilot.audit.run import host_for
 from pilot.audit.rungs import follow, sharing
+from pilot.design.analysis import Analysis
 from pilot.design.arm import McpServer
-from pilot.design.design import Design
+from pilot.design.design import Amendment, Design
 from pilot.errors import BadInput, Expired, PilotError
 from pilot.files import Files
 from pilot.ledger.recorder import Payload
@@ -20,7 +21,7 @@ from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import store_at
 from pilot.outcomes.naming import select
 from pilot.registrar import Draft, register
-from pilot.registrar.worst_case import worst_case_of
+from pilot.registrar.worst_case import worst_case
 from pilot.registry.registration import Registration
 
 UNCHANGED = "unchanged"
@@ -81,7 +82,7 @@ def cost(ablation: Ablation) -> AblationCost:
         requests=len(answered) * due if answered else None,
         tokens=sum(filter(None, tokens)) * due if answered and None not in tokens else None,
         usd=f"{sum(filter(None, dollars), Decimal(0)) * due:.4f}" if known else None,
-        worst_case=worst_case_of(study),
+        worst_case=worst_case(study),
     )
 
 
@@ -175,19 +176,20 @@ def _without(study: Study, attempt: Attempt, store: Files, id: str | None) -> Fi
 
 
 def _design(study: Study, attempt: Attempt, arms: list[str], reruns: int, number: int) -> Design:
-    fields = study.design.model_dump()
-    arm = fields["arms"][attempt.arm] | {"intake": False, "carry": False, "start_from": None}
+    arm = study.design.arms[attempt.arm].model_copy(
+        update={"intake": False, "carry": False, "start_from": None}
+    )
     changes = {
         "name": f"{study.design.name.encode()[:80].decode(errors='ignore')}-ablation-{number}",
         "question": f"Does removing one entry change the outcome of {attempt.label}?",
         "arms": dict.fromkeys(arms, arm),
         "repeats": reruns,
-        "analysis": {"alpha": study.design.analysis.alpha},
-        "amends": {"parent": study.registration.id, "reason": f"ablation of {attempt.label}"},
+        "analysis": Analysis().model_copy(update={"alpha": study.design.analysis.alpha}),
+        "amends": Amendment(parent=study.registration.id, reason=f"ablation of {attempt.label}"),
         "review": None,
         "enrolment": None,
     }
-    return Design.model_validate(fields | changes)
+    return study.design.model_copy(update=changes)
 
 
 def _draft(study: Study, attempt: Attempt, design: Design, starts: Mapping[str, Files]) -> Draft:
@@ -203,4 +205,5 @@ def _draft(study: Study, attempt: Attempt, design: Design, starts: Mapping[str, 
         study.registration.id,
         {attempt.task: frozen.manifest.fingerprint},
         "ablation",
+        study.registration.wording,
     )

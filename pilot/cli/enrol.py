@@ -31,15 +31,17 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
             enrolled = enrolment.enrol(study, writer, tasks)
     study = Study(project, registration)
     target = study.design.enrolment and study.design.enrolment.target
-    lines = [f"Enrolled {item['task']} as {item['manifest'][:12]}." for item in enrolled]
+    lines = [f"Enrolled {item.task} as {item.manifest[:12]}." for item in enrolled]
     lines.append(f"{len(study.tasks)} of {target} tasks are in; {len(study.excluded)} excluded.")
     seen = seen_elsewhere(study)
-    if known := [item["task"] for item in enrolled if item["task"] in seen]:
+    if known := [item.task for item in enrolled if item.task in seen]:
         lines.append(f"Warning: already run under another registration: {', '.join(known)}.")
     document = {
         "registration": registration.id,
         "target": target,
-        "enrolled": enrolled,
+        "enrolled": [
+            {"task": e.task, "manifest": e.manifest, "orders": e.orders} for e in enrolled
+        ],
         "excluded": study.excluded,
         "tasks": len(study.tasks),
         "seen_before": seen,

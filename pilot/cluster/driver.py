@@ -74,7 +74,7 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
     registration, owner = study.registration, owner_of(study)
     folder = host_of(registration, study.project.root, owner).folder
     programs = {}
-    for word in registration.private["programs"]:
+    for word in registration.private.programs:
         if not is_inside(name := os.path.normpath(word)):
             raise BadInput(f"--ray: {word} is outside the design's folder, so it cannot be sent")
         programs[name] = File((folder / name).read_bytes(), os.access(folder / name, os.X_OK))
@@ -83,7 +83,7 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
     return Setup(
         registration=registration.id,
         protocol=(registration.folder / PROTOCOL_FILE).read_bytes(),
-        private=registration.blobs.get(registration.protocol["private"]),
+        private=registration.blobs.get(registration.protocol.private),
         programs=programs,
         images=images_of(study),
         gateway=settings,

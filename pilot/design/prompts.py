@@ -1,14 +1,11 @@
-"""Everything that the harness itself says to a model. A registration freezes these in full."""
+"""What the harness says to a model, where a design may reword it. Frozen in full."""
 
 from pilot.design.base import Section, Text
+from pilot.design.wording import NEW_WORDING
 
 
 class Prompts(Section):
-    system: Text = (
-        "You are a software engineer working on a repository through the tools provided. "
-        "Do the task with the smallest correct change. When you are done, reply without a tool "
-        "call and say what you changed and why."
-    )
+    system: Text = NEW_WORDING.default_system
     intake_system: Text = (
         "You are preparing for later work on a project. A later session will have your memory "
         "store, but nothing else from this conversation."

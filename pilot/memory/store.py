@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
 from pilot.memory.scrub import scrub
@@ -92,13 +93,20 @@ class BuiltinStore:
         self._offset = 0
         self._mutex = threading.Lock()
 
-    def note(self, text: str, kind: str, session: str, repository: str = "") -> MemoryRow:
+    def note(
+        self,
+        text: str,
+        kind: str,
+        session: str,
+        repository: str = "",
+        wording: Wording = NEW_WORDING,
+    ) -> MemoryRow:
         if kind not in KINDS:
-            raise BadInput(f"a note's kind is one of {', '.join(KINDS)}, not {kind!r}")
+            raise BadInput(wording.note_kind.format(kinds=", ".join(KINDS), kind=kind))
         if not text.strip():
-            raise BadInput("the note is empty")
+            raise BadInput(wording.note_empty)
         if len(text) > MAX_NOTE:
-            raise BadInput(f"the note has {len(text):,} characters; the limit is {MAX_NOTE:,}")
+            raise BadInput(wording.note_too_long.format(length=len(text), limit=MAX_NOTE))
         row = MemoryRow(
             "", lines.now(), kind, _clean(session), _clean(text.strip()), _clean(repository)
         )

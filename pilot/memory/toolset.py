@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pilot.design.wording import NEW_WORDING, Wording, counted
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
 from pilot.memory.store import (
@@ -17,7 +18,6 @@ from pilot.memory.store import (
     fold,
     session_row,
 )
-from pilot.text import count
 from pilot.toolset import ToolResult, ToolSpec, text_tool
 
 DIGEST_CHARS = 800
@@ -51,10 +51,13 @@ SPECS = (
 class BuiltinMemory:
     specs: Sequence[ToolSpec] = SPECS
 
-    def __init__(self, folder: Path, session: str, repository: str = "") -> None:
+    def __init__(
+        self, folder: Path, session: str, repository: str = "", wording: Wording = NEW_WORDING
+    ) -> None:
         self.store = BuiltinStore(folder)
         self.session = session
         self.repository = repository
+        self._wording = wording
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         try:
@@ -67,33 +70,36 @@ class BuiltinMemory:
                     case "memory_open", {"id": str(id)}:
                         return self.open(id)
         except BadInput as error:
-            return ToolResult(f"Error: {error}", False, {"ids": []})
-        return ToolResult(f"Error: no tool {name} takes these arguments", False, {"ids": []})
+            problem = str(error)
+        else:
+            problem = self._wording.memory_bad_call.format(name=name)
+        return ToolResult(self._wording.error.format(problem=problem), False, {"ids": []})
 
     def write(self, text: str, kind: str = "plain") -> ToolResult:
-        row = self.store.note(text, kind, self.session, self.repository)
-        return ToolResult(f"Stored {row.id}", structured={"ids": [row.id]})
+        row = self.store.note(text, kind, self.session, self.repository, self._wording)
+        return ToolResult(self._wording.stored.format(id=row.id), structured={"ids": [row.id]})
 
     def search(self, query: str, automated: bool = False) -> ToolResult:
         found, text = self.lookup(query, automated)
         return ToolResult(text, structured={"ids": [row.id for row in found.rows]})
 
     def lookup(self, query: str, automated: bool = False) -> tuple[SearchResult, str]:
+        wording = self._wording
         if len(query) > MAX_TERM:
-            raise BadInput(f"the query has {len(query):,} characters; the limit is {MAX_TERM}")
+            raise BadInput(wording.query_too_long.format(length=len(query), limit=MAX_TERM))
         found = self.store.find(query, automated)
         id = fold(query)
         shown = [_whole(it) if it.id == id else _preview(it, PREVIEW_CHARS) for it in found.rows]
-        if found.matched > len(shown):
-            shown.append(f"[{count(found.matched - len(shown), 'older row')} not shown]")
-        text = "\n".join(shown) or "No entry matches."
+        if older := found.matched - len(shown):
+            shown.append(counted(older, wording.one_older_row, wording.older_rows))
+        text = "\n".join(shown) or wording.memory_no_match
         self._log("search" if query.strip() else "recent", query.strip(), found, text)
         return found, text
 
     def open(self, id: str) -> ToolResult:
         row = self.store.get(id.strip())
         rows = [row] if row else []
-        text = _whole(row) if row else "No entry has that id."
+        text = _whole(row) if row else self._wording.memory_no_entry
         self._log("open", id[:MAX_TERM], SearchResult(rows, len(rows)), text)
         return ToolResult(text, bool(row), {"ids": [row.id for row in rows]})
 
@@ -122,7 +128,7 @@ class BuiltinMemory:
     def _pack(
         self, action: str, candidates: Iterable[tuple[MemoryRow, str]], limit: int
     ) -> tuple[str, list[str]]:
-        rows, text = [], "From memory:"
+        rows, text = [], self._wording.memory_heading
         for row, piece in candidates:
             if len(text) + 1 + len(piece) <= limit:
                 rows.append(row)

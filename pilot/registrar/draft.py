@@ -7,6 +7,7 @@ from pathlib import Path
 from pilot.design.design import Design
 from pilot.design.reader import read_yaml
 from pilot.design.rehearsal import Rehearsal
+from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput
 from pilot.files import Files
 from pilot.outcomes import Study
@@ -31,6 +32,7 @@ class Draft:
     fingerprints: Mapping[str, str] = field(default_factory=dict)
     """For tasks that continue earlier ones, and so are no new problems."""
     purpose: Purpose = "study"
+    wording: Wording = NEW_WORDING
 
 
 def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:

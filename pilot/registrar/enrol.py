@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pilot.errors import BadInput
+from pilot.ledger.events import TaskEnrolled, TaskExcluded
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
 from pilot.registrar.fit import check_tasks
@@ -16,7 +16,7 @@ from pilot.snapshots import find_tasks
 from pilot.task import Task
 
 
-def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[dict[str, Any]]:
+def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[TaskEnrolled]:
     """Freeze each task, and only then draw its arm order. All are enrolled, or none."""
     tasks = sorted(tasks, key=lambda task: task.spec.order or 0)
     _check_room(study, len(tasks))
@@ -28,9 +28,9 @@ def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[dict[str,
     with writer.stream("enrolment") as stream:
         for task, image in zip(tasks, images, strict=True):
             frozen = FrozenTask(task.name, freeze_task(writer.files, task, image), writer.files)
-            data = {"task": task.name, "manifest": frozen.digest, "orders": _draw_orders(study)}
-            stream.append("enrolled", data | {"files": sorted(frozen.named_blobs())}, durable=True)
-            enrolled.append(data)
+            files = sorted(frozen.named_blobs())
+            enrolled.append(TaskEnrolled(task.name, frozen.digest, _draw_orders(study), files))
+            stream.append(enrolled[-1], durable=True)
     return enrolled
 
 
@@ -50,7 +50,7 @@ def exclude(study: Study, writer: Writer, folders: Sequence[Path], reason: str) 
             raise BadInput(f"the task '{name}' was registered or has run, so it stays in")
     with writer.stream("enrolment") as stream:
         for name in sorted(names):
-            stream.append("excluded", {"task": name, "reason": reason})
+            stream.append(TaskExcluded(name, reason))
 
 
 def _check_room(study: Study, more: int) -> None:

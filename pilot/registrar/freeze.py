@@ -12,6 +12,7 @@ from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.blobs import BlobStore, replace_file, sha256
 from pilot.design.arm import McpServer
 from pilot.design.design import Design
+from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput, Fault
 from pilot.registrar.draft import Draft
 from pilot.registry.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
@@ -26,7 +27,7 @@ from pilot.tools.host import Host
 from pilot.tools.memory import current_offer
 from pilot.version import __version__
 
-OWN_TOOLS = (*repo.SPECS, *archive.SPECS)
+OWN_TOOLS = (*repo.SPECS, *archive.specs(NEW_WORDING))
 
 
 def register(project: Project, draft: Draft) -> Registration:
@@ -79,6 +80,7 @@ def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> PublicPart:
         },
         folder=os.path.relpath(draft.folder, project.root) if commands else ".",
         programs=_programs(commands, draft.folder),
+        wording=draft.wording,
     )
     return PublicPart(
         format=PublicPart.FORMAT,

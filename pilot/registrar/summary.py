@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from pilot.design.arm import McpServer
 from pilot.design.memory_map import map_advice, preset_for
 from pilot.outcomes import Study
-from pilot.registrar.worst_case import WorstCase, worst_case_of
+from pilot.registrar.worst_case import WorstCase, worst_case
 from pilot.registry.schedule import Pair
 from pilot.stats.power import Assumptions, Detectable, detectable
 from pilot.text import count
@@ -59,7 +59,7 @@ def summarise(study: Study) -> RegistrationSummary:
         parent=registration.parent,
         parent_differences=list(_amendments(parent, study)) if parent else [],
         power=_power(study),
-        worst_case=worst_case_of(study),
+        worst_case=worst_case(study),
         warnings=list(_unmapped(study)),
     )
 

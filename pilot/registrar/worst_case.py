@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from pilot.design.arm import Arm
 from pilot.design.design import Design
@@ -30,11 +30,7 @@ class _Shape:
     has_archive: bool = True
 
 
-def worst_case(study: Study) -> dict[str, object]:
-    return structs.asdict(worst_case_of(study))
-
-
-def worst_case_of(study: Study) -> WorstCase:
+def worst_case(study: Study) -> WorstCase:
     design, budget = study.design, study.design.budget
     specs = [task.spec for task in study.tasks.values()]
     shapes = [_Shape(len(spec.sessions), bool(spec.archive)) for spec in specs]

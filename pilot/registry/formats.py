@@ -6,6 +6,7 @@ import msgspec
 import rfc8785
 from msgspec import Struct
 
+from pilot.design.wording import Wording
 from pilot.errors import BadInput, Damaged
 from pilot.registry.schedule import Pair
 from pilot.toolset import ToolSpec
@@ -85,11 +86,8 @@ class MemoryOffer(Struct, frozen=True):
     specs: tuple[ToolSpec, ...]
     instructions: str
 
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
 
-
-class PrivatePart(Numbered, frozen=True, omit_defaults=True):
+class PrivatePart(Numbered, frozen=True):
     """The part of a registration that is published only as a hash."""
 
     design: dict[str, Any]
@@ -104,6 +102,8 @@ class PrivatePart(Numbered, frozen=True, omit_defaults=True):
     """Where the design's commands run, relative to the project."""
     programs: dict[str, str]
     """The hash of each file in that folder that a command names."""
+    wording: Wording = msgspec.field(default_factory=Wording)
+    """pilot's own sentences. One that is absent reads as it did when it was first released."""
 
 
 class PublicPart(Numbered, frozen=True, omit_defaults=True):

@@ -1,10 +1,12 @@
 """Trees and tasks as hashes, with their contents in a blob store."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pilot.blobs import BlobStore, sha256
+from pilot.design.stored import load_stored
 from pilot.design.task import TaskSpec
 from pilot.files import File, Files
 from pilot.registry.formats import PinnedImage, TaskManifest, TreeEntries, TreeListing
@@ -94,7 +96,8 @@ class FrozenTask:
 
     @cached_property
     def spec(self) -> TaskSpec:
-        return TaskSpec.model_validate_json(self.blobs.get(self.manifest.spec))
+        fields = json.loads(self.blobs.get(self.manifest.spec))
+        return load_stored(TaskSpec, fields, f"{self.blobs.path(self.manifest.spec)}: task")
 
     @property
     def image(self) -> str | None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pilot.blobs import BlobStore, sha256
 from pilot.design.design import Design
+from pilot.design.stored import load_stored
+from pilot.design.wording import Wording
 from pilot.errors import Damaged
 from pilot.files import Files
 from pilot.registry.formats import MemoryOffer, PrivatePart, PublicPart
@@ -47,7 +49,11 @@ class Registration:
     def design(self) -> Design:
         fields = self.protocol.design | self.private.design
         arms = {name: fields["arms"][name] for name in self.protocol.arms}
-        return Design.model_validate(fields | {"arms": arms})
+        return load_stored(Design, fields | {"arms": arms}, f"{self.folder}: design")
+
+    @property
+    def wording(self) -> Wording:
+        return self.private.wording
 
     @property
     def name(self) -> str:

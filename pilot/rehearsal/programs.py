@@ -10,7 +10,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 
-from pilot.agents.external.agent import SHELL_TOOL, SHELL_TOOLS
+from pilot.agents.external.agent import SHELL_TOOL
 from pilot.agents.external.program import SERVER
 from pilot.rehearsal import solver
 from pilot.rehearsal.request import Call, Request, Round, Turn
@@ -41,7 +41,7 @@ def respond(request: Request, stage: Stage) -> Turn | None:
     shell = next((name for name in SHELLS if name in request.tools), None)
     if shell is None:
         return None
-    listed = _LISTED.findall("\n".join(request.prompts).partition(SHELL_TOOLS)[2])
+    listed = _LISTED.findall("\n".join(request.prompts).partition(f"{HOME}/{SHELL_TOOL}")[2])
     names = [*(name.removeprefix(PREFIX) for name in request.tools), *listed, *REPO_TOOLS]
     rounds = [_as_the_loops(round, shell) for round in request.rounds]
     turn = solver.respond(replace(request, tools=dict.fromkeys(names), rounds=rounds), stage)

@@ -66,7 +66,7 @@ class _Attempt:
         self.task = _load(slot.task)
         self.judge = Judge(workshop.sandbox, self.task, slot.task.image, recorder)
         self.store = Store(folder, slot.store, recorder, builtin=self.arm.memory == "builtin")
-        self.delivery = Delivery(self.design, self.arm, recorder, workshop.host, folder)
+        self.delivery = Delivery(workshop.registration, self.arm, recorder, workshop.host, folder)
 
     def run(self) -> tuple[Outcome, Stop]:
         task = self.task
@@ -99,7 +99,7 @@ class _Attempt:
                 question=question,
                 prompt=question if intake else self.delivery.prompt(name, question, record),
                 offered=offered,
-                test=self.judge.feedback,
+                test=partial(self.judge.feedback, self.workshop.registration.wording),
             )
             ending = (ConstrainedLoop() if intake else agent_for(self.arm)).work(session)
         answer = {"answer": Payload("transcript", ending.answer)}
@@ -110,14 +110,16 @@ class _Attempt:
     def open_tools(self, session: str, intake: bool, stack: ExitStack) -> tuple[list[Offered], str]:
         """The archive and memory tools, and the memory's own instructions."""
         registration, memory = self.workshop.registration, self.arm.memory
-        archive = Archive(self.task.archive)
+        archive = Archive(self.task.archive, registration.wording)
         specs = archive.specs if intake and not registration.offered(archive) else None
         offered = [Offered("archive", archive, specs or registration.offered(archive))]
         if memory is None:
             return offered, ""
         self.store.record(session, "start")
         frozen = registration.memory_offer(self.slot.arm)
-        opened = open_memory(memory, self.store.folder, session, self.workshop.host)
+        opened = open_memory(
+            memory, self.store.folder, session, self.workshop.host, registration.wording
+        )
         toolset, offer = stack.enter_context(opened)
         require_unchanged(memory, offer, frozen)
         snapshot = partial(self.store.record, session, "agent")

@@ -12,12 +12,11 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from pilot.design.arm import Arm
-from pilot.design.design import Design
 from pilot.errors import MemoryFault
 from pilot.ledger.events import ContextPaged
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.memory.toolset import BuiltinMemory
-from pilot.text import clip
+from pilot.registry.registration import Registration
 from pilot.tools.host import Host
 
 PAGER_TIMEOUT_S = 60
@@ -26,9 +25,10 @@ MAX_PAGER_BYTES = 16 << 20
 
 class Delivery:
     def __init__(
-        self, design: Design, arm: Arm, recorder: Recorder, host: Host, store: Path
+        self, registration: Registration, arm: Arm, recorder: Recorder, host: Host, store: Path
     ) -> None:
-        self._design = design
+        self._design = registration.design
+        self._wording = registration.wording
         self._arm = arm
         self._recorder = recorder
         self._host = host
@@ -57,11 +57,11 @@ class Delivery:
         limit = self._design.tool_output_chars
         if self._arm.pager:
             text, ids = self._run_pager(self._arm.pager, question)
-            shown = clip(text, limit)
+            shown = self._wording.clip(text, limit)
             return shown, [name for name in ids if shown == text or name in shown]
         if source == "handed":
             return record, []
-        memory = BuiltinMemory(self._store, session)
+        memory = BuiltinMemory(self._store, session, wording=self._wording)
         return memory.digest() if source == "digest" else memory.page(limit)
 
     def _run_pager(self, words: Sequence[str], question: str) -> tuple[str, list[str]]:

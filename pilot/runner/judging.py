@@ -3,6 +3,7 @@
 import json
 
 from pilot.design.check import Check
+from pilot.design.wording import NEW_WORDING, Wording
 from pilot.files import Changes, Files, Overlay
 from pilot.ledger.events import CheckedBy, CheckRan
 from pilot.ledger.recorder import Recorder, texts
@@ -43,17 +44,21 @@ class Judge:
         complete = bool(changes) or spec.expects == "answer"
         return "passed" if complete and all(result.passed for result in results) else "failed"
 
-    def feedback(self, tree: Files) -> str:
+    def feedback(self, wording: Wording, tree: Files) -> str:
         """What `repo_test` shows the agent: the visible checks, and no word of the others."""
         reports = []
         for check in (check for check in self._task.spec.checks if check.visible):
-            result = self._run(check, tree, "agent")
-            verdict = "passed" if result.passed else f"failed ({result.reason})"
-            reports.append(f"{check.name}: {verdict}\n{result.output}")
-        return "\n".join(reports) or "This task has no checks that you can run."
+            result = self._run(check, tree, "agent", wording)
+            report = wording.check_passed if result.passed else wording.check_failed
+            reports.append(
+                report.format(name=check.name, reason=result.reason, output=result.output)
+            )
+        return "\n".join(reports) or wording.no_checks
 
-    def _run(self, check: Check, tree: Files, by: CheckedBy) -> CheckResult:
+    def _run(
+        self, check: Check, tree: Files, by: CheckedBy, wording: Wording = NEW_WORDING
+    ) -> CheckResult:
         overlay = self._task.check_files[check.name]
-        result = run_check(self._sandbox, check, tree, overlay, self._image)
+        result = run_check(self._sandbox, check, tree, overlay, self._image, wording.output_cut)
         record_check(self._recorder, check, result, by)
         return result

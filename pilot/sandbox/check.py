@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pilot.design.check import Check
+from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput
 from pilot.files import File, Files, Overlay
 from pilot.sandbox.archive import parents
@@ -29,7 +30,12 @@ class CheckResult:
 
 
 def run_check(
-    sandbox: Sandbox, check: Check, candidate: Files, overlay: Files, image: str | None
+    sandbox: Sandbox,
+    check: Check,
+    candidate: Files,
+    overlay: Files,
+    image: str | None,
+    cut_notice: str = NEW_WORDING.output_cut,
 ) -> CheckResult:
     """Run `check` on the candidate with `overlay` laid over it. SandboxFault means unknown."""
     results = [check.junit] if check.junit else check.reward.files if check.reward else []
@@ -41,6 +47,7 @@ def run_check(
         timeout_s=check.timeout_s,
         collect=results,
         collect_bytes=MAX_JUNIT_BYTES,
+        cut_notice=cut_notice,
     )
     done = sandbox.run(job)
     if check.junit:

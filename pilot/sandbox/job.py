@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
+from pilot.design.wording import NEW_WORDING
 from pilot.files import Files
 
 ROOT = "/sandbox"
@@ -33,6 +34,8 @@ class Job:
     collect_tree: bool = False
     """Bring back the whole tree."""
     collect_bytes: int = 512 * MIB
+    cut_notice: str = NEW_WORDING.output_cut
+    """Stands for the middle of an output that is too long."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ Result files follow the job's own stderr, which is cheaper than asking the engin
 
 import shlex
 
+from pilot.design.wording import NEW_WORDING
 from pilot.files import File
 from pilot.sandbox.archive import TooLarge
 from pilot.sandbox.job import TREE, Job
@@ -53,8 +54,9 @@ def launch_command(job: Job, limit_s: float, attached: bool, mark: str) -> list[
 class Output:
     """The head and the tail of a stream of any length."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, cut_notice: str = NEW_WORDING.output_cut) -> None:
         self.limit = limit
+        self.cut_notice = cut_notice
         self.kept = bytearray()
         self.dropped = 0
 
@@ -65,7 +67,7 @@ class Output:
             self.dropped += excess
 
     def text(self) -> str:
-        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
+        gap = self.cut_notice.format(number=self.dropped).encode() if self.dropped else b""
         half = self.limit // 2
         return (self.kept[:half] + gap + self.kept[half:]).decode(errors="replace")
 

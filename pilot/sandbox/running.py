@@ -138,7 +138,7 @@ class Running:
         self.job = job
         self.limit_s = limit_s
         self.stream, self._inner = socket.socketpair()
-        self._output = Output(backend.settings.output_bytes)
+        self._output = Output(backend.settings.output_bytes, job.cut_notice)
         self._results = Results(job, mark, self._output)
         self._first = b""
         self._heard = threading.Event()

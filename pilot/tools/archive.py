@@ -3,34 +3,34 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pilot.design.wording import Wording
 from pilot.files import Files
-from pilot.toolset import ToolResult, text_tool
+from pilot.toolset import ToolResult, ToolSpec, text_tool
 
 SNIPPET_CHARS = 160
 
-SPECS = (
-    text_tool(
-        "archive_search",
-        "Search the project's archive of earlier history. Gives each entry's id and a snippet.",
-        query="Words that must all occur, in any case. Empty lists every entry.",
-    ),
-    text_tool("archive_open", "Read one entry of the archive.", id="The entry's id."),
-)
+
+def specs(wording: Wording) -> tuple[ToolSpec, ...]:
+    return (
+        text_tool("archive_search", wording.archive_search, query=wording.archive_query),
+        text_tool("archive_open", wording.archive_open, id=wording.archive_id),
+    )
 
 
 class Archive:
-    specs = SPECS
-
-    def __init__(self, entries: Files) -> None:
+    def __init__(self, entries: Files, wording: Wording) -> None:
+        self.specs = specs(wording)
         self._entries = entries
+        self._wording = wording
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if name == "archive_search":
             words = list(dict.fromkeys(arguments["query"].lower().split()))
             hits = (self._hit(entry, words) for entry in sorted(self._entries))
-            return ToolResult("\n".join(filter(None, hits)) or "No entry matches.")
+            return ToolResult("\n".join(filter(None, hits)) or self._wording.archive_no_match)
         if arguments["id"] not in self._entries:
-            return ToolResult("Error: no entry has that id; archive_search lists them", ok=False)
+            problem = self._wording.archive_no_entry
+            return ToolResult(self._wording.error.format(problem=problem), ok=False)
         return ToolResult(self._text(arguments["id"]))
 
     def _text(self, entry: str) -> str:

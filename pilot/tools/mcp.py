@@ -14,6 +14,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
 from pilot.design.arm import STORE, McpServer
+from pilot.design.wording import Wording
 from pilot.errors import MemoryFault
 from pilot.tools.host import Host
 from pilot.tools.lines import bounded_utf8
@@ -24,7 +25,9 @@ STDERR_CHARS = 600
 
 
 @contextmanager
-def start_server(server: McpServer, store: Path, host: Host) -> Iterator["McpMemory"]:
+def start_server(
+    server: McpServer, store: Path, host: Host, wording: Wording
+) -> Iterator["McpMemory"]:
     """One process for one session, with a home of its own so that no default store is shared."""
     if missing := [name for name in server.pass_env if name not in os.environ]:
         raise MemoryFault(f"the memory server needs {missing[0]}, which is not set", fatal=True)
@@ -44,7 +47,7 @@ def start_server(server: McpServer, store: Path, host: Host) -> Iterator["McpMem
             with _as_fault(server, log, "did not start"):
                 portal = stack.enter_context(start_blocking_portal())
                 connection = portal.wrap_async_context_manager(_connect(launch, log))
-                memory = McpMemory(server, portal, stack.enter_context(connection), log)
+                memory = McpMemory(server, portal, stack.enter_context(connection), log, wording)
                 portal.call(memory.greet, store)
             yield memory
         finally:
@@ -93,7 +96,12 @@ def _masked_json(server: McpServer, value: Any) -> Any:
 
 class McpMemory:
     def __init__(
-        self, server: McpServer, portal: BlockingPortal, session: ClientSession, log: TextIO
+        self,
+        server: McpServer,
+        portal: BlockingPortal,
+        session: ClientSession,
+        log: TextIO,
+        wording: Wording,
     ) -> None:
         self.specs: list[ToolSpec] = []
         self.instructions = ""
@@ -101,6 +109,7 @@ class McpMemory:
         self._portal = portal
         self._session = session
         self._log = log
+        self._wording = wording
 
     async def greet(self, store: Path) -> None:
         with anyio.fail_after(self._server.timeout_s):
@@ -130,9 +139,11 @@ class McpMemory:
         except (ConnectionClosedError, RequestTimeoutError):
             raise
         except MCPError as error:  # The server is alive, and refuses this call.
-            return ToolResult(_masked(self._server, f"Error: {error}"), ok=False)
+            refusal = self._wording.error.format(problem=error)
+            return ToolResult(_masked(self._server, refusal), ok=False)
+        left_out = self._wording.not_text
         parts = [
-            part.text if isinstance(part, types.TextContent) else f"[{part.type} left out]"
+            part.text if isinstance(part, types.TextContent) else left_out.format(kind=part.type)
             for part in result.content
         ]
         structured = _masked_json(self._server, result.structured_content)

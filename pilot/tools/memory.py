@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pilot.design.arm import McpServer
+from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import MemoryFault
 from pilot.memory import toolset as builtin
 from pilot.registry.formats import MemoryOffer
@@ -14,17 +15,17 @@ from pilot.toolset import Toolset
 
 @contextmanager
 def open_memory(
-    memory: str | McpServer, store: Path, session: str, host: Host
+    memory: str | McpServer, store: Path, session: str, host: Host, wording: Wording = NEW_WORDING
 ) -> Iterator[tuple[Toolset, MemoryOffer]]:
     """The tools, and what they show a model."""
     if isinstance(memory, McpServer):
         from pilot.tools.mcp import start_server  # The SDK takes a second to import.
 
-        with start_server(memory, store, host) as server:
+        with start_server(memory, store, host, wording) as server:
             yield server, MemoryOffer(tuple(server.specs), server.instructions)
     else:
         yield (
-            builtin.BuiltinMemory(store, session),
+            builtin.BuiltinMemory(store, session, wording=wording),
             MemoryOffer(builtin.SPECS, builtin.INSTRUCTIONS),
         )
 

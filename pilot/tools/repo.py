@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from pilot.design.task import TaskSpec
+from pilot.design.wording import Wording
 from pilot.files import File, Files, Overlay, is_inside, matches, resolve
 from pilot.sandbox import runner_config
 from pilot.snapshots.rules import MAX_PATH_CHARS
@@ -64,19 +65,25 @@ class Repository:
     specs = SPECS
 
     def __init__(
-        self, spec: TaskSpec, snapshot: Files, limit: int, test: Callable[[Files], str]
+        self,
+        spec: TaskSpec,
+        snapshot: Files,
+        limit: int,
+        test: Callable[[Files], str],
+        wording: Wording,
     ) -> None:
         self.changes: dict[str, File | None] = {}
         self._spec = spec
         self._tree = Overlay(snapshot, self.changes)
         self._limit = limit
         self._test = test
+        self._wording = wording
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         try:
             return ToolResult(self._run(name, arguments))
         except _Refused as refusal:
-            return ToolResult(f"Error: {refusal}", ok=False)
+            return ToolResult(self._wording.error.format(problem=refusal), ok=False)
 
     def _run(self, name: str, arguments: Mapping[str, Any]) -> str:
         if name == "repo_test":
@@ -84,10 +91,10 @@ class Repository:
         if name == "repo_search":
             return self._search(arguments["query"])
         if len(arguments.get("path", "")) > MAX_PATH_CHARS:
-            raise _Refused("that path is too long")
+            raise _Refused(self._wording.path_too_long)
         path = resolve(self._tree, arguments.get("path", ""))
         if path is None:
-            raise _Refused("that path is outside the repository; give one relative to its root")
+            raise _Refused(self._wording.path_outside)
         if name == "repo_list":
             return self._list(path)
         if name == "repo_read":
@@ -100,40 +107,41 @@ class Repository:
         for path in self._tree:
             if path.startswith(prefix) or path == folder:
                 name, slash, _ = path.removeprefix(prefix).partition("/")
-                mark = " (editable)" if not slash and may_change(self._spec, path) else ""
+                editable = not slash and may_change(self._spec, path)
+                mark = self._wording.editable_mark if editable else ""
                 names.add(path + mark if path == folder else prefix + name + slash + mark)
         if folder and not names:
-            raise _Refused(f"there is no folder {folder}")
+            raise _Refused(self._wording.no_folder.format(path=folder))
         return "\n".join(sorted(names))
 
     def _content(self, path: str) -> bytes:
         if path not in self._tree:
-            raise _Refused(f"there is no file {path or '.'}; repo_list shows what there is")
+            raise _Refused(self._wording.no_file.format(path=path or "."))
         return self._tree[path].data
 
     def _read(self, path: str, start: int, wanted: float | None) -> str:
         content = self._content(path)
         if b"\0" in content:
-            raise _Refused(f"{path} is a binary file of {len(content)} bytes")
+            raise _Refused(self._wording.binary_file.format(path=path, size=len(content)))
         if start == 1 and not wanted and 0 < len(content) <= self._limit:
             return content.decode(errors="replace")
         lines = io.BytesIO(content).readlines()
         if start > max(len(lines), 1):
-            raise _Refused(f"{path} has only {len(lines)} lines")
+            raise _Refused(self._wording.past_the_end.format(path=path, lines=len(lines)))
         shown: list[str] = []
         room = self._limit - 100  # Leaves space to say where to read on.
         for line in lines[start - 1 :][: int(wanted or len(lines))]:
             text = line.decode(errors="replace")
             room -= len(text)
             if room < 0 and shown:
-                rest = f"[cut: {len(lines)} lines in all; read on at start_line "
-                return f"{''.join(shown)}{rest}{start + len(shown)}]"
+                rest = self._wording.read_on.format(lines=len(lines), line=start + len(shown))
+                return "".join(shown) + rest
             shown.append(text)
-        return "".join(shown) or "[empty file]"
+        return "".join(shown) or self._wording.empty_file
 
     def _search(self, query: str) -> str:
         if not query.strip():
-            raise _Refused("the query is empty")
+            raise _Refused(self._wording.empty_query)
         needle = query.lower()
         texts = (
             (path, file.data.decode(errors="replace"))
@@ -149,13 +157,13 @@ class Repository:
         )
         found = list(islice(hits, MAX_HITS + 1))
         if len(found) > MAX_HITS:
-            found[-1] = f"[cut: more than {MAX_HITS} lines match]"
-        return "\n".join(found) or "No line matches."
+            found[-1] = self._wording.too_many_lines.format(limit=MAX_HITS)
+        return "\n".join(found) or self._wording.no_line
 
     def _replace(self, path: str, old: bytes, new: bytes) -> str:
         if not is_inside(path) or not may_change(self._spec, path):
-            editable = ", ".join(self._spec.editable) or "none"
-            raise _Refused(f"{path or '.'} is not editable. Editable files: {editable}")
+            editable = ", ".join(self._spec.editable) or self._wording.no_editable_files
+            raise _Refused(self._wording.not_editable.format(path=path or ".", editable=editable))
         if not old and path not in self._tree:
             return self._create(path, new)
         content = self._content(path)
@@ -163,19 +171,19 @@ class Repository:
             old, new = (re.sub(rb"(?<!\r)\n", b"\r\n", text) for text in (old, new))
         start = content.find(old)
         if start < 0:
-            raise _Refused(f"old does not occur in {path}; it must match exactly")
+            raise _Refused(self._wording.old_absent.format(path=path))
         if content.find(old, start + 1) >= 0:
-            raise _Refused(f"old occurs more than once in {path}; add the lines around it")
+            raise _Refused(self._wording.old_repeated.format(path=path))
         edited = content[:start] + new + content[start + len(old) :]
         self.changes[path] = File(edited, self._tree[path].executable)
-        return f"Replaced in {path}."
+        return self._wording.replaced.format(path=path)
 
     def _create(self, path: str, content: bytes) -> str:
         if any(
             path.startswith(f"{other}/") or other.startswith(f"{path}/") for other in self._tree
         ):
-            raise _Refused(f"{path} would be both a file and a folder")
+            raise _Refused(self._wording.file_and_folder.format(path=path))
         if max(map(len, path.encode().split(b"/"))) > 255 or len(path) > MAX_PATH_CHARS:
-            raise _Refused("that path is too long")
+            raise _Refused(self._wording.path_too_long)
         self.changes[path] = File(content)
-        return f"Created {path}."
+        return self._wording.created.format(path=path)

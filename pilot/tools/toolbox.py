@@ -13,10 +13,10 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from pilot.design.wording import Wording
 from pilot.ledger.events import GuardDecided, ToolCalled
 from pilot.ledger.recorder import Recorder, texts
 from pilot.memory import guard
-from pilot.text import clip
 from pilot.toolset import ToolResult, Toolset, ToolSpec
 
 SEARCHES = ("repo_search", "archive_search")
@@ -41,6 +41,7 @@ class Toolbox:
         session: str,
         offered: Sequence[Offered],
         limit: int,
+        wording: Wording,
         turn: guard.TurnGuard | None = None,
     ) -> None:
         self.specs = [spec for group in offered for spec in group.specs]
@@ -50,6 +51,7 @@ class Toolbox:
         self._recorder = recorder
         self._session = session
         self._limit = limit
+        self._wording = wording
         self._turn = turn
         self._lock = threading.Lock()  # Some memory servers lose concurrent writes.
 
@@ -58,15 +60,18 @@ class Toolbox:
         with self._lock:
             spec, group = self._tools.get(name, (None, None))
             if spec is None or group is None:
-                problem: str | None = f"there is no such tool; use {', '.join(self._tools)}"
+                problem: str | None = self._wording.no_such_tool.format(
+                    tools=", ".join(self._tools)
+                )
             else:
                 arguments = _without_nulls(spec, arguments)
-                problem = _problem(spec, arguments)
+                problem = _problem(spec, arguments, self._wording)
             if problem or group is None or arguments is None:
-                refusal = ToolResult(f"Error: {problem}", ok=False)
+                refusal = ToolResult(self._wording.error.format(problem=problem), ok=False)
                 return self._record(name, raw, refusal, invalid=True)
             if self._blocks(name, group):
-                return self._record(name, raw, ToolResult(guard.MESSAGE, ok=False), blocked=True)
+                refusal = ToolResult(self._wording.guard, ok=False)
+                return self._record(name, raw, refusal, blocked=True)
             result = self._record(name, raw, group.toolset.call(name, arguments))
             self.used.append(name)
             if group.after_call:
@@ -84,7 +89,7 @@ class Toolbox:
     def _record(
         self, name: str, raw: str, result: ToolResult, invalid: bool = False, blocked: bool = False
     ) -> ToolResult:
-        text = clip(result.text, self._limit)
+        text = self._wording.clip(result.text, self._limit)
         known = name in self._tools
         event = ToolCalled(
             session=self._session,
@@ -111,17 +116,19 @@ def _without_nulls(spec: ToolSpec, arguments: Mapping[str, Any] | None) -> dict[
     return {key: value for key, value in arguments.items() if value is not None or key in required}
 
 
-def _problem(spec: ToolSpec, arguments: Mapping[str, Any] | None) -> str | None:
+def _problem(spec: ToolSpec, arguments: Mapping[str, Any] | None, wording: Wording) -> str | None:
     if arguments is None:
-        return "the arguments are not a JSON object"
+        return wording.arguments_not_an_object
     try:
         json.dumps(arguments, ensure_ascii=False).encode()
         error = best_match(_validator(json.dumps(spec.parameters)).iter_errors(dict(arguments)))
     except UnicodeEncodeError:
-        return "the arguments hold half of a surrogate pair"
+        return wording.arguments_not_unicode
     except Exception:  # A schema that is broken, or points elsewhere, is left to its own server.
         return None
-    return f"{error.json_path.replace('$', 'arguments')}: {error.message}" if error else None
+    if error is None:
+        return None
+    return wording.arguments_invalid.format(path=error.json_path[1:], problem=error.message)
 
 
 @lru_cache(maxsize=1024)

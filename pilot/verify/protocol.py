@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pilot.analysis.evidence import Row, Stage, TaskFacts
 from pilot.design.analysis import Analysis
+from pilot.design.stored import load_stored
 from pilot.ledger.stop import Stop
 from pilot.registry.formats import PublicPart
 
@@ -16,7 +17,7 @@ def departures(stage: Stage, protocol: PublicPart) -> Iterator[str]:
 
 def _settings(stage: Stage, protocol: PublicPart) -> Iterator[str]:
     design, plan, arms = protocol.design, stage.plan, protocol.arms
-    analysis = Analysis.model_validate(design["analysis"])
+    analysis = load_stored(Analysis, design["analysis"], "analysis")
     pairs = {
         "name": (stage.name, design["name"]),
         "question": (stage.question, design["question"]),

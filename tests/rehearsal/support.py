@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from pilot.design.rehearsal import Rehearsal
 from pilot.design.task import TaskSpec
+from pilot.design.wording import NEW_WORDING
 from pilot.files import File
 from pilot.rehearsal import RehearsalGateway
 from pilot.task import Task
@@ -48,8 +49,10 @@ class World:
 
     def __init__(self, task):
         self.snapshot = task.snapshot
-        self.repo = Repository(task.spec, task.snapshot, 2000, lambda _: "passed")
-        self.archive = Archive({id: File(text.encode()) for id, text in ARCHIVE.items()})
+        self.repo = Repository(task.spec, task.snapshot, 2000, lambda _: "passed", NEW_WORDING)
+        self.archive = Archive(
+            {id: File(text.encode()) for id, text in ARCHIVE.items()}, NEW_WORDING
+        )
         self.store = {}
 
     @property

@@ -1,6 +1,7 @@
 import pytest
 
 from pilot.design.task import TaskSpec
+from pilot.design.wording import NEW_WORDING
 from pilot.files import File
 from pilot.tools.repo import Repository
 
@@ -13,7 +14,7 @@ def repository(content=b"one\ntwo\n", editable=("a.txt",), limit=1000):
         "out": File(b"../..", link=True),
     }
     spec = TaskSpec(prompt="p", snapshot="repo", editable=list(editable))
-    return Repository(spec, tree, limit, test=lambda files: files["a.txt"].data.decode())
+    return Repository(spec, tree, limit, lambda files: files["a.txt"].data.decode(), NEW_WORDING)
 
 
 def replace(repo, old, new, path="a.txt"):

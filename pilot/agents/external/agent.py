@@ -13,7 +13,6 @@ from pilot.agents.session import Ending, Session
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.design.gateway import DialectName
-from pilot.design.prompts import Prompts
 from pilot.errors import MemoryFault, SandboxFault
 from pilot.files import Changes, File, Files
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
@@ -27,8 +26,6 @@ from pilot.snapshots.rules import left_out
 from pilot.tools.repo import may_change
 
 SHELL_TOOL = ".pilot/pilot-tool"
-SHELL_TOOLS = f"""You also have the tools below. Call one from the shell, like this:
-{HOME}/{SHELL_TOOL} NAME 'ARGUMENTS AS A JSON OBJECT'"""
 _BY_PROMPT = ("paged", "digest")
 _SANDBOX_STOPS = {"timeout": Stop.TIMEOUT, "memory": Stop.OUT_OF_MEMORY}
 
@@ -43,7 +40,7 @@ class ExternalProgram:
         instructions = self._instructions(session)
         witness = Witness(session, instructions)
         brief = brief_for(design, session.arm_name, session.prompt, instructions)
-        brief = replace(brief, has_tools=bool(witness.toolbox.specs))
+        brief = replace(brief, has_tools=bool(witness.toolbox.specs), wording=session.wording)
         proxy = Proxy(session, witness, self.program, brief)
         sandbox, launch = session.workshop.sandbox, launch_of(brief)
         run = run_program(sandbox, session.image, tree, launch, brief.timeout_s, proxy.serve)
@@ -60,13 +57,18 @@ class ExternalProgram:
 
     def _instructions(self, session: Session) -> str:
         """The program keeps its own system prompt, so pilot's default one is left out."""
-        system = session.system.removeprefix(Prompts().system).strip()
+        wording = session.wording
+        is_default = session.design.prompts.system == wording.default_system
+        system = session.system.removeprefix(wording.default_system if is_default else "").strip()
         specs = [spec for group in session.offered for spec in group.specs]
         tools = ""
         if specs and not self.program.speaks_mcp:
-            tools = "\n".join([SHELL_TOOLS, *(json.dumps(describe(spec)) for spec in specs)])
+            heading = wording.shell_tools.format(program=f"{HOME}/{SHELL_TOOL}")
+            tools = "\n".join([heading, *(json.dumps(describe(spec)) for spec in specs)])
         editable = ", ".join(f"`{pattern}`" for pattern in session.task.spec.editable)
-        scope = f"Only changes to these files count: {editable}" if editable else "Change no file."
+        scope = (
+            wording.change_only.format(editable=editable) if editable else wording.change_nothing
+        )
         return "\n\n".join(filter(None, [system, session.memory_instructions, tools, scope]))
 
     def _record(self, session: Session, run: Run, account: Account) -> None:

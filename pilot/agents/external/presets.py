@@ -128,7 +128,7 @@ class ClaudeCode:
             *("--strict-mcp-config", "--disallowedTools=WebSearch,WebFetch"),
         ]
         # It would take such a prompt for one of its own commands.
-        label = "Task: " if brief.prompt.lstrip().startswith("/") else ""
+        label = brief.wording.task_label if brief.prompt.lstrip().startswith("/") else ""
         return Launch(command, label + brief.prompt, env, files)
 
     def account(self, output: str, report: str) -> Account:

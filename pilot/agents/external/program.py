@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from pilot.design.agent import ExternalAgent
 from pilot.design.gateway import DialectName
+from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput
 from pilot.gateway.values import Json, loads, mapping
 from pilot.usage import Usage
@@ -32,6 +33,7 @@ class Brief:
     instructions: str
     has_tools: bool
     timeout_s: float
+    wording: Wording = NEW_WORDING
 
 
 @dataclass(frozen=True)
