@@ -71,5 +71,11 @@ class Table(NamedTuple):
         rows = [[" ".join(cell.split()) for cell in row] for row in self.cells]
         return "\n".join([self.title, *([table(self.header, rows)] if rows else []), *self.notes])
 
+    def as_markdown(self) -> str:
+        """Without the notes."""
+        lines = [self.header, ["---"] * len(self.header), *self.cells]
+        title = f"### {markdown(self.title)}\n\n" if self.title else ""
+        return title + "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
+
 
 Section = Table

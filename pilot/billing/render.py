@@ -134,11 +134,8 @@ def as_text(summary: CostSummary) -> str:
 
 
 def as_markdown(summary: CostSummary) -> str:
-    blocks = [markdown(line) for line in headline(summary)]
-    for title, header, rows, _ in sections(summary):
-        cells = [header, ["---"] * len(header), *([markdown(c) for c in row] for row in rows)]
-        blocks += [f"### {title}", "\n".join(f"| {' | '.join(row)} |" for row in cells)]
-    return "\n\n".join(blocks)
+    blocks = map(Table.as_markdown, sections(summary))
+    return "\n\n".join([*map(markdown, headline(summary)), *blocks])
 
 
 def as_json(summary: CostSummary) -> Any:

@@ -68,9 +68,7 @@ def as_markdown(report: Report, words: Words | None = None) -> str:
 
 def _markdown(block: Block) -> str:
     if isinstance(block, Table):
-        lines = [block.header, ["---"] * len(block.header), *block.cells]
-        title = f"### {markdown(block.title)}\n\n" if block.title else ""
-        return title + "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
+        return block.as_markdown()
     if isinstance(block, Bullets):
         return "\n".join(f"- {markdown(item)}" for item in block.items)
     return markdown(block)
