@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 
-from pilot.analysis.evidence import ArmFacts, Plan, Row, Stage, TaskFacts
+from pilot.analysis.evidence import ArmFacts, PlanFacts, Row, Stage, TaskFacts
 from pilot.analysis.success import compare
 from pilot.design.analysis import Analysis
 from pilot.ledger.stop import Stop
@@ -85,7 +85,7 @@ def simulate(scenario: Scenario, effect: float, draw: random.Random) -> Stage:
                 )
             stopped = "stopping-rule" if should_stop(seen, ALPHA) else None
     analysis = Analysis(alpha=ALPHA, stopping="anytime" if scenario.anytime else "fixed")
-    plan = Plan([ArmFacts(arm, "model") for arm in arms], "control", tasks, analysis)
+    plan = PlanFacts([ArmFacts(arm, "model") for arm in arms], "control", tasks, analysis)
     return Stage("simulated", scenario.name, plan, rows, stopped=stopped)
 
 

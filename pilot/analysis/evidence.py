@@ -49,7 +49,7 @@ class TaskFacts:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlanFacts:
     arms: list[ArmFacts]
     baseline: str
     tasks: list[TaskFacts]
@@ -142,7 +142,7 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calls(UsageTotal):
+class RequestGroup(UsageTotal):
     """The requests of one role, arm and model. Only an attempt's own requests have an arm."""
 
     role: str
@@ -157,12 +157,12 @@ class Stage:
 
     registration: str
     name: str
-    plan: Plan
+    plan: PlanFacts
     attempts: list[Row]
     """One for each scheduled attempt, in registered order, a rerun in place of its original."""
     replaced: list[Row] = field(default_factory=list)
     """Attempts that a rerun replaced, or that were refused before any model answered."""
-    calls: list[Calls] = field(default_factory=list)
+    calls: list[RequestGroup] = field(default_factory=list)
     question: str = ""
     parent: str | None = None
     adaptive: bool = False

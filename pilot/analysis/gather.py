@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from pilot.analysis.evidence import (
     ArmFacts,
     AttemptCharge,
-    Calls,
-    Plan,
+    PlanFacts,
     Rating,
+    RequestGroup,
     Row,
     Stage,
     TaskFacts,
@@ -80,7 +80,7 @@ def _began(study: Study) -> tuple[bool, str]:
     return not records, records[0].time if records else study.registration.id
 
 
-def _plan(study: Study) -> Plan:
+def _plan(study: Study) -> PlanFacts:
     design, seen = study.design, study.seen_before
     leaders: dict[str, str] = {}  # A group's name is private, so its first task stands for it.
     tasks = []
@@ -100,7 +100,7 @@ def _plan(study: Study) -> Plan:
             seen_before=name in seen,
         )
         tasks.append(facts)
-    return Plan(
+    return PlanFacts(
         arms=[_arm(design, name) for name in design.arms],
         baseline=design.baseline,
         tasks=tasks,
@@ -171,13 +171,13 @@ def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) ->
     )
 
 
-def _calls(requests: list[Request]) -> list[Calls]:
+def _calls(requests: list[Request]) -> list[RequestGroup]:
     groups: dict[tuple[str, str, str], list[Request]] = defaultdict(list)
     for request in requests:
         arm = request.arm if request.stream.startswith(ATTEMPTS) else None
         groups[request.role, arm or "", request.model].append(request)
     return [
-        Calls(
+        RequestGroup(
             role=role,
             arm=arm or None,
             model=model,

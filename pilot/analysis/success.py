@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pilot.analysis.evidence import Plan, Row, Stage, pairs_of
+from pilot.analysis.evidence import PlanFacts, Row, Stage, pairs_of
 from pilot.ledger.stop import Stop
 from pilot.stats.counting import holm
 from pilot.stats.exact import least_favourable_p
@@ -86,7 +86,7 @@ def compare(stage: Stage) -> list[Comparison]:
 
 
 def _compare(
-    plan: Plan, arm: str, scheduled: list[dict[str, Row]], due: list[dict[str, Row]]
+    plan: PlanFacts, arm: str, scheduled: list[dict[str, Row]], due: list[dict[str, Row]]
 ) -> Comparison:
     alpha = plan.analysis.alpha
     worst, best = _cases(plan, arm, due)
@@ -127,7 +127,7 @@ def _compare(
 
 
 def _cases(
-    plan: Plan, arm: str, pairs: list[dict[str, Row]]
+    plan: PlanFacts, arm: str, pairs: list[dict[str, Row]]
 ) -> tuple[list[list[int]], list[list[int]]]:
     """Each unit's pair differences, with every unknown against the arm and then for it."""
     worst, best = defaultdict(list), defaultdict(list)

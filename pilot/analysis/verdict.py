@@ -1,6 +1,6 @@
 """The one sentence that a study may claim. Only the registered test decides it."""
 
-from pilot.analysis.evidence import Plan, Stage
+from pilot.analysis.evidence import PlanFacts, Stage
 from pilot.analysis.success import Comparison
 from pilot.analysis.wording import level, p_value, percents, span
 from pilot.stats.power import Assumptions, fewest_units
@@ -26,7 +26,7 @@ def is_exploratory(stage: Stage) -> bool:
     return stage.adaptive or mostly_seen or stage.plan.purpose != "study"
 
 
-def units_required(plan: Plan) -> int:
+def units_required(plan: PlanFacts) -> int:
     assumed = Assumptions(1, len(plan.treatments), plan.analysis.alpha, plan.anytime)
     return fewest_units(assumed)
 
@@ -50,7 +50,7 @@ def _body(stage: Stage, comparisons: list[Comparison]) -> str:
     return f"on {'' if plan.analysis.scope == 'groups' else 'these '}{size}, {'; '.join(clauses)}"
 
 
-def _clause(item: Comparison, plan: Plan) -> str:
+def _clause(item: Comparison, plan: PlanFacts) -> str:
     name = "p" if len(plan.treatments) == 1 else "adjusted p"
     p = f"{name} = {p_value(item.adjusted_p)}".replace("= <", "< ")
     if unknown := item.table["unknown"]:

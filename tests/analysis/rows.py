@@ -1,6 +1,6 @@
 """Stages written as one word for each pair."""
 
-from pilot.analysis.evidence import ArmFacts, Plan, Row, Stage, TaskFacts
+from pilot.analysis.evidence import ArmFacts, PlanFacts, Row, Stage, TaskFacts
 from pilot.analysis.findings import analyse
 from pilot.design.analysis import Analysis
 from pilot.ledger.stop import Stop
@@ -30,7 +30,9 @@ def stage(text, units=None, plan=None, **facts):
                 rows.append(
                     Row(name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, Stop(stop))
                 )
-    planned = Plan([ArmFacts(arm, "m") for arm in arms], "control", tasks, Analysis(**plan or {}))
+    planned = PlanFacts(
+        [ArmFacts(arm, "m") for arm in arms], "control", tasks, Analysis(**plan or {})
+    )
     return Stage(
         **{"registration": "id", "name": "study", "plan": planned, "attempts": rows} | facts
     )

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from pilot.analysis.evidence import Calls
+from pilot.analysis.evidence import RequestGroup
 from tests.analysis.rows import kinds, stage
 
 
@@ -25,7 +25,9 @@ def changed(part, **changes):
 def calls(answered_by, silent=0):
     counts = {"requests": 5, "failed_requests": silent, "requests_without_usage": silent}
     return [
-        Calls(1, 1, 1, 1, role="solve", arm="memory", model="m", answered_by=answered_by, **counts)
+        RequestGroup(
+            1, 1, 1, 1, role="solve", arm="memory", model="m", answered_by=answered_by, **counts
+        )
     ]
 
 
