@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 
-from pilot.analysis.evidence import ArmFacts, PlanFacts, Row, Stage, TaskFacts
+from pilot.analysis.evidence import ArmFacts, AttemptRow, PlanFacts, Stage, TaskFacts
 from pilot.analysis.success import compare
 from pilot.design.analysis import Analysis
 from pilot.ledger.stop import Stop
@@ -70,12 +70,12 @@ def simulate(scenario: Scenario, effect: float, draw: random.Random) -> Stage:
             for repeat in range(1, scenario.repeats + 1):
                 for arm in arms:
                     if stopped:
-                        rows.append(Row(name, arm, "unknown", repeat, stop=Stop.NOT_RUN))
+                        rows.append(AttemptRow(name, arm, "unknown", repeat, stop=Stop.NOT_RUN))
                         continue
                     passed = draw.random() < base + lift * (arm != "control")
                     hidden = passed == (arm == "control") and draw.random() < scenario.faults
                     outcome = "unknown" if hidden else "passed" if passed else "failed"
-                    rows.append(Row(name, arm, outcome, repeat))
+                    rows.append(AttemptRow(name, arm, outcome, repeat))
         if scenario.anytime and not stopped:
             counts = Counter((row.arm, row.outcome) for row in rows[start:])
             for arm, differences in zip(arms[1:], seen, strict=True):

@@ -96,7 +96,7 @@ class AttemptCharge:
 
 
 @dataclass(frozen=True)
-class Row:
+class AttemptRow:
     """One attempt. Token counts are sums of what its requests reported."""
 
     task: str
@@ -158,9 +158,9 @@ class Stage:
     registration: str
     name: str
     plan: PlanFacts
-    attempts: list[Row]
+    attempts: list[AttemptRow]
     """One for each scheduled attempt, in registered order, a rerun in place of its original."""
-    replaced: list[Row] = field(default_factory=list)
+    replaced: list[AttemptRow] = field(default_factory=list)
     """Attempts that a rerun replaced, or that were refused before any model answered."""
     calls: list[RequestGroup] = field(default_factory=list)
     question: str = ""
@@ -178,7 +178,7 @@ class Stage:
     gaps: int = 0
 
     @cached_property
-    def due(self) -> list[Row]:
+    def due(self) -> list[AttemptRow]:
         """The attempts, less the pairs that the stopping rule spared."""
         if self.stopped != "stopping-rule":
             return self.attempts
@@ -197,9 +197,9 @@ def is_adaptive(stage: Stage, stages: list[Stage]) -> bool:
     return any(task.identities & tried for task in stage.plan.tasks)
 
 
-def pairs_of(rows: list[Row]) -> list[dict[str, Row]]:
+def pairs_of(rows: list[AttemptRow]) -> list[dict[str, AttemptRow]]:
     """Each pair's attempts by arm, in registered order."""
-    pairs: dict[tuple[str, int], dict[str, Row]] = defaultdict(dict)
+    pairs: dict[tuple[str, int], dict[str, AttemptRow]] = defaultdict(dict)
     for row in rows:
         pairs[row.task, row.repeat][row.arm] = row
     return list(pairs.values())

@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from pilot.analysis.evidence import (
     ArmFacts,
     AttemptCharge,
+    AttemptRow,
     PlanFacts,
     Rating,
     RequestGroup,
-    Row,
     Stage,
     TaskFacts,
 )
@@ -28,7 +28,7 @@ def gather(
 ) -> Stage:
     """`charges` and `ratings` are by stream."""
 
-    def rows(attempts: list[Attempt]) -> list[Row]:
+    def rows(attempts: list[Attempt]) -> list[AttemptRow]:
         return [
             _row(a, charges.get(a.stream or "", AttemptCharge()), ratings.get(a.stream or "", {}))
             for a in attempts
@@ -134,12 +134,12 @@ def _agent(design: Design, agent: ExternalAgent) -> str:
     return (agent.preset or "command") + (f" {number}" if number > 1 else "")
 
 
-def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) -> Row:
+def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) -> AttemptRow:
     used = totals(attempt.requests)
     others = tuple(item for item in attempt.overrides if item.basis != "correction")
     before = replace(attempt, overrides=others).outcome if attempt.overrides else attempt.outcome
     tokens = Usage() if attempt.stream is None else used
-    return Row(
+    return AttemptRow(
         task=attempt.task,
         arm=attempt.arm,
         outcome=attempt.outcome,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Any
 
-from pilot.analysis.evidence import Rating, Row, Stage, pairs_of
+from pilot.analysis.evidence import AttemptRow, Rating, Stage, pairs_of
 from pilot.stats.counting import holm
 from pilot.stats.exact import sign_flip
 from pilot.stats.intervals import Interval
@@ -72,7 +72,7 @@ def use_ratios(stage: Stage) -> list[UseRatio]:
     return found
 
 
-def _key(row: Row) -> tuple[str, int, str]:
+def _key(row: AttemptRow) -> tuple[str, int, str]:
     return row.task, row.repeat, row.arm
 
 

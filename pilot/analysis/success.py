@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pilot.analysis.evidence import PlanFacts, Row, Stage, pairs_of
+from pilot.analysis.evidence import AttemptRow, PlanFacts, Stage, pairs_of
 from pilot.ledger.stop import Stop
 from pilot.stats.counting import holm
 from pilot.stats.exact import least_favourable_p
@@ -86,7 +86,10 @@ def compare(stage: Stage) -> list[Comparison]:
 
 
 def _compare(
-    plan: PlanFacts, arm: str, scheduled: list[dict[str, Row]], due: list[dict[str, Row]]
+    plan: PlanFacts,
+    arm: str,
+    scheduled: list[dict[str, AttemptRow]],
+    due: list[dict[str, AttemptRow]],
 ) -> Comparison:
     alpha = plan.analysis.alpha
     worst, best = _cases(plan, arm, due)
@@ -127,7 +130,7 @@ def _compare(
 
 
 def _cases(
-    plan: PlanFacts, arm: str, pairs: list[dict[str, Row]]
+    plan: PlanFacts, arm: str, pairs: list[dict[str, AttemptRow]]
 ) -> tuple[list[list[int]], list[list[int]]]:
     """Each unit's pair differences, with every unknown against the arm and then for it."""
     worst, best = defaultdict(list), defaultdict(list)
@@ -147,11 +150,11 @@ def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
         if not row.rerun and not row.stop.void
     }
 
-    def original(row: Row) -> Row:
-        never_ran = Row(row.task, row.arm, "unknown", row.repeat, stop=Stop.INTERRUPTED)
+    def original(row: AttemptRow) -> AttemptRow:
+        never_ran = AttemptRow(row.task, row.arm, "unknown", row.repeat, stop=Stop.INTERRUPTED)
         return first.get((row.task, row.repeat, row.arm), never_ran) if row.rerun else row
 
-    def known(pair: dict[str, Row]) -> bool:
+    def known(pair: dict[str, AttemptRow]) -> bool:
         return all(row.outcome in _RANGE or row.task not in scored for row in pair.values())
 
     scored = stage.plan.scored

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import fields
 from typing import Any
 
-from pilot.analysis.evidence import Row
+from pilot.analysis.evidence import AttemptRow
 from pilot.analysis.secondary import merged
 from pilot.report.blocks import Block, Bullets
 from pilot.report.content import parts
@@ -18,7 +18,7 @@ WIDTH = 100
 MAX_ROWS = 40
 """A terminal gets only the start of a longer table."""
 
-_ROW_FIELDS = [field.name for field in fields(Row) if field.name != "ratings"]
+_ROW_FIELDS = [field.name for field in fields(AttemptRow) if field.name != "ratings"]
 
 
 def as_text(report: Report, words: Words | None = None) -> str:
@@ -84,9 +84,9 @@ def _outcomes(report: Report) -> Table:
     return Table("", ["Task", *arms], rows)
 
 
-def task_grid(report: Report) -> dict[str, dict[str, list[Row]]]:
+def task_grid(report: Report) -> dict[str, dict[str, list[AttemptRow]]]:
     """Attempts by task and arm, in registered order."""
-    grid: dict[str, dict[str, list[Row]]] = {}
+    grid: dict[str, dict[str, list[AttemptRow]]] = {}
     for row in report.stage.attempts:
         grid.setdefault(row.task, {}).setdefault(row.arm, []).append(row)
     return grid

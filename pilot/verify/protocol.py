@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from pilot.analysis.evidence import Row, Stage, TaskFacts
+from pilot.analysis.evidence import AttemptRow, Stage, TaskFacts
 from pilot.design.analysis import Analysis
 from pilot.design.stored import load_stored
 from pilot.ledger.stop import Stop
@@ -87,7 +87,7 @@ def _schedule(stage: Stage, protocol: PublicPart) -> Iterator[str]:
             yield f"{label} has an outcome that its checks do not give"
 
 
-def _possible(row: Row, task: TaskFacts) -> bool:
+def _possible(row: AttemptRow, task: TaskFacts) -> bool:
     outcome = row.corrected_from or row.outcome
     if outcome == "unknown":
         return True

@@ -1,6 +1,6 @@
 """Stages written as one word for each pair."""
 
-from pilot.analysis.evidence import ArmFacts, PlanFacts, Row, Stage, TaskFacts
+from pilot.analysis.evidence import ArmFacts, AttemptRow, PlanFacts, Stage, TaskFacts
 from pilot.analysis.findings import analyse
 from pilot.design.analysis import Analysis
 from pilot.ledger.stop import Stop
@@ -28,7 +28,9 @@ def stage(text, units=None, plan=None, **facts):
             for index, (arm, letter) in enumerate(zip(arms, pair, strict=True)):
                 outcome, stop = LETTERS[letter]
                 rows.append(
-                    Row(name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, Stop(stop))
+                    AttemptRow(
+                        name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, Stop(stop)
+                    )
                 )
     planned = PlanFacts(
         [ArmFacts(arm, "m") for arm in arms], "control", tasks, Analysis(**plan or {})
