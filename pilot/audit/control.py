@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from pilot.audit.rungs import StoreHistory, TrackedEntry
 from pilot.audit.stores import open_builtin, open_served
@@ -10,6 +9,7 @@ from pilot.design.arm import Arm, McpServer
 from pilot.errors import Expired, MemoryFault
 from pilot.files import Files
 from pilot.outcomes.evidence import store_at
+from pilot.parallel import run_all
 from pilot.tools.host import Host
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,7 @@ def run_controls(
 
     size = 1 if server else BATCH
     batches = [histories[start : start + size] for start in range(0, len(histories), size)]
-    with ThreadPoolExecutor(jobs) as pool:
-        return {ref: found for done in pool.map(run, batches) for ref, found in done.items()}
+    return {ref: found for done in run_all(batches, run, jobs) for ref, found in done.items()}
 
 
 def _tests(history: StoreHistory, known: Mapping[str, bool]) -> Iterator[EntriesToTry]:

@@ -18,22 +18,19 @@ from pilot.audit.summary import count_rungs, summarise
 from pilot.errors import Expired
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
-from pilot.registry.project import Project
-from pilot.registry.registration import Registration
 from pilot.runner.workshop import host_of
 from pilot.tools.host import Host
 
 LABELS = ("connective", "inert", "undecidable")
 
 
-def audit(project: Project, registration: Registration, jobs: int = 1) -> FullAudit:
+def audit(study: Study, jobs: int = 1) -> FullAudit:
     """The summary, with every entry and judged term. A repeat that finds the same adds nothing."""
-    with project.write(registration, "audit") as writer:
-        study = Study(project, registration)
+    with study.locked("audit") as (study, writer):
         arms = [name for name, arm in study.design.arms.items() if arm.memory]
         found = [_audit_arm(study, arm, writer, jobs) for arm in arms if map_of(study, arm)]
     return FullAudit(
-        **asdict(summarise(Study(project, registration))),
+        **asdict(summarise(study.refreshed())),
         entries=[entry for entries, _ in found for entry in entries],
         terms=[term for _, terms in found for term in terms],
     )

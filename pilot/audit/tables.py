@@ -8,7 +8,7 @@ from pilot.audit import value
 from pilot.audit.details import AblationCost, AblationResult, EntryAudit, FullAudit
 from pilot.audit.figures import AblationSummary, ArmAudit, AuditSummary, GuardFigures, NetValue
 from pilot.design.memory_map import map_advice
-from pilot.text import Section, count
+from pilot.text import Table, count, shown
 
 MAX_ENTRIES = 40
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
@@ -23,19 +23,19 @@ _BASIS = {
 def render(document: FullAudit) -> str:
     if not document.arms:
         return "No arm has a memory."
-    parts = map(Section.as_text, [*sections(document), *_entries(document.entries)])
+    parts = map(Table.as_text, [*sections(document), *_entries(document.entries)])
     return "\n\n".join([*([REHEARSAL] if document.rehearsal else []), *parts])
 
 
-def sections(summary: AuditSummary) -> list[Section]:
+def sections(summary: AuditSummary) -> list[Table]:
     arms = summary.arms
     if not arms:
         return []
     keys = ("attempts", "written", "accessible", "read", "cited", "mattered")
-    rows = [_cells(name, *(getattr(arm, key) for key in keys)) for name, arm in arms.items()]
+    rows = [[name, *(getattr(arm, key) for key in keys)] for name, arm in arms.items()]
     notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(name, arm)]
     return [
-        Section(
+        Table(
             "Memory rungs, in entries that the agent wrote",
             ["Arm", *map(str.title, keys)],
             rows,
@@ -49,11 +49,7 @@ def sections(summary: AuditSummary) -> list[Section]:
         *_table(
             "Stored entries",
             ["Arm", "Connective", "Inert", "Undecidable"],
-            (
-                _cells(name, *it.values())
-                for name, arm in arms.items()
-                if (it := arm.stored_entries)
-            ),
+            ([name, *it.values()] for name, arm in arms.items() if (it := arm.stored_entries)),
         ),
         *(_worth(name, arm.net_value) for name, arm in arms.items() if arm.net_value),
         *(_guard(name, arm.guard) for name, arm in arms.items() if arm.guard),
@@ -61,22 +57,22 @@ def sections(summary: AuditSummary) -> list[Section]:
     ]
 
 
-def ablation_section(ablation: AblationSummary | AblationResult) -> Section:
+def ablation_section(ablation: AblationSummary | AblationResult) -> Table:
     title = f"Ablation of {ablation.label} ({ablation.registration[:12]})"
     if not (ablation.verdicts and ablation.unchanged):
-        return Section(title, [], [], ["Registered, and not finished."])
-    rows = [_cells("nothing", *astuple(ablation.unchanged), "", "")]
+        return Table(title, [], [], ["Registered, and not finished."])
+    rows: list[list[object]] = [["nothing", *astuple(ablation.unchanged), "", ""]]
     for it in ablation.verdicts:
         removed = it.id or it.arm.replace("without-", "entry ")
-        rows.append(_cells(removed, it.passed, it.failed, it.unknown, f"{it.p:.2g}", it.verdict))
+        rows.append([removed, it.passed, it.failed, it.unknown, f"{it.p:.2g}", it.verdict])
     note = "Counts are reruns. No provable effect does not mean no effect."
-    return Section(
+    return Table(
         title, ["Removed", "Passed", "Failed", "Unknown", "p (Holm)", "Verdict"], rows, [note]
     )
 
 
 def cost_text(cost: AblationCost) -> str:
-    requests, tokens = _cells(cost.requests, cost.tokens)
+    requests, tokens = shown(cost.requests), shown(cost.tokens)
     money = f"${cost.usd} estimated" if cost.usd else "money unknown"
     return (
         f"{count(cost.attempts, 'attempt')} to run. At the original's use: {requests} requests, "
@@ -130,64 +126,54 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         yield f"mattered is out of {arm.ablated:,} ablated"
 
 
-def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[str]]:
+def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[object]]:
     for name, arm in arms.items():
         if arm.writes and arm.reads:
             writes, reads = arm.writes.by, arm.reads.by
             for by in writes | reads:
                 who = "nothing (spontaneous)" if by == "spontaneous" else by
-                yield _cells(name, who, writes.get(by, 0), reads.get(by, 0))
+                yield [name, who, writes.get(by, 0), reads.get(by, 0)]
 
 
-def _worth(name: str, worth: NetValue) -> Section:
-    return Section(
+def _worth(name: str, worth: NetValue) -> Table:
+    return Table(
         f"Net value: {name}", ["Measure", "Value"], value.measures(worth), value.findings(worth)
     )
 
 
-def _guard(name: str, report: GuardFigures) -> Section:
-    rows = [
-        _cells(
-            decision,
-            made.turns,
-            *(astuple(report.cost[decision]) if decision in report.cost else [""] * 4),
-        )
-        for decision, made in report.decisions.items()
-    ]
+def _guard(name: str, report: GuardFigures) -> Table:
+    rows = []
+    for decision, made in report.decisions.items():
+        cost = astuple(report.cost[decision]) if decision in report.cost else [""] * 4
+        medians = (str(it) if isinstance(it, float) else it for it in cost)
+        rows.append([decision, made.turns, *medians])
     header = ["Decision", "Turns", "Measured", "Median seconds", "Tool calls", "Tokens"]
     note = f"It judged {count(report.tool_calls, 'tool call')} in {count(report.turns, 'turn')}."
-    return Section(f"Memory-first guard: {name}", header, rows, [note])
+    return Table(f"Memory-first guard: {name}", header, rows, [note])
 
 
-def _entries(entries: list[EntryAudit]) -> Iterator[Section]:
-    words = {True: "yes", False: "no", None: None}
-    shown = entries[:MAX_ENTRIES]
+def _entries(entries: list[EntryAudit]) -> Iterator[Table]:
+    listed = entries[:MAX_ENTRIES]
     rows = [
-        _cells(
+        [
             it.attempt,
             " ".join(it.id.split()),
             it.written.session if it.written else "not the agent",
-            words[it.accessible],
-            ", ".join(sorted({read.how for read in it.reads})) or words[it.read],
-            words[it.cited],
+            it.accessible,
+            ", ".join(sorted({read.how for read in it.reads})) or it.read,
+            it.cited,
             it.mattered,
             f"{it.label.name}: {it.label.evidence}",
-        )
-        for it in shown
+        ]
+        for it in listed
     ]
-    notes = sorted({f"{it.label.name} is overturned by {it.label.overturned_by}." for it in shown})
-    if len(entries) > len(shown):
-        notes.append(f"{len(entries) - len(shown):,} more are in --json.")
+    notes = sorted({f"{it.label.name} is overturned by {it.label.overturned_by}." for it in listed})
+    if len(entries) > len(listed):
+        notes.append(f"{len(entries) - len(listed):,} more are in --json.")
     header = ["Attempt", "Entry", "Written", "Accessible", "Read", "Cited", "Mattered", "Label"]
     if rows:
-        yield Section("Entries", header, rows, notes)
+        yield Table("Entries", header, rows, notes)
 
 
-def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> list[Section]:
-    return [Section(title, header, body)] if (body := list(rows)) else []
-
-
-def _cells(*values: object) -> list[str]:
-    return [
-        "unknown" if it is None else f"{it:,}" if isinstance(it, int) else str(it) for it in values
-    ]
+def _table(title: str, header: list[str], rows: Iterable[list[object]]) -> list[Table]:
+    return [Table(title, header, body)] if (body := list(rows)) else []
