@@ -54,8 +54,8 @@ def plan(study: Study, label: str, wanted: Sequence[str], reruns: int) -> Ablati
     entries = {f"without-{n}": (id, present[id]) for n, id in enumerate(ids, 1)}
     positions = [list(present).index(id) + 1 for id in ids]
     request = (str(attempt.stream), positions, reruns)
-    with study.project.write(study.registration, "ablate") as writer:
-        earlier = recorded.ablations(Study(study.project, study.registration))
+    with study.locked("ablate") as (study, writer):
+        earlier = recorded.ablations(study)
         for it in earlier:
             if (it.attempt, it.entries, it.reruns) == request:
                 return Ablation(study, attempt, study.project.find(it.registration), entries)
@@ -95,12 +95,9 @@ def conclude(ablation: Ablation, ran: Study, estimate: AblationCost) -> Ablation
     decided = verdicts.decide(unchanged, outcomes, ran.design.analysis.alpha)
     rows = [structs.replace(row, ref=ablation.entries[row.arm][1]) for row in decided]
     event = AblationDecided(ran.registration.id, verdicts.tally(unchanged), rows)
-    parent = ablation.parent
     if ran.finished:
-        with parent.project.write(parent.registration, "ablate") as writer:
-            known = Study(parent.project, parent.registration).events(
-                f"{ABLATION}.", AblationDecided
-            )
+        with ablation.parent.locked("ablate") as (parent, writer):
+            known = parent.events(f"{ABLATION}.", AblationDecided)
             if event not in {it.registration: it for it in known}.values():
                 with writer.stream(ABLATION) as stream:
                     stream.append(event)
