@@ -13,6 +13,7 @@ from pilot.audit.details import LiveNetValue
 from pilot.errors import BadInput
 from pilot.memory import lines
 from pilot.memory.store import LOOKUPS, BuiltinStore
+from pilot.version import MEMORY_FORMAT
 
 _BATCH = 1 << 22
 
@@ -49,7 +50,7 @@ def _lookups(log: Path) -> Iterator[tuple[str, value.Lookup]]:
             } if lines.is_readable(it) and (time := lines.moment(it.get("time"))):
                 yield action, value.Lookup(time, term, matched, printed, size, action == "open")
             case _:
-                raise BadInput(f"{log}: {str(it)[:80]} is not a lookup of format {lines.FORMAT}")
+                raise BadInput(f"{log}: {str(it)[:80]} is not a lookup of format {MEMORY_FORMAT}")
 
 
 def _sources(paths: Sequence[Path], store: Path) -> dict[str, value.Source]:

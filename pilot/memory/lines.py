@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from io import BufferedRandom
 from pathlib import Path
 
+from pilot.version import MEMORY_FORMAT
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     JsonObject = dict[str, Any]
-
-FORMAT = 1
 
 
 def default_store() -> Path:
@@ -53,7 +53,7 @@ def parse(line: bytes) -> "JsonObject | None":
 
 def is_readable(record: "JsonObject") -> bool:
     """Whether the line's own format is this one or an earlier. Formats change only by addition."""
-    return record.get("format") in range(1, FORMAT + 1)
+    return record.get("format") in range(1, MEMORY_FORMAT + 1)
 
 
 def read(path: Path) -> "Iterator[JsonObject]":
@@ -89,7 +89,7 @@ def locked(path: Path) -> Iterator[BufferedRandom]:
 
 def write(file: BufferedRandom, records: "Iterable[JsonObject]") -> None:
     for record in records:
-        line = json.dumps({"format": FORMAT, **record}, ensure_ascii=False) + "\n"
+        line = json.dumps({"format": MEMORY_FORMAT, **record}, ensure_ascii=False) + "\n"
         file.write(line.encode(errors="backslashreplace"))
     file.flush()
 

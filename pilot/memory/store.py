@@ -16,6 +16,7 @@ from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput, MemoryFault
 from pilot.memory import lines
 from pilot.memory.scrub import scrub
+from pilot.version import MEMORY_FORMAT
 
 ROWS = "ledger.jsonl"
 LOOKUPS = "lookups.jsonl"
@@ -202,7 +203,7 @@ def parse_row(line: bytes, source: object = ROWS) -> MemoryRow | None:
     typed = tuple(map(type, map(record.get, _TYPES))) == tuple(_TYPES.values())
     if not lines.is_readable(record) or not time or not typed:
         start = line[:60].decode(errors="replace").strip()
-        raise BadStore(f"{source}: the line {start!r} is not a row of format {lines.FORMAT}")
+        raise BadStore(f"{source}: the line {start!r} is not a row of format {MEMORY_FORMAT}")
     return MemoryRow(
         record["id"],
         time,

@@ -125,7 +125,7 @@ def test_a_line_that_is_no_row_is_refused(tmp_path, change):
 def test_a_later_release_reads_the_lines_of_this_one(tmp_path, monkeypatch):
     old = write(BuiltinMemory(tmp_path, "s"), "old")
     search(BuiltinMemory(tmp_path, "s"), "old")
-    monkeypatch.setattr(lines, "FORMAT", 2)
+    monkeypatch.setattr(lines, "MEMORY_FORMAT", 2)
     later = BuiltinMemory(tmp_path, "s")
     new = write(later, "new")
     assert search(later, "") == [new, old]
