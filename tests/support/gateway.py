@@ -1,9 +1,8 @@
 """A chat-completions server on loopback whose replies a test decides."""
 
 import json
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.server import LoopbackServer
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
 
@@ -56,41 +55,18 @@ def turns(*replies):
     return lambda request: (*replies, say())[min(turn_of(request), len(replies))]
 
 
-class ScriptedGateway:
+class ScriptedGateway(LoopbackServer):
     """`script(request)` gives (status, body). By default it fixes the Lab's task."""
 
+    content_type = "application/json"
+
     def __init__(self):
+        super().__init__()
         self.script = turns(FIX_CALL)
         self.requests = []
-        gateway = self
+        self.base_url = f"{self.origin}/v1"
 
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def do_POST(self):
-                request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                gateway.requests.append(request)
-                status, body = gateway.script(request)
-                raw = json.dumps(body).encode()
-                with suppress(OSError):
-                    self.send_response(status)
-                    self.send_header("content-type", "application/json")
-                    self.send_header("content-length", str(len(raw)))
-                    self.end_headers()
-                    self.wfile.write(raw)
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *_: None
-        self.base_url = f"http://127.0.0.1:{self._server.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def respond(self, headers, body):
+        self.requests.append(request := json.loads(body))
+        status, reply = self.script(request)
+        return status, json.dumps(reply).encode()

@@ -1,8 +1,8 @@
 """A real RFC 3161 authority on loopback: OpenSSL, with a throwaway root."""
 
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from tests.support.server import LoopbackServer
 
 KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -config tsa.cnf"
 CONFIG = """
@@ -28,8 +28,12 @@ ess_cert_id_alg = sha256
 """
 
 
-class LocalAuthority:
+class LocalAuthority(LoopbackServer):
+    content_type = "application/timestamp-reply"
+
     def __init__(self, folder):
+        super().__init__()
+        self.url = f"{self.origin}/tsr"
         self.folder, self.root = folder, folder / "root.pem"
         self.options = ""
         """More words for `openssl ts -reply`."""
@@ -45,24 +49,10 @@ class LocalAuthority:
         ):
             files = f"-keyout {name}.key -out {name}.pem"
             self.openssl(f"req -x509 {KEY} {files} -extensions {name} -subj /CN={subject} {issuer}")
-        authority = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                assert self.headers["content-type"] == "application/timestamp-query"
-                query = self.rfile.read(int(self.headers["content-length"]))
-                status, body = authority.answer(authority.reply(query))
-                self.send_response(status)
-                self.send_header("content-length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_):
-                pass
-
-        self._server = HTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *_: None
-        self.url = f"http://127.0.0.1:{self._server.server_port}/tsr"
+    def respond(self, headers, body):
+        assert headers["content-type"] == "application/timestamp-query"
+        return self.answer(self.reply(body))
 
     def openssl(self, words):
         command = ["openssl", *words.split()]
@@ -72,11 +62,3 @@ class LocalAuthority:
         self.queries.append(query)
         (self.folder / "query.tsq").write_bytes(query)
         return self.openssl(f"ts -reply -config tsa.cnf -queryfile query.tsq {self.options}")
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
