@@ -25,10 +25,12 @@ class Backend(StrEnum):
 
 
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or folders of them.")]
-Sandbox = Annotated[
+BackendOption = Annotated[
     Backend | None,
     typer.Option(
-        case_sensitive=False, help="By default docker, or bubblewrap if no engine answers."
+        "--sandbox",
+        case_sensitive=False,
+        help="By default docker, or bubblewrap if no engine answers.",
     ),
 ]
 Image = Annotated[
@@ -88,25 +90,25 @@ def import_(
     timeout: Annotated[
         int | None, typer.Option(metavar="SECONDS", min=1, max=604800, help="The check's limit.")
     ] = None,
-    sandbox: Sandbox = None,
+    backend: BackendOption = None,
     image: Annotated[str | None, typer.Option(help="The image that the tasks run in.")] = None,
     jobs: Jobs = 2,
     as_json: Json = False,
 ) -> None:
     """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
-    from pilot.prepare.bench import open_bench
     from pilot.prepare.importing import Options, import_all
     from pilot.prepare.sources import find_sources
     from pilot.prepare.summaries import import_text
+    from pilot.sandbox import temporary_sandbox
 
     globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
     options = Options(check, globs[0], globs[1], image, build, external, clone, timeout)
     with TemporaryDirectory(prefix="pilot-import-") as scratch:
         sources = find_sources(origin, commit or [], out, options, Path(scratch))
-        with open_bench(_settings(sandbox, image, timeout)) as bench:
-            results = import_all(sources, bench, jobs)
-    text = f"{import_text(results)} They were tried in {bench.settings.backend}."
-    emit({"sandbox": bench.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
+        with temporary_sandbox(_settings(backend, image, timeout)) as sandbox:
+            results = import_all(sources, sandbox, jobs)
+    text = f"{import_text(results)} They were tried in {sandbox.settings.backend}."
+    emit({"sandbox": sandbox.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
     statuses = {result.status for result in results}
     sifted = any(".." in revision for revision in commit or [])
     unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
@@ -130,22 +132,22 @@ def build(
     """Install locked Python and Node dependencies into an image, and name it in each task."""
     from pilot.parallel import run_with_progress
     from pilot.prepare.agents import preset_names
-    from pilot.prepare.bench import open_bench
     from pilot.prepare.building import Wanted, build_image, build_task
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.locks import locked_by
     from pilot.prepare.summaries import build_text
+    from pilot.sandbox import temporary_sandbox
 
     tasks = task_folders(folders or [])
     wanted = Wanted(image, locked_by(lock) if lock else None, preset_names(agent or []))
     if not (tasks or lock or agent):
         raise BadInput("name the tasks to build, a lock file with --lock, or an --agent")
-    with open_bench(_settings(Backend.docker, image)) as bench:
+    with temporary_sandbox(_settings(Backend.docker, image)) as sandbox:
         if not tasks:
-            name = build_image(bench.settings.image, wanted.locked, wanted.agents, bench)
+            name = build_image(sandbox.settings.image, wanted.locked, wanted.agents, sandbox)
             emit({"image": name}, name, as_json)
             return
-        built = run_with_progress(tasks, lambda it: build_task(it, wanted, bench), 1, "tasks")
+        built = run_with_progress(tasks, lambda it: build_task(it, wanted, sandbox), 1, "tasks")
     emit({"tasks": [*map(asdict, built)]}, build_text(built), as_json)
     raise typer.Exit(2 if any(task.refused for task in built) else 0)
 
@@ -194,7 +196,7 @@ def archive(
 @app.command()
 def validate(
     folders: Folders,
-    sandbox: Sandbox = None,
+    backend: BackendOption = None,
     image: Image = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each check on each side.")] = 3,
     jobs: Jobs = 2,
@@ -206,7 +208,7 @@ def validate(
     from pilot.prepare.validate import validate_all
 
     tasks = task_folders(folders)
-    settings = _settings(sandbox, image)
+    settings = _settings(backend, image)
     results = validate_all(tasks, settings, repeats, jobs)
     document = {"sandbox": settings.backend, "repeats": repeats, "tasks": [*map(asdict, results)]}
     footer = f"Each check ran {count(repeats, 'time')} on each side, in {settings.backend}."

@@ -15,12 +15,11 @@ from pilot.agents.external.preflight import installed_version
 from pilot.design.agent import PINNED
 from pilot.errors import BadInput, PilotError
 from pilot.files import File
-from pilot.prepare.bench import Bench
 from pilot.prepare.dependencies import pip_install, python_facts
 from pilot.prepare.downloads import cache_folder
 from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
 from pilot.prepare.programs import run
-from pilot.sandbox import pin
+from pilot.sandbox import Sandbox, pin
 
 KIND = "agent"
 FOLDER = "/opt/pilot/agents"
@@ -56,15 +55,15 @@ def preset_names(names: Sequence[str]) -> list[str]:
     return [name for name in PINNED if name in wanted]
 
 
-def with_agents(image: str, names: Sequence[str], bench: Bench) -> str:
+def with_agents(image: str, names: Sequence[str], sandbox: Sandbox) -> str:
     """The name of an image that is `image` plus these presets."""
     for name in preset_names(names):
-        image = _with_agent(image, name, bench)
+        image = _with_agent(image, name, sandbox)
     return image
 
 
-def _with_agent(base: str, name: str, bench: Bench) -> str:
-    pinned = pin(bench.settings, base)
+def _with_agent(base: str, name: str, sandbox: Sandbox) -> str:
+    pinned = pin(sandbox.settings, base)
     if pinned is None:
         raise BadInput("images are built with Docker, and bubblewrap does not use them")
     pins = _mini_lock() if name == "mini-swe-agent" else ""
@@ -74,12 +73,12 @@ def _with_agent(base: str, name: str, bench: Bench) -> str:
     with FileLock(downloads / f"{name}.lock"), tempfile.TemporaryDirectory() as scratch:
         if settings_of(tag) is not None:
             return tag
-        if installed_version(bench.sandbox, pinned.id, name) == PINNED[name]:
+        if installed_version(sandbox, pinned.id, name) == PINNED[name]:
             return base
         if name == "mini-swe-agent":
             # The image is read-only in a run, which would compile every module in every session.
             compile = f"python3 -I -S -m compileall -qq {FOLDER}/{name}; true"
-            add_to_image(base, _mini(base, bench, Path(scratch)), tag, [compile])
+            add_to_image(base, _mini(base, sandbox, Path(scratch)), tag, [compile])
         else:
             add_to_image(base, _native(name, pinned.architecture, downloads, Path(scratch)), tag)
     return tag
@@ -125,8 +124,8 @@ def _mini_lock() -> str:
     return (files("pilot.agents.external") / "mini-swe-agent.txt").read_text()
 
 
-def _mini(base: str, bench: Bench, scratch: Path) -> Additions:
-    facts = python_facts(bench, base)
+def _mini(base: str, sandbox: Sandbox, scratch: Path) -> Additions:
+    facts = python_facts(sandbox, base)
     markers = facts["markers"]
     version = markers["python_full_version"]
     if int(version.split(".")[1]) < 10:

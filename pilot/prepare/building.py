@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pilot.errors import BadInput
 from pilot.prepare import agents, dependencies
-from pilot.prepare.bench import Bench
 from pilot.prepare.drafts import set_key
 from pilot.prepare.images import BASE_LABEL, settings_of
 from pilot.prepare.locks import Locked, locked_in
+from pilot.sandbox import Sandbox
 from pilot.snapshots import load_task
 
 _BUILT_HERE = (f"pilot-{dependencies.KIND}:", f"pilot-{agents.KIND}:")
@@ -32,29 +32,29 @@ class Built:
     refused: str | None = None
 
 
-def build_task(folder: Path, wanted: Wanted, bench: Bench) -> Built:
+def build_task(folder: Path, wanted: Wanted, sandbox: Sandbox) -> Built:
     """Build the task's image, and name it in the task's file."""
     name = folder.resolve().name
     try:
         task = load_task(folder)
-        base = wanted.base or task.spec.image or bench.settings.image
+        base = wanted.base or task.spec.image or sandbox.settings.image
         # Adding an agent keeps the dependencies that the task's image was given before.
         only_agents = wanted.agents and task.spec.image and not wanted.base
         locked = wanted.locked or (Locked() if only_agents else locked_in(task.snapshot))
         if not locked.sources and not wanted.agents:
             return Built(name)
         if locked.sources and not wanted.base:
-            base = _first_base(base) or bench.settings.image
-        image = build_image(base, locked, wanted.agents, bench)
+            base = _first_base(base) or sandbox.settings.image
+        image = build_image(base, locked, wanted.agents, sandbox)
         set_key(folder, "image", image)
         return Built(name, image, (*locked.sources, *wanted.agents))
     except BadInput as error:
         return Built(name, refused=str(error))
 
 
-def build_image(base: str, locked: Locked | None, programs: Sequence[str], bench: Bench) -> str:
-    image = dependencies.install(locked, base, bench) if locked and locked.sources else base
-    return agents.with_agents(image, programs, bench)
+def build_image(base: str, locked: Locked | None, programs: Sequence[str], sandbox: Sandbox) -> str:
+    image = dependencies.install(locked, base, sandbox) if locked and locked.sources else base
+    return agents.with_agents(image, programs, sandbox)
 
 
 def _first_base(image: str | None) -> str | None:

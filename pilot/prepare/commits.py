@@ -10,12 +10,12 @@ from pilot.errors import BadInput
 from pilot.files import Changes, File, matches
 from pilot.memory.scrub import scrub
 from pilot.prepare import importing
-from pilot.prepare.bench import Bench
 from pilot.prepare.drafts import Draft, as_name, below, is_free
 from pilot.prepare.ids import shortened
 from pilot.prepare.importing import Options, Run, Source
 from pilot.prepare.runners import plan_runner, words_of
 from pilot.prepare.solutions import difference, some
+from pilot.sandbox import Sandbox
 from pilot.snapshots import make_patch, read_commit
 from pilot.snapshots.git import git
 from pilot.snapshots.tasks import TASK_FILE
@@ -82,7 +82,7 @@ def _commits(repository: Path, revision: str) -> list[str]:
 
 
 def _draft(
-    repository: Path, commit: str, location: str, group: str, options: Options, bench: Bench
+    repository: Path, commit: str, location: str, group: str, options: Options, sandbox: Sandbox
 ) -> Draft:
     parents = git_text(repository, "log", "-1", "--format=%P", commit, "--").split()
     if not parents:
@@ -100,8 +100,8 @@ def _draft(
     exposed = (p for p in snapshot if p not in changes and is_test(p) and matches(p, editable))
     overlay = {path: snapshot[path] for path in exposed}
     overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
-    image = importing.image_for(snapshot, options.image, bench, options)
-    before, after = importing.try_runner(bench, image, runner, snapshot, overlay, solution)
+    image = importing.image_for(snapshot, options.image, sandbox, options)
+    before, after = importing.try_runner(sandbox, image, runner, snapshot, overlay, solution)
     if runner.junit:
         required = _required(before, after, notes)
     elif before.succeeded:

@@ -15,12 +15,11 @@ from packaging.utils import canonicalize_name
 
 from pilot.errors import BadInput
 from pilot.files import File
-from pilot.prepare.bench import Bench
 from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
 from pilot.prepare.locks import Locked, Pin
 from pilot.prepare.programs import run
 from pilot.prepare.solutions import some
-from pilot.sandbox import Job
+from pilot.sandbox import Job, Sandbox, image_id
 from pilot.snapshots import write_folder
 
 KIND = "task"
@@ -44,9 +43,9 @@ _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 _building = threading.Lock()
 
 
-def install(locked: Locked, base: str, bench: Bench) -> str:
+def install(locked: Locked, base: str, sandbox: Sandbox) -> str:
     """The name of an image that is `base` plus these dependencies."""
-    base_id = bench.image_id(base)
+    base_id = image_id(sandbox.settings, base)
     if base_id is None:
         raise BadInput("images are built with Docker, and bubblewrap does not use them")
     tag = tag_for(KIND, LAYOUT, base_id.encode(), *locked.fingerprint())
@@ -56,18 +55,20 @@ def install(locked: Locked, base: str, bench: Bench) -> str:
         additions: dict[str, Path | File] = {}
         commands = []
         if locked.python:
-            additions |= _python(locked.python, python_facts(bench, base), Path(scratch, "python"))
+            additions |= _python(
+                locked.python, python_facts(sandbox, base), Path(scratch, "python")
+            )
             # Checks cannot write to the image, and would compile every module on every run.
             commands.append(f"python3 -I -S -m compileall -qq {PYTHON_FOLDER}; true")
         if locked.node:
-            facts = _ask(bench, base, "node", "-e", NODE_FACTS)
+            facts = _ask(sandbox, base, "node", "-e", NODE_FACTS)
             additions |= _node(locked, facts, Path(scratch, "node"))
         add_to_image(base, additions, tag, commands)
     return tag
 
 
-def _ask(bench: Bench, image: str, program: str, *arguments: str) -> Any:
-    done = bench.sandbox.run(Job(["env", program, *arguments], image=bench.image_id(image)))
+def _ask(sandbox: Sandbox, image: str, program: str, *arguments: str) -> Any:
+    done = sandbox.run(Job(["env", program, *arguments], image=image_id(sandbox.settings, image)))
     try:
         return json.loads(done.output)
     except ValueError:
@@ -75,8 +76,8 @@ def _ask(bench: Bench, image: str, program: str, *arguments: str) -> Any:
         raise BadInput(f"{cause} ({done.output.strip()})") from None
 
 
-def python_facts(bench: Bench, image: str) -> Any:
-    return _ask(bench, image, "python3", "-c", PYTHON_FACTS)
+def python_facts(sandbox: Sandbox, image: str) -> Any:
+    return _ask(sandbox, image, "python3", "-c", PYTHON_FACTS)
 
 
 def pip_install(facts: Any, target: Path) -> list[str]:

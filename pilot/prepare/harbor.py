@@ -21,13 +21,12 @@ from pilot.design.check import Check
 from pilot.errors import BadInput
 from pilot.files import Changes, File, Files, Overlay
 from pilot.prepare import images, importing
-from pilot.prepare.bench import Bench
 from pilot.prepare.drafts import Draft, as_name, below
 from pilot.prepare.importing import Options, Source
 from pilot.prepare.programs import last_lines
 from pilot.prepare.records import read_text
 from pilot.prepare.solutions import difference, some
-from pilot.sandbox import HOME, TREE, Job, engine, run_check
+from pilot.sandbox import HOME, TREE, Job, Sandbox, engine, run_check
 from pilot.sandbox.archive import TooLarge, parents, unpack
 from pilot.sandbox.reward import VerifierFault
 from pilot.snapshots import make_patch, read_folder, rules
@@ -82,7 +81,7 @@ def harbor_sources(folders: list[Path], out: Path, options: Options) -> list[Sou
     ]
 
 
-def _draft(folder: Path, options: Options, bench: Bench) -> Draft:
+def _draft(folder: Path, options: Options, sandbox: Sandbox) -> Draft:
     config = _config(folder / CONFIG)
     if needs := list(_unsupported(folder, config)):
         raise BadInput(f"it needs what pilot cannot give: {some(needs, 10)}")
@@ -93,12 +92,12 @@ def _draft(folder: Path, options: Options, bench: Bench) -> Draft:
         raise BadInput("its instruction.md is empty")
     test_env = _expanded(config.environment.env | config.verifier.env)
     solve_env = _expanded(config.environment.env | config.solution.env)
-    if bench.settings.backend != "docker":
+    if sandbox.settings.backend != "docker":
         raise BadInput("its files are in an image, so importing it needs Docker")
     base = options.image or config.environment.docker_image or _build(folder / "environment")
     workdir = _workdir(base, config)
     snapshot, image = _files_in(base, workdir), _with_links(base, workdir)
-    changes = _solve(folder, workdir, snapshot, solve_env, image, bench, config)
+    changes = _solve(folder, workdir, snapshot, solve_env, image, sandbox, config)
     solution, notes = importing.fit_solution(snapshot, changes, options)
     check = {
         "name": "verifier",
@@ -109,7 +108,7 @@ def _draft(folder: Path, options: Options, bench: Bench) -> Draft:
         "reward": {"files": [f"{SCRATCH}/logs/verifier/reward.{end}" for end in ("json", "txt")]},
     }
     tests = below(CARRIED, read_folder(folder / "tests"))
-    _try(Check.model_validate(check), snapshot, tests, solution, image, bench)
+    _try(Check.model_validate(check), snapshot, tests, solution, image, sandbox)
     spec = {
         "prompt": prompt,
         "snapshot": "repo",
@@ -237,12 +236,12 @@ def _solve(
     snapshot: Files,
     env: dict[str, str],
     image: str,
-    bench: Bench,
+    sandbox: Sandbox,
     config: _Config,
 ) -> Changes:
     files = Overlay(snapshot, below(CARRIED, read_folder(folder / "solution")))
     command, limit = _command("solution", "solve.sh", workdir), config.verifier.timeout_sec
-    done = bench.sandbox.run(Job(command, files, env, image, limit, collect_tree=True))
+    done = sandbox.run(Job(command, files, env, image, limit, collect_tree=True))
     if done.exit_code or done.stopped or done.too_large:
         cause = "solve.sh fails here, with no network and not as root"
         raise BadInput(f"{cause}:\n{last_lines(done.output)}")
@@ -250,14 +249,14 @@ def _solve(
 
 
 def _try(
-    check: Check, snapshot: Files, tests: Files, solution: Changes, image: str, bench: Bench
+    check: Check, snapshot: Files, tests: Files, solution: Changes, image: str, sandbox: Sandbox
 ) -> None:
     try:
-        after = run_check(bench.sandbox, check, Overlay(snapshot, solution), tests, image)
+        after = run_check(sandbox, check, Overlay(snapshot, solution), tests, image)
         if not after.passed:
             cause = "with no network and not as root, the verifier rejects the solution's files"
             raise BadInput(f"{cause} ({after.reason}):\n{last_lines(after.output)}")
-        if run_check(bench.sandbox, check, snapshot, tests, image).passed:
+        if run_check(sandbox, check, snapshot, tests, image).passed:
             raise BadInput("the verifier passes without the solution")
     except VerifierFault as fault:
         raise BadInput(str(fault)) from None

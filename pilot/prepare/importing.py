@@ -11,7 +11,6 @@ from typing import Any
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import Changes, File, Files, Overlay, matches
 from pilot.parallel import run_with_progress
-from pilot.prepare.bench import Bench
 from pilot.prepare.dependencies import install
 from pilot.prepare.drafts import Draft, is_free, write_task
 from pilot.prepare.ids import node_id
@@ -19,7 +18,7 @@ from pilot.prepare.locks import locked_in
 from pilot.prepare.programs import last_lines
 from pilot.prepare.runners import Runner
 from pilot.prepare.solutions import beyond_the_tools, some
-from pilot.sandbox import Job, junit_results, runner_config, steering
+from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config, steering
 from pilot.snapshots.tasks import TASK_FILE
 
 
@@ -41,7 +40,7 @@ class Source:
 
     label: str
     folder: Path
-    draft: Callable[[Bench], Draft]
+    draft: Callable[[Sandbox], Draft]
     """Raises BadInput, with the reason, if it cannot be imported faithfully."""
 
 
@@ -55,14 +54,14 @@ class Imported:
     notes: list[str] = field(default_factory=list)
 
 
-def import_all(sources: Sequence[Source], bench: Bench, jobs: int) -> list[Imported]:
+def import_all(sources: Sequence[Source], sandbox: Sandbox, jobs: int) -> list[Imported]:
     def one(source: Source) -> Imported:
         if (source.folder / TASK_FILE).exists():
             return Imported(source.label, "exists", source.folder, "left as it is")
         try:
             if not is_free(source.folder):
                 raise BadInput(f"{source.folder} is in the way")
-            draft = source.draft(bench)
+            draft = source.draft(sandbox)
             write_task(draft, source.folder)
         except BadInput as error:
             return Imported(source.label, "refused", reason=str(error))
@@ -106,9 +105,9 @@ def frozen_config(snapshot: Files, editable: Sequence[str], solution: Changes) -
     return {path: snapshot[path] for path in named if configures_tests(path)}
 
 
-def image_for(snapshot: Files, base: str | None, bench: Bench, options: Options) -> str | None:
+def image_for(snapshot: Files, base: str | None, sandbox: Sandbox, options: Options) -> str | None:
     if options.build and (locked := locked_in(snapshot)).sources:
-        return install(locked, base or bench.settings.image, bench)
+        return install(locked, base or sandbox.settings.image, sandbox)
     return base
 
 
@@ -132,15 +131,20 @@ class Run:
 
 
 def try_runner(
-    bench: Bench, image: str | None, runner: Runner, tree: Files, tests: Files, solution: Changes
+    sandbox: Sandbox,
+    image: str | None,
+    runner: Runner,
+    tree: Files,
+    tests: Files,
+    solution: Changes,
 ) -> tuple[Run, Run]:
     """One run without the solution, and what two runs with it agree on."""
-    image_id = bench.image_id(image)
+    pinned = image_id(sandbox.settings, image)
 
     def run(candidate: Files) -> Run:
         wanted = [runner.junit] if runner.junit else []
         files = Overlay(Overlay(candidate, tests), dict.fromkeys(wanted))
-        done = bench.sandbox.run(Job(runner.command, files, runner.env, image_id, collect=wanted))
+        done = sandbox.run(Job(runner.command, files, runner.env, pinned, collect=wanted))
         found = junit_results(done.files[wanted[0]].data) if done.files and not done.stopped else {}
         output = last_lines(done.output)
         results = {node_id(test, files): status for test, status in found.items()}

@@ -14,7 +14,6 @@ from pilot.design.base import check_name
 from pilot.errors import BadInput
 from pilot.files import File, Files, matches
 from pilot.prepare import importing
-from pilot.prepare.bench import Bench
 from pilot.prepare.commits import git_text, local_copy, runnable
 from pilot.prepare.drafts import Draft, as_name, below
 from pilot.prepare.ids import shortened
@@ -22,6 +21,7 @@ from pilot.prepare.importing import Options, Run, Source
 from pilot.prepare.records import read_records, read_text
 from pilot.prepare.runners import Runner, plan_runner
 from pilot.prepare.solutions import some
+from pilot.sandbox import Sandbox
 from pilot.snapshots import apply_patch, make_patch, read_commit
 from pilot.snapshots.tasks import TASK_FILE
 
@@ -78,7 +78,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Row]]:
     yield str(path), row
 
 
-def _draft(row: Row, out: Path, options: Options, bench: Bench) -> Draft:
+def _draft(row: Row, out: Path, options: Options, sandbox: Sandbox) -> Draft:
     _refuse_unfit(row)
     name, commit = row["instance_id"], row["base_commit"].lower()
     fail_to_pass, pass_to_pass = _ids(row, "FAIL_TO_PASS"), _ids(row, "PASS_TO_PASS")
@@ -101,8 +101,8 @@ def _draft(row: Row, out: Path, options: Options, bench: Bench) -> Draft:
     overlay = {path: snapshot[path] for path in exposed}
     overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
     base = options.image or str(row.get("image") or "") or None
-    image = importing.image_for(snapshot, base, bench, options)
-    before, after = importing.try_runner(bench, image, runner, snapshot, overlay, solution)
+    image = importing.image_for(snapshot, base, sandbox, options)
+    before, after = importing.try_runner(sandbox, image, runner, snapshot, overlay, solution)
     required = _must_start(fail_to_pass, before, after) + _must_stay(pass_to_pass, after, notes)
     spec = {
         "prompt": row["problem_statement"],

@@ -10,11 +10,10 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import Changes, Files, Overlay
 from pilot.parallel import run_with_progress
-from pilot.prepare.bench import Bench, open_bench
 from pilot.prepare.leaks import find_leaks, unseen
 from pilot.prepare.programs import last_lines
 from pilot.prepare.solutions import beyond_the_tools, some
-from pilot.sandbox import CheckResult, run_check
+from pilot.sandbox import CheckResult, Sandbox, image_id, run_check, temporary_sandbox
 from pilot.snapshots import apply_patch, load_task
 from pilot.task import Task
 from pilot.tools.repo import may_change
@@ -53,30 +52,30 @@ class Validation:
 def validate_all(
     folders: Sequence[Path], settings: SandboxSettings, repeats: int, jobs: int
 ) -> list[Validation]:
-    with open_bench(settings) as bench:
-        return run_with_progress(folders, lambda it: validate(it, bench, repeats), jobs, "tasks")
+    with temporary_sandbox(settings) as sandbox:
+        return run_with_progress(folders, lambda it: validate(it, sandbox, repeats), jobs, "tasks")
 
 
-def validate(folder: Path, bench: Bench, repeats: int) -> Validation:
+def validate(folder: Path, sandbox: Sandbox, repeats: int) -> Validation:
     name = folder.resolve().name
     try:
-        return _validate(load_task(folder), bench, repeats)
+        return _validate(load_task(folder), sandbox, repeats)
     except BadInput as error:
         return Validation(name, "unreadable", findings=[Finding("unreadable", str(error))])
     except SandboxFault as fault:
         return Validation(name, "unknown", findings=[Finding("sandbox", str(fault))])
 
 
-def _validate(task: Task, bench: Bench, repeats: int) -> Validation:
+def _validate(task: Task, sandbox: Sandbox, repeats: int) -> Validation:
     solution, findings = _solution(task)
     findings += [Finding("leak", leak) for leak in find_leaks(task, solution or {})]
-    image = bench.image_id(task.spec.image) if task.spec.checks else None
+    image = image_id(sandbox.settings, task.spec.image) if task.spec.checks else None
     if task.spec.checks and task.spec.image and not image:
         findings.append(Finding("image", "bubblewrap does not use the task's image", flag=False))
 
     def runs(check: Check, tree: Files) -> list[CheckResult]:
         overlay = task.check_files.get(check.name, {})
-        return [run_check(bench.sandbox, check, tree, overlay, image) for _ in range(repeats)]
+        return [run_check(sandbox, check, tree, overlay, image) for _ in range(repeats)]
 
     checks = []
     for check in task.spec.checks:

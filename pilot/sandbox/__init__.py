@@ -1,7 +1,15 @@
 """Where model-written code runs: a command on a tree, in Docker or under bubblewrap."""
 
 from pilot.sandbox.check import CheckResult, run_check
-from pilot.sandbox.choose import Pinned, build_default_image, detect_backend, open_sandbox, pin
+from pilot.sandbox.choose import (
+    Pinned,
+    build_default_image,
+    detect_backend,
+    image_id,
+    open_sandbox,
+    pin,
+    temporary_sandbox,
+)
 from pilot.sandbox.job import HOME, TREE, Attached, Finished, Job, Sandbox
 from pilot.sandbox.junit import junit_results, required_results
 from pilot.sandbox.steering import runner_config
@@ -17,10 +25,12 @@ __all__ = [
     "Sandbox",
     "build_default_image",
     "detect_backend",
+    "image_id",
     "junit_results",
     "open_sandbox",
     "pin",
     "required_results",
     "run_check",
     "runner_config",
+    "temporary_sandbox",
 ]

@@ -1,7 +1,7 @@
 """Choosing a backend and an image."""
 
 import uuid
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -28,6 +28,11 @@ def open_sandbox(settings: SandboxSettings, owner: str) -> Sandbox:
     return DockerSandbox(settings, owner)
 
 
+def temporary_sandbox(settings: SandboxSettings) -> AbstractContextManager[Sandbox]:
+    """A sandbox for one block, which no later command needs to find again."""
+    return closing(open_sandbox(settings, uuid.uuid4().hex))
+
+
 def pin(settings: SandboxSettings, image: str | None = None) -> Pinned | None:
     """What an image's name means on the engine now. Bubblewrap has nothing to pin."""
     if settings.backend == "bubblewrap":
@@ -35,6 +40,12 @@ def pin(settings: SandboxSettings, image: str | None = None) -> Pinned | None:
     from pilot.sandbox import engine
 
     return Pinned(*engine.inspect(image or settings.image))
+
+
+def image_id(settings: SandboxSettings, image: str | None) -> str | None:
+    """The id of a task's own image, or of the default one. None under bubblewrap."""
+    pinned = pin(settings, image)
+    return pinned.id if pinned else None
 
 
 def detect_backend() -> Literal["docker", "bubblewrap"]:
@@ -45,8 +56,7 @@ def detect_backend() -> Literal["docker", "bubblewrap"]:
         engine.connect().close()
         return "docker"
     try:
-        settings = SandboxSettings(backend="bubblewrap")
-        with closing(open_sandbox(settings, uuid.uuid4().hex)) as sandbox:
+        with temporary_sandbox(SandboxSettings(backend="bubblewrap")) as sandbox:
             sandbox.probe(None)
     except SandboxFault as fault:
         raise SandboxFault(f"no Docker engine answers, and {fault}", fatal=True) from fault

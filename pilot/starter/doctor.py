@@ -1,8 +1,6 @@
 """Try each part that a design depends on."""
 
-import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +13,7 @@ from pilot.design.gateway import GatewaySettings
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import PilotError
 from pilot.gateway import Gateway
-from pilot.sandbox import Job, detect_backend, open_sandbox, pin
+from pilot.sandbox import Job, detect_backend, image_id, pin, temporary_sandbox
 from pilot.snapshots import find_tasks, load_task
 from pilot.text import count
 from pilot.tools import repo
@@ -75,7 +73,7 @@ def _tasks(design: Design, folder: Path) -> str:
 
 def _sandbox(settings: SandboxSettings) -> str:
     pinned = pin(settings)
-    with closing(open_sandbox(settings, uuid.uuid4().hex)) as sandbox:
+    with temporary_sandbox(settings) as sandbox:
         sandbox.probe(pinned.id if pinned else None)
         user = sandbox.run(Job(["id", "-u"])).output.strip()
     where = f"image {settings.image} ({pinned.architecture})" if pinned else "no pinned image"
@@ -85,10 +83,9 @@ def _sandbox(settings: SandboxSettings) -> str:
 def _agents(design: Design, folder: Path) -> str:
     versions = agent_versions(design)
     images = {load_task(path).spec.image for path in find_tasks(folder, design.tasks)} or {None}
-    with closing(open_sandbox(design.sandbox, uuid.uuid4().hex)) as sandbox:
+    with temporary_sandbox(design.sandbox) as sandbox:
         for image in images:
-            pinned = pin(design.sandbox, image)
-            check_image(design, sandbox, pinned.id if pinned else None)
+            check_image(design, sandbox, image_id(design.sandbox, image))
     programs = ", ".join(f"{arm} runs {version}" for arm, version in versions.items())
     return f"{programs}; the relay out of the sandbox works"
 

@@ -10,9 +10,8 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput
 from pilot.files import File, Overlay
 from pilot.prepare import images
-from pilot.prepare.bench import open_bench
 from pilot.prepare.locks import locked_in
-from pilot.sandbox import Job, pin, run_check
+from pilot.sandbox import Job, pin, run_check, temporary_sandbox
 from pilot.snapshots import apply_patch, load_task, read_archive
 from tests.prepare.support import Repository, spec_of
 
@@ -112,8 +111,8 @@ def test_an_image_is_built_with_no_network_and_readable_files(tmp_path):
     private.chmod(0o600)
     tag = images.tag_for("test", b"network")
     images.add_to_image("pilot-python", {"/opt/a/b": private}, tag, ["ls /sys/class/net >/seen"])
-    with open_bench(SandboxSettings(image=tag)) as bench:
-        assert bench.sandbox.run(Job(["cat", "/opt/a/b", "/seen"])).output == "here lo\n"
+    with temporary_sandbox(SandboxSettings(image=tag)) as sandbox:
+        assert sandbox.run(Job(["cat", "/opt/a/b", "/seen"])).output == "here lo\n"
 
 
 @pytest.fixture
@@ -167,14 +166,14 @@ def test_a_real_npm_package_under_jest_and_candidates_that_tamper(lab, node_imag
     def configured(jest):
         return tree(**{"package.json": json.dumps(manifest | {"jest": jest}), "blind.js": blinder})
 
-    with open_bench(SandboxSettings()) as bench:
+    with temporary_sandbox(SandboxSettings()) as sandbox:
 
         def result(changes, files=overlay):
             candidate = Overlay(task.snapshot, changes)
-            return run_check(bench.sandbox, check, candidate, files, task.spec.image)
+            return run_check(sandbox, check, candidate, files, task.spec.image)
 
         scratch = Job(["touch", "/node_modules/.vite-temp/config"], image=task.spec.image)
-        assert bench.sandbox.run(scratch).exit_code == 0  # Vite compiles its settings there.
+        assert sandbox.run(scratch).exit_code == 0  # Vite compiles its settings there.
         assert result(apply_patch(task.snapshot, task.solution)).passed
         assert result(configured(blind)).reason == "test failed"
         # Without the registered package.json laid over it, that trick would work.

@@ -3,16 +3,15 @@ import pytest
 from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
 from pilot.files import File
-from pilot.prepare.bench import open_bench
-from pilot.sandbox import run_check
+from pilot.sandbox import run_check, temporary_sandbox
 from pilot.sandbox.reward import VerifierFault
 
 
 def judge(script, candidate=None, timeout_s=None, **reward):
     reward = {"files": ["reward.json", "/tmp/reward.txt"]} | reward
     check = Check(name="v", command=["sh", "-c", script], reward=reward, timeout_s=timeout_s)
-    with open_bench(SandboxSettings(backend="bubblewrap")) as bench:
-        return run_check(bench.sandbox, check, candidate or {}, {}, None).reason
+    with temporary_sandbox(SandboxSettings(backend="bubblewrap")) as sandbox:
+        return run_check(sandbox, check, candidate or {}, {}, None).reason
 
 
 def test_the_number_decides_and_the_exit_status_does_not():

@@ -7,8 +7,7 @@ from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
 from pilot.files import Overlay
 from pilot.prepare import validate
-from pilot.prepare.bench import open_bench
-from pilot.sandbox import run_check
+from pilot.sandbox import run_check, temporary_sandbox
 from pilot.snapshots import apply_patch, load_task, read_folder
 from tests.prepare.support import QUICK
 from tests.support.lab import CHECK, REPOSITORY
@@ -55,11 +54,11 @@ def test_the_partial_citation_repair_fails_only_the_post_hoc_checks():
     later = yaml.safe_load((folder / "posthoc/checks.yaml").read_text())["checks"]
     checks = [(check, task.check_files[check.name]) for check in task.spec.checks]
     checks += [(Check(**c), read_folder(folder / "posthoc" / c["files"])) for c in later]
-    with open_bench(SandboxSettings(backend="bubblewrap")) as bench:
+    with temporary_sandbox(SandboxSettings(backend="bubblewrap")) as sandbox:
 
         def passes(patch):
             tree = Overlay(task.snapshot, apply_patch(task.snapshot, (folder / patch).read_bytes()))
-            return [run_check(bench.sandbox, c, tree, files, None).passed for c, files in checks]
+            return [run_check(sandbox, c, tree, files, None).passed for c, files in checks]
 
         assert passes("posthoc/ordering-only.patch") == [True] * 2 + [False] * 4
         assert passes("fix.patch") == [True] * 6
@@ -123,8 +122,8 @@ def test_without_a_solution_nothing_is_called_valid(lab):
 
 def test_a_sandbox_fault_is_unknown_and_not_a_failure_before(lab):
     folder = lab.task(image="pilot-test-absent")
-    with open_bench(SandboxSettings(backend="docker")) as bench:
-        result = validate.validate(folder, bench, 1)
+    with temporary_sandbox(SandboxSettings(backend="docker")) as sandbox:
+        result = validate.validate(folder, sandbox, 1)
     assert (result.status, result.checks) == ("unknown", [])
 
 

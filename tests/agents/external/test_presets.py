@@ -10,8 +10,8 @@ from pilot.design.agent import PINNED
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
 from pilot.outcomes.rows import totals
 from pilot.prepare.agents import with_agents
-from pilot.prepare.bench import open_bench
 from pilot.rehearsal.request import Call, Turn
+from pilot.sandbox import temporary_sandbox
 from tests.agents.external.support import Seen, arms, run
 from tests.support.lab import FACT, MCP_MEMORY
 
@@ -22,8 +22,8 @@ CLIS = ["codex", "claude-code"]
 
 @pytest.fixture(scope="module")
 def sandbox():
-    with open_bench(SandboxSettings()) as bench:
-        return {"backend": "docker", "image": with_agents(DEFAULT_IMAGE, list(PINNED), bench)}
+    with temporary_sandbox(SandboxSettings()) as sandbox:
+        return {"backend": "docker", "image": with_agents(DEFAULT_IMAGE, list(PINNED), sandbox)}
 
 
 @pytest.fixture
@@ -174,5 +174,5 @@ def test_another_version_than_the_images_is_refused(lab, sandbox):
 
 
 def test_an_image_that_has_the_program_is_kept(sandbox):
-    with open_bench(SandboxSettings()) as bench:
-        assert with_agents(sandbox["image"], ["Codex"], bench) == sandbox["image"]
+    with temporary_sandbox(SandboxSettings()) as sandbox:
+        assert with_agents(sandbox["image"], ["Codex"], sandbox) == sandbox["image"]
