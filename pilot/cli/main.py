@@ -71,7 +71,7 @@ app.add_typer(task.app, name="task")
 app.add_typer(memory.app, name="memory")
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name.startswith("pilot"):  # Libraries' logs would bring tracebacks.
             note(f"pilot: {record.getMessage()}")
@@ -86,7 +86,7 @@ def main() -> None:
 
 def invoke(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
-    warnings = _Warnings()
+    warnings = _WarningHandler()
     logging.getLogger().addHandler(warnings)
     try:
         app(arguments, prog_name="pilot")

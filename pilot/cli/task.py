@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Import, build, archive and validate tasks.")
 
 
-class Backend(StrEnum):
+class BackendChoice(StrEnum):
     docker = "docker"
     bubblewrap = "bubblewrap"
 
 
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or folders of them.")]
 BackendOption = Annotated[
-    Backend | None,
+    BackendChoice | None,
     typer.Option(
         "--sandbox",
         case_sensitive=False,
@@ -39,7 +39,7 @@ Image = Annotated[
 
 
 def _settings(
-    backend: Backend | None, image: str | None, timeout: int | None = None
+    backend: BackendChoice | None, image: str | None, timeout: int | None = None
 ) -> "SandboxSettings":
     from pilot.design.sandbox import SandboxSettings
     from pilot.sandbox import detect_backend
@@ -96,13 +96,13 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
-    from pilot.prepare.importing import Options, import_all
+    from pilot.prepare.importing import ImportOptions, import_all
     from pilot.prepare.sources import find_sources
     from pilot.prepare.summaries import import_text
     from pilot.sandbox import temporary_sandbox
 
     globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
-    options = Options(check, globs[0], globs[1], image, build, external, clone, timeout)
+    options = ImportOptions(check, globs[0], globs[1], image, build, external, clone, timeout)
     with TemporaryDirectory(prefix="pilot-import-") as scratch:
         sources = find_sources(origin, commit or [], out, options, Path(scratch))
         with temporary_sandbox(_settings(backend, image, timeout)) as sandbox:
@@ -132,17 +132,17 @@ def build(
     """Install locked Python and Node dependencies into an image, and name it in each task."""
     from pilot.parallel import run_with_progress
     from pilot.prepare.agents import preset_names
-    from pilot.prepare.building import Wanted, build_image, build_task
+    from pilot.prepare.building import ImageRequest, build_image, build_task
     from pilot.prepare.drafts import task_folders
     from pilot.prepare.locks import locked_by
     from pilot.prepare.summaries import build_text
     from pilot.sandbox import temporary_sandbox
 
     tasks = task_folders(folders or [])
-    wanted = Wanted(image, locked_by(lock) if lock else None, preset_names(agent or []))
+    wanted = ImageRequest(image, locked_by(lock) if lock else None, preset_names(agent or []))
     if not (tasks or lock or agent):
         raise BadInput("name the tasks to build, a lock file with --lock, or an --agent")
-    with temporary_sandbox(_settings(Backend.docker, image)) as sandbox:
+    with temporary_sandbox(_settings(BackendChoice.docker, image)) as sandbox:
         if not tasks:
             name = build_image(sandbox.settings.image, wanted.locked, wanted.agents, sandbox)
             emit({"image": name}, name, as_json)
@@ -175,14 +175,14 @@ def archive(
     from pilot.memory.lines import moment
     from pilot.parallel import run_with_progress
     from pilot.prepare.drafts import task_folders
-    from pilot.prepare.history import Sources, gather, write_archives
+    from pilot.prepare.history import HistorySources, gather, write_archives
     from pilot.prepare.summaries import archive_text
     from pilot.prepare.threads import read_issues, read_transcripts
 
     if (cutoff := moment(before)) is None and before is not None:
         raise BadInput(f"--before: '{before}' is not like 2025-03-07 or 2025-03-07T09:00+01:00")
     tasks = task_folders(folders)
-    sources = Sources(
+    sources = HistorySources(
         git, read_transcripts(transcripts or []), read_issues(issues or []), cutoff, limit
     )
     archives = run_with_progress(tasks, lambda folder: gather(folder, sources), 1, "tasks")

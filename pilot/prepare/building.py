@@ -8,7 +8,7 @@ from pilot.errors import BadInput
 from pilot.prepare import agents, dependencies
 from pilot.prepare.drafts import set_key
 from pilot.prepare.images import BASE_LABEL, settings_of
-from pilot.prepare.locks import Locked, locked_in
+from pilot.prepare.locks import LockedDependencies, locked_in
 from pilot.sandbox import Sandbox
 from pilot.snapshots import load_task
 
@@ -16,15 +16,15 @@ _BUILT_HERE = (f"pilot-{dependencies.KIND}:", f"pilot-{agents.KIND}:")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ImageRequest:
     base: str | None = None
-    locked: Locked | None = None
+    locked: LockedDependencies | None = None
     """Replaces the lock files in each task's snapshot."""
     agents: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Built:
+class TaskImage:
     task: str
     image: str | None = None
     contents: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Built:
     refused: str | None = None
 
 
-def build_task(folder: Path, wanted: Wanted, sandbox: Sandbox) -> Built:
+def build_task(folder: Path, wanted: ImageRequest, sandbox: Sandbox) -> TaskImage:
     """Build the task's image, and name it in the task's file."""
     name = folder.resolve().name
     try:
@@ -40,19 +40,23 @@ def build_task(folder: Path, wanted: Wanted, sandbox: Sandbox) -> Built:
         base = wanted.base or task.spec.image or sandbox.settings.image
         # Adding an agent keeps the dependencies that the task's image was given before.
         only_agents = wanted.agents and task.spec.image and not wanted.base
-        locked = wanted.locked or (Locked() if only_agents else locked_in(task.snapshot))
+        locked = wanted.locked or (
+            LockedDependencies() if only_agents else locked_in(task.snapshot)
+        )
         if not locked.sources and not wanted.agents:
-            return Built(name)
+            return TaskImage(name)
         if locked.sources and not wanted.base:
             base = _first_base(base) or sandbox.settings.image
         image = build_image(base, locked, wanted.agents, sandbox)
         set_key(folder, "image", image)
-        return Built(name, image, (*locked.sources, *wanted.agents))
+        return TaskImage(name, image, (*locked.sources, *wanted.agents))
     except BadInput as error:
-        return Built(name, refused=str(error))
+        return TaskImage(name, refused=str(error))
 
 
-def build_image(base: str, locked: Locked | None, programs: Sequence[str], sandbox: Sandbox) -> str:
+def build_image(
+    base: str, locked: LockedDependencies | None, programs: Sequence[str], sandbox: Sandbox
+) -> str:
     image = dependencies.install(locked, base, sandbox) if locked and locked.sources else base
     return agents.with_agents(image, programs, sandbox)
 

@@ -10,9 +10,9 @@ from pilot.errors import BadInput
 from pilot.files import Changes, File, matches
 from pilot.memory.scrub import scrub
 from pilot.prepare import importing
-from pilot.prepare.drafts import Draft, as_name, below, is_free
+from pilot.prepare.drafts import TaskDraft, as_name, below, is_free
 from pilot.prepare.ids import shortened
-from pilot.prepare.importing import Options, Run, Source
+from pilot.prepare.importing import ImportOptions, ImportSource, RunnerResult
 from pilot.prepare.runners import plan_runner, words_of
 from pilot.prepare.solutions import difference, some
 from pilot.sandbox import Sandbox
@@ -46,8 +46,8 @@ def local_copy(repository: str, clone_to: Path) -> Path:
 
 
 def commit_sources(
-    origin: str, revisions: list[str], out: Path, options: Options, scratch: Path
-) -> list[Source]:
+    origin: str, revisions: list[str], out: Path, options: ImportOptions, scratch: Path
+) -> list[ImportSource]:
     if options.check is None:
         raise BadInput("--check: say which command runs the tests, such as 'python3 -m pytest'")
     words_of(options.check)
@@ -65,7 +65,7 @@ def commit_sources(
         location = url or importing.git_source(repository, folder)
         subject = git_text(repository, "log", "-1", "--format=%<(50,trunc)%s", commit, "--")
         draft = partial(_draft, repository, commit, location, group, options)
-        sources.append(Source(f"{commit[:10]} {scrub(subject)}", folder, draft))
+        sources.append(ImportSource(f"{commit[:10]} {scrub(subject)}", folder, draft))
     return sources
 
 
@@ -82,8 +82,13 @@ def _commits(repository: Path, revision: str) -> list[str]:
 
 
 def _draft(
-    repository: Path, commit: str, location: str, group: str, options: Options, sandbox: Sandbox
-) -> Draft:
+    repository: Path,
+    commit: str,
+    location: str,
+    group: str,
+    options: ImportOptions,
+    sandbox: Sandbox,
+) -> TaskDraft:
     parents = git_text(repository, "log", "-1", "--format=%P", commit, "--").split()
     if not parents:
         raise BadInput("it has no parent to be the snapshot")
@@ -120,10 +125,10 @@ def _draft(
         "checks": [importing.check_for(runner, required, options)],
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
-    return Draft(importing.given(spec), files, notes)
+    return TaskDraft(importing.given(spec), files, notes)
 
 
-def _test_rule(options: Options) -> Callable[[str], bool]:
+def _test_rule(options: ImportOptions) -> Callable[[str], bool]:
     named = {posixpath.normpath(word.split("::")[0]) for word in words_of(options.check or "")}
 
     def is_test(path: str) -> bool:
@@ -149,7 +154,7 @@ def runnable(tests: dict[str, File]) -> list[str]:
     return [path for path in code if TEST_MODULE.search(path)] or code
 
 
-def _required(before: Run, after: Run, notes: list[str]) -> list[str]:
+def _required(before: RunnerResult, after: RunnerResult, notes: list[str]) -> list[str]:
     passing = after.having("passed")
     fixed = [test for test in passing if before.tests.get(test) != "passed"]
     failing = after.having("failed")

@@ -12,10 +12,10 @@ from pilot.errors import BadInput
 from pilot.files import File, Files
 from pilot.parallel import run_with_progress
 from pilot.prepare.downloads import sdist
-from pilot.prepare.drafts import Draft, as_name, below, is_free, write_task
+from pilot.prepare.drafts import TaskDraft, as_name, below, is_free, write_task
 from pilot.snapshots import make_patch, read_archive
 
-Entry = dict[str, Any]
+CorpusRow = dict[str, Any]
 PYTEST = "python3 -m pytest -q -c /dev/null --rootdir=. -p no:cacheprovider --junitxml=results.xml"
 CHANGELOG = re.compile(r"(?:docs/source/)?(?:changelog|changes|history|news)(?:\.\w+)?", re.I)
 RELEASE = re.compile(
@@ -24,17 +24,17 @@ RELEASE = re.compile(
 
 
 @dataclass(frozen=True)
-class Built:
+class CorpusTask:
     task: str
     folder: Path
     new: bool
     """False if the folder was there already, and was left alone."""
 
 
-def entries(only: Sequence[str] = (), limit: int | None = None) -> list[Entry]:
+def entries(only: Sequence[str] = (), limit: int | None = None) -> list[CorpusRow]:
     """The chosen tasks. `only` takes ids and projects; a limit draws on each project in turn."""
     with Path(__file__).with_name("corpus.jsonl").open("rb") as file:
-        rows: list[Entry] = [json.loads(line) for line in file]
+        rows: list[CorpusRow] = [json.loads(line) for line in file]
     known = {row[key] for row in rows for key in ("id", "project")}
     for name in only:
         if name not in known:
@@ -46,19 +46,19 @@ def entries(only: Sequence[str] = (), limit: int | None = None) -> list[Entry]:
     return [rows[i] for i in sorted(turns[:limit])]
 
 
-def build_corpus(chosen: Sequence[Entry], out: Path, jobs: int) -> list[Built]:
+def build_corpus(chosen: Sequence[CorpusRow], out: Path, jobs: int) -> list[CorpusTask]:
     wanted = [entry for entry in chosen if is_free(out / entry["id"])]
     releases = sorted({_release(entry, age) for entry in wanted for age in ("old", "new")})
     run_with_progress(releases, lambda release: sdist(*release), jobs, "releases")
     run_with_progress(wanted, lambda it: write_task(draft(it), out / it["id"]), jobs, "tasks")
-    return [Built(entry["id"], out / entry["id"], entry in wanted) for entry in chosen]
+    return [CorpusTask(entry["id"], out / entry["id"], entry in wanted) for entry in chosen]
 
 
-def _release(entry: Entry, age: str) -> tuple[str, str, str]:
+def _release(entry: CorpusRow, age: str) -> tuple[str, str, str]:
     return entry["project"], entry[f"{age}_version"], entry[f"{age}_sdist"]["sha256"]
 
 
-def draft(entry: Entry) -> Draft:
+def draft(entry: CorpusRow) -> TaskDraft:
     old_path, new_path = sdist(*_release(entry, "old")), sdist(*_release(entry, "new"))
     old = read_archive(old_path, entry["old_sdist"]["sha256"])
     new = read_archive(new_path, entry["new_sdist"]["sha256"])
@@ -92,7 +92,7 @@ def draft(entry: Entry) -> Draft:
         **below("checks", {path: new[path] for path in entry["test_files"]}),
         **below("history", release_notes(old)),
     }
-    return Draft(spec, files)
+    return TaskDraft(spec, files)
 
 
 def release_notes(release: Files) -> dict[str, File]:

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from pilot.errors import BadInput
 from pilot.files import File
 from pilot.prepare.images import Additions, add_to_image, settings_of, tag_for
-from pilot.prepare.locks import Locked, Pin
+from pilot.prepare.locks import LockedDependencies, PinnedRequirement
 from pilot.prepare.programs import run
 from pilot.prepare.solutions import some
 from pilot.sandbox import Job, Sandbox, image_id
@@ -43,7 +43,7 @@ _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 _building = threading.Lock()
 
 
-def install(locked: Locked, base: str, sandbox: Sandbox) -> str:
+def install(locked: LockedDependencies, base: str, sandbox: Sandbox) -> str:
     """The name of an image that is `base` plus these dependencies."""
     base_id = image_id(sandbox.settings, base)
     if base_id is None:
@@ -90,7 +90,7 @@ def pip_install(facts: Any, target: Path) -> list[str]:
     return [sys.executable, "-m", "pip", "install", *options]
 
 
-def _python(pins: list[Pin], facts: Any, scratch: Path) -> Additions:
+def _python(pins: list[PinnedRequirement], facts: Any, scratch: Path) -> Additions:
     markers, target = facts["markers"], scratch / "packages"
     pins = [p for p in pins if not p.requirement.marker or p.requirement.marker.evaluate(markers)]
     lines = "\n".join(dict.fromkeys(pin.line() for pin in pins))
@@ -119,7 +119,7 @@ def _systems(facts: Any) -> list[str]:
     return [*(f"manylinux_2_{n}" for n in range(minor, 4, -1)), "manylinux2014"]
 
 
-def _lacking(target: Path, pins: list[Pin], markers: dict[str, str]) -> Iterator[str]:
+def _lacking(target: Path, pins: list[PinnedRequirement], markers: dict[str, str]) -> Iterator[str]:
     extras = {canonicalize_name(pin.requirement.name): pin.requirement.extras for pin in pins}
     for package in distributions(path=[str(target)]):
         wanted = ["", *extras.get(canonicalize_name(package.name), ())]
@@ -130,7 +130,7 @@ def _lacking(target: Path, pins: list[Pin], markers: dict[str, str]) -> Iterator
                 yield f"{package.name} needs {need.name}"
 
 
-def _node(locked: Locked, facts: Any, scratch: Path) -> Additions:
+def _node(locked: LockedDependencies, facts: Any, scratch: Path) -> Additions:
     write_folder(locked.node, scratch)
     system = ["--os=linux", f"--cpu={facts['cpu']}", f"--libc={facts['libc']}"]
     options = ["--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", *system]

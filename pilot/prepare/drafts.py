@@ -21,7 +21,7 @@ from pilot.snapshots.tasks import TASK_FILE
 
 
 @dataclass(frozen=True)
-class Draft:
+class TaskDraft:
     """A task folder that is not yet on disk."""
 
     spec: Mapping[str, Any]
@@ -65,7 +65,7 @@ def is_free(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
-def write_task(draft: Draft, folder: Path) -> None:
+def write_task(draft: TaskDraft, folder: Path) -> None:
     """Refuses a name or a key that would be refused when the task is read."""
     try:
         check_name(folder.resolve().name)

@@ -21,8 +21,8 @@ from pilot.design.check import Check
 from pilot.errors import BadInput
 from pilot.files import Changes, File, Files, Overlay
 from pilot.prepare import images, importing
-from pilot.prepare.drafts import Draft, as_name, below
-from pilot.prepare.importing import Options, Source
+from pilot.prepare.drafts import TaskDraft, as_name, below
+from pilot.prepare.importing import ImportOptions, ImportSource
 from pilot.prepare.programs import last_lines
 from pilot.prepare.records import read_text
 from pilot.prepare.solutions import difference, some
@@ -73,15 +73,15 @@ class _Config(BaseModel, defer_build=True):
     environment: _Environment = Field(default_factory=_Environment)
 
 
-def harbor_sources(folders: list[Path], out: Path, options: Options) -> list[Source]:
+def harbor_sources(folders: list[Path], out: Path, options: ImportOptions) -> list[ImportSource]:
     names = [folder.resolve().name for folder in folders]
     return [
-        Source(name, out / as_name(name), partial(_draft, folder, options))
+        ImportSource(name, out / as_name(name), partial(_draft, folder, options))
         for name, folder in zip(names, folders, strict=True)
     ]
 
 
-def _draft(folder: Path, options: Options, sandbox: Sandbox) -> Draft:
+def _draft(folder: Path, options: ImportOptions, sandbox: Sandbox) -> TaskDraft:
     config = _config(folder / CONFIG)
     if needs := list(_unsupported(folder, config)):
         raise BadInput(f"it needs what pilot cannot give: {some(needs, 10)}")
@@ -119,7 +119,7 @@ def _draft(folder: Path, options: Options, sandbox: Sandbox) -> Draft:
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", tests)}
     notes.append(f"the snapshot is the image's {workdir}; the check passes at a reward of 1")
-    return Draft(spec, files | below("repo", snapshot), notes)
+    return TaskDraft(spec, files | below("repo", snapshot), notes)
 
 
 def _config(path: Path) -> _Config:

@@ -15,7 +15,7 @@ from pilot.prepare.commits import git_text, local_copy
 from pilot.prepare.drafts import as_name, is_free, set_key, write_new
 from pilot.prepare.leaks import secrets_of
 from pilot.prepare.solutions import some
-from pilot.prepare.threads import Post, Thread
+from pilot.prepare.threads import Discussion, DiscussionPost
 from pilot.snapshots import apply_patch, load_task
 from pilot.task import Task
 
@@ -24,17 +24,17 @@ FILES_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Sources:
+class HistorySources:
     git: str | None = None
-    sessions: Sequence[Thread] = ()
-    issues: Sequence[Thread] = ()
+    sessions: Sequence[Discussion] = ()
+    issues: Sequence[Discussion] = ()
     before: datetime | None = None
     limit: int = 200
     """The newest this many of each kind are kept."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     path: str
     time: datetime
     text: str
@@ -42,19 +42,19 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Archive:
+class TaskHistory:
     task: str
     folder: Path
     """Where it would be written."""
     cutoff: datetime
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[HistoryEntry] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)
     """How many commits, turns and comments, by reason."""
     withheld: dict[str, str] = field(default_factory=dict)
     """Entries that would give something away, and what."""
 
 
-def gather(folder: Path, sources: Sources) -> Archive:
+def gather(folder: Path, sources: HistorySources) -> TaskHistory:
     task = load_task(folder)
     cutoff, commits = _from_git(folder, task, sources)
     solution = apply_patch(task.snapshot, task.solution, folder) if task.solution else {}
@@ -75,15 +75,15 @@ def gather(folder: Path, sources: Sources) -> Archive:
             else:
                 clean = scrub(text)
                 entries.append(
-                    Entry(path, time, clean, clean.count(REDACTED) - text.count(REDACTED))
+                    HistoryEntry(path, time, clean, clean.count(REDACTED) - text.count(REDACTED))
                 )
     target = folder / (task.spec.archive or FOLDER)
     if not task.spec.archive and not is_free(target):
         raise BadInput(f"{target}: exists, but is not the task's archive; name it in 'archive:'")
-    return Archive(task.name, target, cutoff, entries, dict(+left_out), withheld)
+    return TaskHistory(task.name, target, cutoff, entries, dict(+left_out), withheld)
 
 
-def write_archives(archives: dict[Path, Archive]) -> None:
+def write_archives(archives: dict[Path, TaskHistory]) -> None:
     """A kind of entry is written once: old entries beside new ones could outlast their cutoff."""
     trees: dict[Path, dict[str, File]] = {}
     owners: dict[Path, str] = {}
@@ -103,7 +103,7 @@ def write_archives(archives: dict[Path, Archive]) -> None:
 
 
 def _known_by(
-    cutoff: datetime, threads: Sequence[Thread], left_out: Counter[str]
+    cutoff: datetime, threads: Sequence[Discussion], left_out: Counter[str]
 ) -> Iterator[tuple[datetime, str, str]]:
     for thread in threads:
         kept = [
@@ -118,7 +118,9 @@ def _known_by(
             yield max(time for time, _ in kept).astimezone(UTC), as_name(thread.name), text + "\n"
 
 
-def _from_git(folder: Path, task: Task, sources: Sources) -> tuple[datetime, list[Thread]]:
+def _from_git(
+    folder: Path, task: Task, sources: HistorySources
+) -> tuple[datetime, list[Discussion]]:
     """The cutoff, and the commits. With a commit as the snapshot, only its ancestors are read."""
     snapshot = task.spec.snapshot
     if not isinstance(snapshot, GitSnapshot):
@@ -135,7 +137,7 @@ def _from_git(folder: Path, task: Task, sources: Sources) -> tuple[datetime, lis
     return cutoff, log if wanted else []
 
 
-def _log(repository: str, commit: str, most: int | None = None) -> list[Thread]:
+def _log(repository: str, commit: str, most: int | None = None) -> list[Discussion]:
     with tempfile.TemporaryDirectory(prefix="pilot-git-") as scratch:
         options = ["--format=%x00%H %ct%n%B%x00", "--name-only", "--no-renames", f"-n{most or -1}"]
         copy = local_copy(repository, Path(scratch, "clone"))
@@ -147,5 +149,5 @@ def _log(repository: str, commit: str, most: int | None = None) -> list[Thread]:
         paths = listing.strip().splitlines()
         files = f"\n\nFiles: {some(paths, FILES_SHOWN)}" if paths else ""
         time = datetime.fromtimestamp(int(seconds), UTC)
-        threads.append(Thread(name[:10], [Post(message.strip() + files, time)]))
+        threads.append(Discussion(name[:10], [DiscussionPost(message.strip() + files, time)]))
     return threads

@@ -12,18 +12,18 @@ from pilot.errors import BadInput, SandboxFault
 from pilot.files import Changes, File, Files, Overlay, matches
 from pilot.parallel import run_with_progress
 from pilot.prepare.dependencies import install
-from pilot.prepare.drafts import Draft, is_free, write_task
+from pilot.prepare.drafts import TaskDraft, is_free, write_task
 from pilot.prepare.ids import node_id
 from pilot.prepare.locks import locked_in
 from pilot.prepare.programs import last_lines
-from pilot.prepare.runners import Runner
+from pilot.prepare.runners import RunnerCommand
 from pilot.prepare.solutions import beyond_the_tools, some
 from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config, steering
 from pilot.snapshots.tasks import TASK_FILE
 
 
 @dataclass(frozen=True)
-class Options:
+class ImportOptions:
     check: str | None = None
     editable: Sequence[str] = ()
     tests: Sequence[str] = ()
@@ -35,17 +35,17 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Source:
+class ImportSource:
     """A commit, an instance or a folder that may become a task."""
 
     label: str
     folder: Path
-    draft: Callable[[Sandbox], Draft]
+    draft: Callable[[Sandbox], TaskDraft]
     """Raises BadInput, with the reason, if it cannot be imported faithfully."""
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportResult:
     source: str
     status: str
     """imported, refused, exists, or unknown if the sandbox failed."""
@@ -54,25 +54,27 @@ class Imported:
     notes: list[str] = field(default_factory=list)
 
 
-def import_all(sources: Sequence[Source], sandbox: Sandbox, jobs: int) -> list[Imported]:
-    def one(source: Source) -> Imported:
+def import_all(sources: Sequence[ImportSource], sandbox: Sandbox, jobs: int) -> list[ImportResult]:
+    def one(source: ImportSource) -> ImportResult:
         if (source.folder / TASK_FILE).exists():
-            return Imported(source.label, "exists", source.folder, "left as it is")
+            return ImportResult(source.label, "exists", source.folder, "left as it is")
         try:
             if not is_free(source.folder):
                 raise BadInput(f"{source.folder} is in the way")
             draft = source.draft(sandbox)
             write_task(draft, source.folder)
         except BadInput as error:
-            return Imported(source.label, "refused", reason=str(error))
+            return ImportResult(source.label, "refused", reason=str(error))
         except SandboxFault as fault:
-            return Imported(source.label, "unknown", reason=str(fault))
-        return Imported(source.label, "imported", source.folder, notes=draft.notes)
+            return ImportResult(source.label, "unknown", reason=str(fault))
+        return ImportResult(source.label, "imported", source.folder, notes=draft.notes)
 
     return run_with_progress(sources, one, jobs, "sources")
 
 
-def fit_solution(snapshot: Files, changes: Changes, options: Options) -> tuple[Changes, list[str]]:
+def fit_solution(
+    snapshot: Files, changes: Changes, options: ImportOptions
+) -> tuple[Changes, list[str]]:
     """The part of a change that an agent is asked to make, and a note on the rest."""
     kept = {
         p: f for p, f in changes.items() if not options.editable or matches(p, options.editable)
@@ -105,7 +107,9 @@ def frozen_config(snapshot: Files, editable: Sequence[str], solution: Changes) -
     return {path: snapshot[path] for path in named if configures_tests(path)}
 
 
-def image_for(snapshot: Files, base: str | None, sandbox: Sandbox, options: Options) -> str | None:
+def image_for(
+    snapshot: Files, base: str | None, sandbox: Sandbox, options: ImportOptions
+) -> str | None:
     if options.build and (locked := locked_in(snapshot)).sources:
         return install(locked, base or sandbox.settings.image, sandbox)
     return base
@@ -119,7 +123,7 @@ def git_source(repository: Path, folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunnerResult:
     succeeded: bool
     tests: Mapping[str, str]
     """Each test to passed, failed, skipped or flaky. Empty without a test runner."""
@@ -133,22 +137,22 @@ class Run:
 def try_runner(
     sandbox: Sandbox,
     image: str | None,
-    runner: Runner,
+    runner: RunnerCommand,
     tree: Files,
     tests: Files,
     solution: Changes,
-) -> tuple[Run, Run]:
+) -> tuple[RunnerResult, RunnerResult]:
     """One run without the solution, and what two runs with it agree on."""
     pinned = image_id(sandbox.settings, image)
 
-    def run(candidate: Files) -> Run:
+    def run(candidate: Files) -> RunnerResult:
         wanted = [runner.junit] if runner.junit else []
         files = Overlay(Overlay(candidate, tests), dict.fromkeys(wanted))
         done = sandbox.run(Job(runner.command, files, runner.env, pinned, collect=wanted))
         found = junit_results(done.files[wanted[0]].data) if done.files and not done.stopped else {}
         output = last_lines(done.output)
         results = {node_id(test, files): status for test, status in found.items()}
-        return Run(done.exit_code == 0 and not done.stopped, results, output, done.stopped)
+        return RunnerResult(done.exit_code == 0 and not done.stopped, results, output, done.stopped)
 
     solved = Overlay(tree, solution)
     first = run(solved)
@@ -162,10 +166,10 @@ def try_runner(
     if not runner.junit and not second.succeeded:
         raise BadInput("the check is flaky: with the solution it passed, and then failed")
     agreed = {t: got if second.tests.get(t) == got else "flaky" for t, got in first.tests.items()}
-    return run(tree), Run(first.succeeded, agreed, first.output)
+    return run(tree), RunnerResult(first.succeeded, agreed, first.output)
 
 
-def check_for(runner: Runner, required: list[str], options: Options) -> dict[str, Any]:
+def check_for(runner: RunnerCommand, required: list[str], options: ImportOptions) -> dict[str, Any]:
     check: dict[str, Any] = {"name": "tests", "files": "checks"}
     check |= {"command": shlex.join(runner.command), "env": runner.env}
     check |= {"junit": runner.junit, "timeout_s": options.timeout_s, "required": required}

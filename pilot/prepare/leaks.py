@@ -15,7 +15,7 @@ MIN_CHARACTERS = 10
 
 
 @dataclass(frozen=True)
-class Secret:
+class HeldOutLines:
     """The lines that some files add to the snapshot."""
 
     name: str
@@ -37,7 +37,7 @@ class Secret:
         return telling > sum(map(len, self.lines)) / 2
 
 
-def secrets_of(task: Task, solution: Changes) -> list[Secret]:
+def secrets_of(task: Task, solution: Changes) -> list[HeldOutLines]:
     found = [_secret("the solution", task.snapshot, solution)]
     held_out = {
         path: file
@@ -73,12 +73,12 @@ def unseen(files: Files, snapshot: Files) -> list[str]:
     return [p for p, file in files.items() if p not in snapshot or snapshot[p].data != file.data]
 
 
-def _secret(name: str, snapshot: Files, files: Changes) -> Secret:
+def _secret(name: str, snapshot: Files, files: Changes) -> HeldOutLines:
     old = {line for path in files if path in snapshot for line in _lines(snapshot[path].data)}
     texts = [_lines(file.data) for file in files.values() if file]
     new = frozenset(line for text in texts for line in text) - old
     pairs = (pair for text in texts for pair in pairwise(text) if not new.isdisjoint(pair))
-    return Secret(name, new, frozenset(pairs))
+    return HeldOutLines(name, new, frozenset(pairs))
 
 
 def _lines(data: bytes) -> list[bytes]:

@@ -35,7 +35,7 @@ Read = Callable[[str], bytes]
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedRequirement:
     requirement: Requirement
     hashes: tuple[str, ...]
 
@@ -46,9 +46,9 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockedDependencies:
     sources: list[str] = field(default_factory=list)
-    python: list[Pin] = field(default_factory=list)
+    python: list[PinnedRequirement] = field(default_factory=list)
     node: Mapping[str, File] = field(default_factory=dict)
     """package.json and its lock file."""
 
@@ -57,7 +57,7 @@ class Locked:
         return [*pins, *(file.data for file in self.node.values())]
 
 
-def locked_in(snapshot: Files) -> Locked:
+def locked_in(snapshot: Files) -> LockedDependencies:
     """From the lock files at the snapshot's root."""
 
     def read(path: str) -> bytes:
@@ -73,7 +73,7 @@ def locked_in(snapshot: Files) -> Locked:
     return _read_locks(names, read)
 
 
-def locked_by(paths: Iterable[Path]) -> Locked:
+def locked_by(paths: Iterable[Path]) -> LockedDependencies:
     """From lock files on this machine."""
 
     def read(path: str) -> bytes:
@@ -88,8 +88,8 @@ def locked_by(paths: Iterable[Path]) -> Locked:
     return locked
 
 
-def _read_locks(names: list[str], read: Read) -> Locked:
-    python: list[Pin] = []
+def _read_locks(names: list[str], read: Read) -> LockedDependencies:
+    python: list[PinnedRequirement] = []
     node: dict[str, File] = {}
     for name in names:
         base = posixpath.basename(name)
@@ -102,7 +102,7 @@ def _read_locks(names: list[str], read: Read) -> Locked:
         else:
             data = _uv_export(name, read) if base == "uv.lock" else read(name)
             python += _pins(name, data, read, set())
-    return Locked(names, python, node)
+    return LockedDependencies(names, python, node)
 
 
 def _beside(name: str, other: str) -> str:
@@ -124,7 +124,7 @@ def _uv_export(name: str, read: Read) -> bytes:
         return run(["uv", "export", *options], f"{name}: cannot be exported", Path(scratch))
 
 
-def _pins(name: str, data: bytes, read: Read, seen: set[str]) -> Iterator[Pin]:
+def _pins(name: str, data: bytes, read: Read, seen: set[str]) -> Iterator[PinnedRequirement]:
     seen.add(name)
     pending = ""
     for number, raw in enumerate([*_text(name, data).splitlines(), ""], 1):
@@ -138,7 +138,7 @@ def _pins(name: str, data: bytes, read: Read, seen: set[str]) -> Iterator[Pin]:
             yield from _pins(other, read(other), read, seen)
 
 
-def _pin(place: str, line: str) -> Pin:
+def _pin(place: str, line: str) -> PinnedRequirement:
     text = _HASH.sub("", line).strip()
     try:
         requirement = Requirement(text)
@@ -150,7 +150,7 @@ def _pin(place: str, line: str) -> Pin:
     if not exact:
         advice = "lock it, with pip-compile or pip freeze, and pass the result with --lock"
         raise BadInput(f"{place}: '{text[:80]}' is not one version; {advice}")
-    return Pin(requirement, tuple(_HASH.findall(line)))
+    return PinnedRequirement(requirement, tuple(_HASH.findall(line)))
 
 
 def _npm(name: str, read: Read) -> dict[str, File]:

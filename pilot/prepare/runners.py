@@ -22,7 +22,7 @@ _RUNNER = re.compile(
 
 
 @dataclass(frozen=True)
-class Runner:
+class RunnerCommand:
     command: list[str]
     env: dict[str, str] = field(default_factory=dict)
     junit: str | None = None
@@ -40,13 +40,13 @@ def words_of(command: str) -> list[str]:
     raise BadInput("the command is empty")
 
 
-def plan_runner(command: str, tree: Files, tests: Sequence[str]) -> Runner:
+def plan_runner(command: str, tree: Files, tests: Sequence[str]) -> RunnerCommand:
     """`{tests}` in the command stands for the test files given."""
     if PLACEHOLDER in command and not tests:
         raise BadInput(f"it changes no test module for {PLACEHOLDER} to stand for")
     words = words_of(command.replace(PLACEHOLDER, shlex.join(tests)))
     if _needs_shell(command):
-        return Runner(["sh", "-c", command.replace(PLACEHOLDER, shlex.join(tests))])
+        return RunnerCommand(["sh", "-c", command.replace(PLACEHOLDER, shlex.join(tests))])
     env = {}
     while len(words) > 1 and (assignment := _ASSIGNMENT.fullmatch(words[0])):
         env[assignment[1]] = assignment[2]
@@ -58,11 +58,11 @@ def plan_runner(command: str, tree: Files, tests: Sequence[str]) -> Runner:
     inner = [*script, *words] if script else words
     found = _RUNNER.match(" ".join([*map(posixpath.basename, inner), ""]))
     if not found:
-        return Runner(words, env)
+        return RunnerCommand(words, env)
     words += ["--"] if script and "--" not in words else []
     if found[1] == "vitest":
         reporters = ["--reporter=default", "--reporter=junit", f"--outputFile.junit={RESULTS}"]
-        return Runner([*words, *reporters], {"CI": "1"} | env, RESULTS)
+        return RunnerCommand([*words, *reporters], {"CI": "1"} | env, RESULTS)
     if found[1] == "jest":
         return _jest(words, env, inner)
     # The project is not installed, so its own code has to be on the path.
@@ -70,16 +70,16 @@ def plan_runner(command: str, tree: Files, tests: Sequence[str]) -> Runner:
     env = {"PYTHONPATH": "src:." if in_src else "."} | env
     # By default, one module that cannot load yet would stop all the others from running.
     options = ["--continue-on-collection-errors", "--rootdir=.", f"--junitxml={RESULTS}"]
-    return Runner([*words, *options], env, RESULTS)
+    return RunnerCommand([*words, *options], env, RESULTS)
 
 
-def _jest(words: list[str], env: dict[str, str], inner: list[str]) -> Runner:
+def _jest(words: list[str], env: dict[str, str], inner: list[str]) -> RunnerCommand:
     # Jest starts a worker for each of the host's cores, whatever the sandbox's limits are.
     chosen = any(word.startswith(("-w", "-i", "--maxWorkers", "--runInBand")) for word in inner)
     options = ["--ci", "--reporters=default", f"--reporters=./{REPORTER}"]
     reporter = File(Path(__file__).with_name("jest-junit.cjs").read_bytes())
     command = [*words, *([] if chosen else ["--runInBand"]), *options]
-    return Runner(command, env, RESULTS, {REPORTER: reporter})
+    return RunnerCommand(command, env, RESULTS, {REPORTER: reporter})
 
 
 def _needs_shell(command: str) -> bool:

@@ -5,13 +5,13 @@ from pathlib import Path
 from pilot.errors import BadInput
 from pilot.prepare.commits import commit_sources
 from pilot.prepare.harbor import CONFIG, harbor_sources
-from pilot.prepare.importing import Options, Source
+from pilot.prepare.importing import ImportOptions, ImportSource
 from pilot.prepare.swebench import instance_sources, is_instance_folder
 
 
 def find_sources(
-    origin: str, revisions: list[str], out: Path, options: Options, scratch: Path
-) -> list[Source]:
+    origin: str, revisions: list[str], out: Path, options: ImportOptions, scratch: Path
+) -> list[ImportSource]:
     if file := next((p for p in (out, *out.parents) if p.exists() and not p.is_dir()), None):
         raise BadInput(f"{file}: is not a folder")
     path = Path(origin)

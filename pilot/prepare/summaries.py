@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
 
-from pilot.prepare.building import Built
-from pilot.prepare.history import Archive
-from pilot.prepare.importing import Imported
+from pilot.prepare.building import TaskImage
+from pilot.prepare.history import TaskHistory
+from pilot.prepare.importing import ImportResult
 from pilot.prepare.validate import Validation
 from pilot.text import count, table
 
 
-def import_text(results: list[Imported]) -> str:
+def import_text(results: list[ImportResult]) -> str:
     lines = []
     for result in results:
         lines.append(f"{result.status:<9}{result.source}")
@@ -20,17 +20,17 @@ def import_text(results: list[Imported]) -> str:
     return "\n".join([*lines, "", _tally("source", [result.status for result in results])])
 
 
-def build_text(built: list[Built]) -> str:
+def build_text(built: list[TaskImage]) -> str:
     return "\n".join(f"{task.task}: {_build_result(task)}" for task in built)
 
 
-def _build_result(task: Built) -> str:
+def _build_result(task: TaskImage) -> str:
     if task.image:
         return f"{task.image}, with {', '.join(task.contents)}"
     return f"refused: {task.refused}" if task.refused else "no lock file"
 
 
-def archive_text(archive: Archive, full: bool, written: bool) -> str:
+def archive_text(archive: TaskHistory, full: bool, written: bool) -> str:
     lines = []
     for entry in archive.entries if full or not written else []:
         first = entry.text.partition("\n")[0][:70]

@@ -15,17 +15,17 @@ from pilot.errors import BadInput
 from pilot.files import File, Files, matches
 from pilot.prepare import importing
 from pilot.prepare.commits import git_text, local_copy, runnable
-from pilot.prepare.drafts import Draft, as_name, below
+from pilot.prepare.drafts import TaskDraft, as_name, below
 from pilot.prepare.ids import shortened
-from pilot.prepare.importing import Options, Run, Source
+from pilot.prepare.importing import ImportOptions, ImportSource, RunnerResult
 from pilot.prepare.records import read_records, read_text
-from pilot.prepare.runners import Runner, plan_runner
+from pilot.prepare.runners import RunnerCommand, plan_runner
 from pilot.prepare.solutions import some
 from pilot.sandbox import Sandbox
 from pilot.snapshots import apply_patch, make_patch, read_commit
 from pilot.snapshots.tasks import TASK_FILE
 
-Row = Mapping[str, Any]
+Instance = Mapping[str, Any]
 TEXT_FIELDS = ("repo", "base_commit", "problem_statement", "patch", "test_patch")
 FIELD_FILES = {
     "problem_statement": "problem_statement.md",
@@ -45,8 +45,8 @@ def is_instance_folder(folder: Path) -> bool:
     return (folder / "tests.json").is_file() and (folder / TASK_FILE).is_file()
 
 
-def instance_sources(paths: list[Path], out: Path, options: Options) -> list[Source]:
-    sources: dict[str, Source] = {}
+def instance_sources(paths: list[Path], out: Path, options: ImportOptions) -> list[ImportSource]:
+    sources: dict[str, ImportSource] = {}
     for place, row in (found for path in paths for found in _rows(path)):
         name = row.get("instance_id")
         if not isinstance(name, str):
@@ -57,13 +57,15 @@ def instance_sources(paths: list[Path], out: Path, options: Options) -> list[Sou
             raise BadInput(f"{place}: instance_id: {error}") from None
         if name.casefold() in sources:
             raise BadInput(f"{place}: the instance {name} appears twice")
-        sources[name.casefold()] = Source(name, out / name, partial(_draft, row, out, options))
+        sources[name.casefold()] = ImportSource(
+            name, out / name, partial(_draft, row, out, options)
+        )
     if not sources:
         raise BadInput(f"{paths[0]}: holds no instance")
     return list(sources.values())
 
 
-def _rows(path: Path) -> Iterator[tuple[str, Row]]:
+def _rows(path: Path) -> Iterator[tuple[str, Instance]]:
     if not path.is_dir():
         yield from read_records(path)
         return
@@ -78,7 +80,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Row]]:
     yield str(path), row
 
 
-def _draft(row: Row, out: Path, options: Options, sandbox: Sandbox) -> Draft:
+def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -> TaskDraft:
     _refuse_unfit(row)
     name, commit = row["instance_id"], row["base_commit"].lower()
     fail_to_pass, pass_to_pass = _ids(row, "FAIL_TO_PASS"), _ids(row, "PASS_TO_PASS")
@@ -116,10 +118,10 @@ def _draft(row: Row, out: Path, options: Options, sandbox: Sandbox) -> Draft:
         "checks": [importing.check_for(runner, shortened(required, after.tests), options)],
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
-    return Draft(importing.given(spec), files, notes)
+    return TaskDraft(importing.given(spec), files, notes)
 
 
-def _refuse_unfit(row: Row) -> None:
+def _refuse_unfit(row: Instance) -> None:
     for key in TEXT_FIELDS:
         if not isinstance(row.get(key), str) or not row[key].strip():
             raise BadInput(f"{key} is missing or empty")
@@ -135,12 +137,12 @@ def _refuse_unfit(row: Row) -> None:
         raise BadInput("it has image assets, which neither a prompt nor a patch can carry")
 
 
-def _patch(row: Row, key: str) -> bytes:
+def _patch(row: Instance, key: str) -> bytes:
     data: bytes = row[key].encode()
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def _ids(row: Row, key: str) -> list[str]:
+def _ids(row: Instance, key: str) -> list[str]:
     try:
         ids = json.loads(row[key]) if isinstance(row[key], str) else row[key]
     except (KeyError, ValueError, RecursionError):
@@ -150,7 +152,9 @@ def _ids(row: Row, key: str) -> list[str]:
     return [test for test in ids if not _PROGRESS_MARK.fullmatch(test)]
 
 
-def _runner(row: Row, options: Options, snapshot: Files, modules: list[str]) -> Runner:
+def _runner(
+    row: Instance, options: ImportOptions, snapshot: Files, modules: list[str]
+) -> RunnerCommand:
     script = str(row.get("eval_script") or "")
     step = _TEST_STEP.search(script)
     command = options.check or (step[1].strip() if step else None)
@@ -167,7 +171,7 @@ def _runner(row: Row, options: Options, snapshot: Files, modules: list[str]) -> 
     return runner
 
 
-def _meant_by(test: str, run: Run) -> list[str]:
+def _meant_by(test: str, run: RunnerResult) -> list[str]:
     """SWE-bench's ids come from logs: some are cut at a space, and some lack their file."""
     if test in run.tests:
         return [test]
@@ -175,7 +179,7 @@ def _meant_by(test: str, run: Run) -> list[str]:
     return [t for t in run.tests if (t.startswith(test) if cut else t.endswith(f"::{test}"))]
 
 
-def _must_start(ids: list[str], before: Run, after: Run) -> list[str]:
+def _must_start(ids: list[str], before: RunnerResult, after: RunnerResult) -> list[str]:
     meant = {test: _meant_by(test, after) for test in ids}
     if bad := [i for i, tests in meant.items() if {after.tests[t] for t in tests} != {"passed"}]:
         raise BadInput(
@@ -187,7 +191,7 @@ def _must_start(ids: list[str], before: Run, after: Run) -> list[str]:
     return tests
 
 
-def _must_stay(ids: list[str], after: Run, notes: list[str]) -> list[str]:
+def _must_stay(ids: list[str], after: RunnerResult, notes: list[str]) -> list[str]:
     meant = {test: _meant_by(test, after) for test in ids}
     fine = {"passed", "skipped"}
     if bad := [i for i, ts in meant.items() if not ts or {after.tests[t] for t in ts} - fine]:
@@ -200,6 +204,6 @@ def _must_stay(ids: list[str], after: Run, notes: list[str]) -> list[str]:
     return [test for test in tests if after.tests[test] == "passed"]
 
 
-def _why(ids: list[str], run: Run) -> str:
+def _why(ids: list[str], run: RunnerResult) -> str:
     results = {i: sorted({run.tests[test] for test in _meant_by(i, run)}) for i in ids}
     return some([f"{i} ({', '.join(found) or 'never ran'})" for i, found in results.items()])

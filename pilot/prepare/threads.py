@@ -13,20 +13,20 @@ from pilot.prepare.records import read_records
 
 
 @dataclass(frozen=True)
-class Post:
+class DiscussionPost:
     text: str
     final: datetime | None
     """Since when it has read like this. None if that is not known."""
 
 
 @dataclass(frozen=True)
-class Thread:
+class Discussion:
     name: str
-    posts: list[Post] = field(default_factory=list)
+    posts: list[DiscussionPost] = field(default_factory=list)
     """The first is the one that the others answer."""
 
 
-def read_transcripts(paths: Iterable[Path]) -> list[Thread]:
+def read_transcripts(paths: Iterable[Path]) -> list[Discussion]:
     """Prompts and final answers. Tool calls and their output are left out."""
     threads = []
     for path in paths:
@@ -38,17 +38,17 @@ def read_transcripts(paths: Iterable[Path]) -> list[Thread]:
             raise BadInput(f"{path}: holds no Claude Code or Codex transcript")
         for file, session in sessions:
             posts = [
-                Post(f"User: {turn.prompt}\n\nAgent: {turn.answer}", turn.end)
+                DiscussionPost(f"User: {turn.prompt}\n\nAgent: {turn.answer}", turn.end)
                 for turn in session.turns
             ]
-            threads.append(Thread(session.id or file.stem, posts))
+            threads.append(Discussion(session.id or file.stem, posts))
     return threads
 
 
-def read_issues(paths: Iterable[Path]) -> list[Thread]:
+def read_issues(paths: Iterable[Path]) -> list[Discussion]:
     """From `gh issue list --json`, or from the issues and the comments of GitHub's REST API."""
-    threads: dict[str, Thread] = {}
-    comments: list[tuple[str, Post]] = []
+    threads: dict[str, Discussion] = {}
+    comments: list[tuple[str, DiscussionPost]] = []
     for path in paths:
         if not (rows := list(read_records(path))):
             raise BadInput(f"{path}: holds no issue or comment")
@@ -67,27 +67,27 @@ def read_issues(paths: Iterable[Path]) -> list[Thread]:
     return list(threads.values())
 
 
-def _issue(place: str, row: dict[str, Any]) -> Thread:
+def _issue(place: str, row: dict[str, Any]) -> Discussion:
     if missing := [key for key in ("number", "title") if row.get(key) is None]:
         raise BadInput(f"{place}: an issue needs a {missing[0]}")
     # An issue's time of update moves with every comment and label, so it dates nothing.
     final = _time(place, row, "lastEditedAt", "createdAt", "created_at")
-    first = Post(f"# {row['title']}\n\n{row.get('body') or ''}", final)
-    return Thread(str(row["number"]), [first, *_comments(place, row.get("comments"))])
+    first = DiscussionPost(f"# {row['title']}\n\n{row.get('body') or ''}", final)
+    return Discussion(str(row["number"]), [first, *_comments(place, row.get("comments"))])
 
 
-def _comments(place: str, comments: object) -> Iterator[Post]:
+def _comments(place: str, comments: object) -> Iterator[DiscussionPost]:
     for number, row in enumerate(comments if isinstance(comments, list) else [], 1):
         if not isinstance(row, dict):
             raise BadInput(f"{place}: comment {number}: expected a JSON object")
         yield _comment(f"{place}: comment {number}", row)
 
 
-def _comment(place: str, row: dict[str, Any]) -> Post:
+def _comment(place: str, row: dict[str, Any]) -> DiscussionPost:
     edits = ("lastEditedAt", "updatedAt", "updated_at")
     final = _time(place, row, *edits, "createdAt", "created_at")
     edited_sometime = row.get("includesCreatedEdit") and not any(map(row.get, edits))
-    return Post(f"Comment: {row.get('body') or ''}", None if edited_sometime else final)
+    return DiscussionPost(f"Comment: {row.get('body') or ''}", None if edited_sometime else final)
 
 
 def _time(place: str, row: dict[str, Any], *keys: str) -> datetime:

@@ -22,7 +22,7 @@ Status = Literal["valid", "flagged", "no checks", "no solution", "unknown", "unr
 
 
 @dataclass(frozen=True)
-class Finding:
+class ValidationFinding:
     kind: str
     message: str
     flag: bool = True
@@ -46,7 +46,7 @@ class Validation:
     task: str
     status: Status
     checks: list[CheckRuns] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[ValidationFinding] = field(default_factory=list)
 
 
 def validate_all(
@@ -61,17 +61,21 @@ def validate(folder: Path, sandbox: Sandbox, repeats: int) -> Validation:
     try:
         return _validate(load_task(folder), sandbox, repeats)
     except BadInput as error:
-        return Validation(name, "unreadable", findings=[Finding("unreadable", str(error))])
+        return Validation(
+            name, "unreadable", findings=[ValidationFinding("unreadable", str(error))]
+        )
     except SandboxFault as fault:
-        return Validation(name, "unknown", findings=[Finding("sandbox", str(fault))])
+        return Validation(name, "unknown", findings=[ValidationFinding("sandbox", str(fault))])
 
 
 def _validate(task: Task, sandbox: Sandbox, repeats: int) -> Validation:
     solution, findings = _solution(task)
-    findings += [Finding("leak", leak) for leak in find_leaks(task, solution or {})]
+    findings += [ValidationFinding("leak", leak) for leak in find_leaks(task, solution or {})]
     image = image_id(sandbox.settings, task.spec.image) if task.spec.checks else None
     if task.spec.checks and task.spec.image and not image:
-        findings.append(Finding("image", "bubblewrap does not use the task's image", flag=False))
+        findings.append(
+            ValidationFinding("image", "bubblewrap does not use the task's image", flag=False)
+        )
 
     def runs(check: Check, tree: Files) -> list[CheckResult]:
         overlay = task.check_files.get(check.name, {})
@@ -85,11 +89,13 @@ def _validate(task: Task, sandbox: Sandbox, repeats: int) -> Validation:
         verdicts = _verdict(before), _verdict(after) if after else None
         checks.append(CheckRuns(check.name, check.visible, before[0].kind, *verdicts))
     if checks and all(check.visible and check.before == "passed" for check in checks):
-        findings.append(Finding("passes-before", "every check passes without the solution"))
+        findings.append(
+            ValidationFinding("passes-before", "every check passes without the solution")
+        )
     return Validation(task.name, _status(task, findings), checks, findings)
 
 
-def _status(task: Task, findings: list[Finding]) -> Status:
+def _status(task: Task, findings: list[ValidationFinding]) -> Status:
     if any(finding.flag for finding in findings):
         return "flagged"
     if not task.spec.checks:
@@ -97,20 +103,20 @@ def _status(task: Task, findings: list[Finding]) -> Status:
     return "no solution" if task.solution is None else "valid"
 
 
-def _solution(task: Task) -> tuple[Changes | None, list[Finding]]:
+def _solution(task: Task) -> tuple[Changes | None, list[ValidationFinding]]:
     if task.solution is None:
         return None, []
     try:
         changes = apply_patch(task.snapshot, task.solution)
     except BadInput as error:
-        return None, [Finding("solution", f"the solution does not apply: {error}")]
+        return None, [ValidationFinding("solution", f"the solution does not apply: {error}")]
     findings = []
     if outside := [path for path in changes if not may_change(task.spec, path)]:
         message = f"the solution changes what is not editable: {some(outside)}"
-        findings.append(Finding("solution", message))
+        findings.append(ValidationFinding("solution", message))
     if beyond := beyond_the_tools(task.snapshot, changes):
         message = f"only an external agent could follow the solution, which {some(beyond)}"
-        findings.append(Finding("solution", message, flag=False))
+        findings.append(ValidationFinding("solution", message, flag=False))
     return changes, findings
 
 
@@ -120,36 +126,42 @@ def _verdict(results: list[CheckResult]) -> str:
     return "passed" if results[0].passed else "failed"
 
 
-def _judge(check: Check, before: list[CheckResult], after: list[CheckResult]) -> Iterator[Finding]:
+def _judge(
+    check: Check, before: list[CheckResult], after: list[CheckResult]
+) -> Iterator[ValidationFinding]:
     name = f"check {check.name}"
     for results, when in ((before, "without"), (after, "with")):
         if results and _verdict(results) == "flaky":
             tests = [t for t in check.required if len({r.tests[t] for r in results}) > 1]
             varies = some(tests or [result.reason for result in results])
-            yield Finding("flaky", f"{name} is flaky {when} the solution: {varies}")
+            yield ValidationFinding("flaky", f"{name} is flaky {when} the solution: {varies}")
     if _verdict(before) == "passed":
-        yield Finding("passes-before", f"{name} passes without the solution", not check.visible)
+        yield ValidationFinding(
+            "passes-before", f"{name} passes without the solution", not check.visible
+        )
     if after and _verdict(after) == "failed":
         tests = [test for test, status in after[0].tests.items() if status in ("failed", "skipped")]
         cause = after[0].reason + (f": {some(tests)}" if tests else "")
         output = last_lines(after[0].output)
-        yield Finding("fails-after", f"{name} fails with the solution ({cause})", output=output)
+        yield ValidationFinding(
+            "fails-after", f"{name} fails with the solution ({cause})", output=output
+        )
     absent = [t for t in check.required if all(r.tests[t] == "missing" for r in before + after)]
     if absent:
         # With no solution to try, a test may be absent only because its module cannot load yet.
         message = f"{name} requires ids that never appear: {some(absent, 20)}"
-        yield Finding("missing-id", message, flag=bool(after))
+        yield ValidationFinding("missing-id", message, flag=bool(after))
 
 
-def _readable_tests(task: Task, check: Check, before: CheckResult) -> Iterator[Finding]:
+def _readable_tests(task: Task, check: Check, before: CheckResult) -> Iterator[ValidationFinding]:
     """A held-out check is not held out if the agent can read the tests that decide it."""
     if check.visible:
         return
     files = task.check_files.get(check.name, {})
     if not files:
         message = f"check {check.name} has no files of its own, so the agent can read what it runs"
-        yield Finding("leak", message, flag=False)
+        yield ValidationFinding("leak", message, flag=False)
     elif hidden := unseen(files, task.snapshot):
         failing = {test.split("::")[0] for test, got in before.tests.items() if got != "passed"}
         for path in sorted(failing & (files.keys() - hidden)):
-            yield Finding("leak", f"the held-out file {path} is in the snapshot")
+            yield ValidationFinding("leak", f"the held-out file {path} is in the snapshot")

@@ -48,7 +48,7 @@ def read_archive(path: Path, sha256: str | None = None) -> Files:
     return without_stray_links(path, files, [name for name, file in files.items() if file.link])
 
 
-class _Rationed:
+class _LimitedReader:
     """A file from which only so much may be read."""
 
     def __init__(self, file: Any) -> None:
@@ -63,12 +63,12 @@ class _Rationed:
         return self._file.read(size)
 
 
-class _Member(tarfile.TarInfo):
+class _LimitedTarInfo(tarfile.TarInfo):
     """tarfile reads a header whole, however long it says that it is."""
 
     @classmethod
     def fromtarfile(cls, tarfile: Any) -> Self:
-        whole, tarfile.fileobj = tarfile.fileobj, _Rationed(tarfile.fileobj)
+        whole, tarfile.fileobj = tarfile.fileobj, _LimitedReader(tarfile.fileobj)
         try:
             return super().fromtarfile(tarfile)
         finally:
@@ -77,7 +77,7 @@ class _Member(tarfile.TarInfo):
 
 def _read(path: Path) -> dict[str, File]:
     try:
-        tarfile.open(path, tarinfo=_Member).close()
+        tarfile.open(path, tarinfo=_LimitedTarInfo).close()
     except tarfile.ReadError:
         return dict(_zip(path))
     check_entries(path, _tar_sizes(path))
@@ -85,7 +85,7 @@ def _read(path: Path) -> dict[str, File]:
 
 
 def _members(path: Path) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    with tarfile.open(path, tarinfo=_Member) as tar:
+    with tarfile.open(path, tarinfo=_LimitedTarInfo) as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
             yield tar, member

@@ -24,18 +24,18 @@ Probe = Callable[[], str]
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeResult:
     part: str
     ok: bool
     detail: str
 
 
-def examine(design: Design | None, folder: Path) -> Iterator[Finding]:
+def examine(design: Design | None, folder: Path) -> Iterator[ProbeResult]:
     for part, probe in _probes(design, folder):
         try:
-            yield Finding(part, True, probe())
+            yield ProbeResult(part, True, probe())
         except PilotError as error:
-            yield Finding(part, False, str(error))
+            yield ProbeResult(part, False, str(error))
 
 
 def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
@@ -95,7 +95,7 @@ def _memory(memory: str | McpServer, folder: Path) -> str:
     return f"offers {', '.join(spec.name for spec in offer.specs)}"
 
 
-class _Unrecorded:
+class _DiscardingRecorder:
     def append(self, *_: Any, **__: Any) -> int:
         return 1
 
@@ -104,7 +104,7 @@ def _gateway(settings: GatewaySettings, model: str, params: Mapping[str, Any]) -
     """One short request, which is in no ledger, and so is other traffic on the bill."""
     with Gateway(settings) as gateway:
         conversation = gateway.conversation(
-            _Unrecorded(),
+            _DiscardingRecorder(),
             model=model,
             system="This is a connection test.",
             tools=repo.SPECS[:1],

@@ -5,7 +5,7 @@ import yaml
 
 from pilot.errors import BadInput
 from pilot.files import File
-from pilot.prepare.importing import Run
+from pilot.prepare.importing import RunnerResult
 from pilot.prepare.swebench import _must_start, _must_stay
 from pilot.snapshots import apply_patch, load_task
 from tests.prepare.support import FIXED, OLD_TESTS, QUICK, spec_of, with_bug
@@ -107,10 +107,10 @@ def test_what_cannot_be_kept_is_refused_by_name(lab, row):
 
 
 def test_listed_ids_must_be_met_by_the_solution():
-    after = Run(True, {"f::a[x y]": "passed", "f::a[x z]": "failed", "f::b": "passed"}, "")
+    after = RunnerResult(True, {"f::a[x y]": "passed", "f::a[x z]": "failed", "f::b": "passed"}, "")
     for ids, cause in [(["f::a[x"], "failed, passed"), (["f::c"], "never ran")]:
         with pytest.raises(BadInput, match=cause):
-            _must_start(ids, Run(False, {}, ""), after)
+            _must_start(ids, RunnerResult(False, {}, ""), after)
         with pytest.raises(BadInput, match=cause):
             _must_stay(ids, after, [])
     with pytest.raises(BadInput, match="passes without"):
