@@ -20,6 +20,7 @@ from pilot.design.prompts import Prompts
 from pilot.design.rehearsal import Rehearsal
 from pilot.design.review import Review
 from pilot.design.sandbox import SandboxSettings
+from pilot.design.task import TaskSpec
 
 ToolName = Literal[
     "repo_list",
@@ -101,6 +102,14 @@ class Design(Section):
     def baseline(self) -> str:
         default = "control" if "control" in self.arms else next(iter(self.arms))
         return self.analysis.baseline or default
+
+    @property
+    def has_external_agent(self) -> bool:
+        return any(arm.agent for arm in self.arms.values())
+
+    def needs_sandbox(self, task: TaskSpec) -> bool:
+        """Whether a check or an agent program runs for this task."""
+        return bool(task.checks) or self.has_external_agent
 
     def model_of(self, arm: str) -> str:
         return self.arms[arm].model or self.model

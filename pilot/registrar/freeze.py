@@ -2,9 +2,7 @@
 
 import os
 import tempfile
-import uuid
 from collections.abc import Callable
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -20,7 +18,7 @@ from pilot.registry.frozen import freeze_task, freeze_tree
 from pilot.registry.project import Project
 from pilot.registry.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
 from pilot.registry.schedule import draw_schedule
-from pilot.sandbox import open_sandbox, pin
+from pilot.sandbox import pin, temporary_sandbox
 from pilot.task import Task
 from pilot.tools import archive, repo
 from pilot.tools.host import Host
@@ -47,20 +45,19 @@ def register(project: Project, draft: Draft) -> Registration:
 
 def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
     """Pins each image once. A task that runs nothing in the sandbox needs none."""
-    external = any(arm.agent for arm in design.arms.values())
 
     @cache
     def pinned(image: str | None) -> PinnedImage | None:
         try:
             found = pin(design.sandbox, image)
-            if external:
-                with closing(open_sandbox(design.sandbox, uuid.uuid4().hex)) as sandbox:
+            if design.has_external_agent:
+                with temporary_sandbox(design.sandbox) as sandbox:
                     check_image(design, sandbox, found.id if found else None)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
         return PinnedImage(found.id, found.architecture) if found else None
 
-    return lambda task: pinned(task.spec.image) if task.spec.checks or external else None
+    return lambda task: pinned(task.spec.image) if design.needs_sandbox(task.spec) else None
 
 
 def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> PublicPart:

@@ -44,8 +44,7 @@ def owner_of(study: Study) -> str:
 
 def images_of(study: Study) -> set[str | None]:
     """The images that the run will use. None stands for an environment that was not pinned."""
-    external = any(arm.agent for arm in study.design.arms.values())
-    return {task.image for task in study.tasks.values() if task.spec.checks or external}
+    return {task.image for task in study.tasks.values() if study.design.needs_sandbox(task.spec)}
 
 
 def host_of(registration: Registration, root: Path, owner: str) -> Host:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
+from pilot.design.sandbox import SandboxSettings
 from pilot.design.wording import NEW_WORDING
 from pilot.files import Files
 
@@ -73,6 +74,8 @@ class Attached(Protocol):
 
 class Sandbox(Protocol):
     """Runs commands on trees, from any thread. Its own failures are SandboxFault."""
+
+    settings: SandboxSettings
 
     def run(self, job: Job) -> Finished: ...
 

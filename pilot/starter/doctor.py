@@ -44,7 +44,7 @@ def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
         return
     yield "tasks", partial(_tasks, design, folder)
     yield "sandbox", partial(_sandbox, design.sandbox)
-    if any(arm.agent for arm in design.arms.values()):
+    if design.has_external_agent:
         yield "agents", partial(_agents, design, folder)
     for name, arm in design.arms.items():
         if arm.memory:
