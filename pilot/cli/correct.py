@@ -17,7 +17,7 @@ def correct(
 ) -> None:
     """Override an attempt's outcome. The original stays visible."""
     from pilot.outcomes import open_study
-    from pilot.review import corrections
+    from pilot.posthoc import corrections
 
     done = corrections.correct(open_study(wanted), attempt, outcome, who, why)
     text = f"{done['attempt']} was {done['was']} and is now {done['outcome']}, by {done['who']}."

@@ -13,8 +13,8 @@ from pilot.text import count
 
 if TYPE_CHECKING:
     from pilot.outcomes import Study
-    from pilot.review.export import Written
-    from pilot.review.people import Imported
+    from pilot.review.export import WrittenPackets
+    from pilot.review.people import ImportedRatings
 
 
 def review(
@@ -85,7 +85,7 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
         raise typer.Exit(1)
 
 
-def _written(written: "Written") -> str:
+def _written(written: "WrittenPackets") -> str:
     lines = [f"Wrote {count(written.packets, 'packet')} to {written.folder}."]
     if written.cut:
         lines.append(f"With something missing, which each names: {written.cut}.")
@@ -94,7 +94,7 @@ def _written(written: "Written") -> str:
     return "\n".join(lines)
 
 
-def _imported(done: "Imported") -> str:
+def _imported(done: "ImportedRatings") -> str:
     news = f"{count(done.ratings, 'score')} and {count(done.acceptances, 'acceptance')}"
     others = {"Revised": done.revised, "Already in": done.already_in, "Not rated": done.blank}
     lines = [f"Imported {news} by {', '.join(done.raters)}."]

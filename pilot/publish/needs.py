@@ -5,8 +5,8 @@ from typing import Any
 
 from pilot import review
 from pilot.outcomes import Study
+from pilot.outcomes.candidates import candidates
 from pilot.review import records
-from pilot.review.packets import candidates
 
 Need = tuple[str, str, str]
 """A stream, a kind of payload, and why."""

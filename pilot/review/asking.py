@@ -14,26 +14,26 @@ from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Study
 from pilot.review.panel import Panel
-from pilot.review.records import Key, key_of, record_rating
-from pilot.review.replies import Unusable, Verdict
+from pilot.review.records import RatingKey, key_of, record_rating
+from pilot.review.replies import Assessment, UnusableReply
 
 STREAM = "review/call"
 
 
 @dataclass(frozen=True)
-class Question:
-    key: Key
+class ReviewQuestion:
+    key: RatingKey
     reviewer: Reviewer
     system: str
     user: str
-    read: Callable[[str], Verdict]
+    read: Callable[[str], Assessment]
     dimensions: Sequence[str]
     """Those that stand as unknown if no reply is usable."""
     facts: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class _AsReview:
+class _ReviewRecorder:
     """Requests and replies repeat the packet and the reasons, so they expire with the review."""
 
     stream: Recorder
@@ -50,7 +50,11 @@ class _AsReview:
 
 
 def ask(
-    gateway: Gateway, stream: Recorder, panel: Panel, question: Question, earlier: Sequence[Reply]
+    gateway: Gateway,
+    stream: Recorder,
+    panel: Panel,
+    question: ReviewQuestion,
+    earlier: Sequence[Reply],
 ) -> None:
     """Record a rating, or raise GatewayFault. `earlier` replies count before any new one."""
     problem = None
@@ -60,7 +64,7 @@ def ask(
         while True:
             # A fresh conversation each time, so that a resumed re-ask is the same as any other.
             conversation = gateway.conversation(
-                _AsReview(stream),
+                _ReviewRecorder(stream),
                 model=question.reviewer.model,
                 system=question.system,
                 tools=(),
@@ -73,12 +77,12 @@ def ask(
             conversation.say(question.user + (again if problem else ""))
             yield conversation.ask()
 
-    verdict, asks = Verdict(dict.fromkeys(question.dimensions)), 0
+    verdict, asks = Assessment(dict.fromkeys(question.dimensions)), 0
     for reply in islice(replies(), 1 + panel.settings.reasks):
         asks += 1
         try:
             verdict, problem = question.read(reply.text or ""), None
-        except Unusable as error:
+        except UnusableReply as error:
             problem = reply.error or str(error)
         if problem in (None, CONTEXT_OVERFLOW):
             break
@@ -92,9 +96,9 @@ def ask(
     record_rating(stream, question.key, verdict, {**question.facts, **facts})
 
 
-def unjudged_replies(study: Study) -> dict[Key, list[Reply]]:
+def unjudged_replies(study: Study) -> dict[RatingKey, list[Reply]]:
     """Replies that a fault or a kill left without a rating. Dropping them would be a reroll."""
-    found: dict[Key, list[Reply]] = defaultdict(list)
+    found: dict[RatingKey, list[Reply]] = defaultdict(list)
     for name, records in study.streams(STREAM):
         if any(record.type == "rating" for record in records):
             continue

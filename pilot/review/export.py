@@ -8,10 +8,10 @@ from typing import Any
 from pilot.design.review import ACCEPT
 from pilot.errors import BadInput, Expired
 from pilot.outcomes import Study
-from pilot.review.packets import Slot, build_packet, require_candidates, slots
+from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.prompts import rubric_text
-from pilot.review.secret import ALIAS_PREFIX, Secret, secret_of
+from pilot.review.secret import ALIAS_PREFIX, BlindingSecret, secret_of
 from pilot.text import csv_cell
 
 STREAM = "review/export"
@@ -39,7 +39,7 @@ was removed, and is no fault of the work.
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenPackets:
     folder: Path
     packets: int
     cut: int
@@ -47,18 +47,18 @@ class Written:
     """Packets that could not be made, because the candidate has expired."""
 
 
-def dry_run(study: Study, panel_file: Path | None) -> Written:
+def dry_run(study: Study, panel_file: Path | None) -> WrittenPackets:
     """The ledger is not touched, and the aliases are throwaway ones that unblind nothing."""
     panel = choose_panel(study, panel_file)
     require_candidates(study)
-    due = slots(study, panel, Secret())
+    due = slots(study, panel, BlindingSecret())
     folder = study.project.root / "packets" / study.registration.id[:12]
     for old in folder.glob(f"*/{ALIAS_PREFIX}*.md"):
         old.unlink()
     return _written(folder, due, _write_packets(study, panel, due, folder))
 
 
-def export(study: Study, panel_file: Path | None, folder: Path) -> Written:
+def export(study: Study, panel_file: Path | None, folder: Path) -> WrittenPackets:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--export: {folder} is not an empty folder, and may hold someone's ratings")
     require_candidates(study)
@@ -79,7 +79,7 @@ def export(study: Study, panel_file: Path | None, folder: Path) -> Written:
 
 
 def _write_packets(
-    study: Study, panel: Panel, due: list[Slot], folder: Path
+    study: Study, panel: Panel, due: list[PlannedPacket], folder: Path
 ) -> dict[str, dict[str, Any]]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def _write_packets(
     return packets
 
 
-def _deciding(study: Study, due: list[Slot]) -> set[str]:
+def _deciding(study: Study, due: list[PlannedPacket]) -> set[str]:
     """The packets that ask for acceptance: the patch where an edit was due, or else the answer."""
     chosen: dict[str, str] = {}
     for slot in due:
@@ -111,6 +111,8 @@ def _deciding(study: Study, due: list[Slot]) -> set[str]:
     return set(chosen.values())
 
 
-def _written(folder: Path, due: list[Slot], packets: dict[str, dict[str, Any]]) -> Written:
+def _written(
+    folder: Path, due: list[PlannedPacket], packets: dict[str, dict[str, Any]]
+) -> WrittenPackets:
     cut = sum(packet["facts"]["cut"] for packet in packets.values())
-    return Written(folder, len(packets), cut, len(due) - len(packets))
+    return WrittenPackets(folder, len(packets), cut, len(due) - len(packets))

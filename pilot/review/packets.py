@@ -13,25 +13,25 @@ from pilot.design.review import Dimension
 from pilot.errors import PilotError
 from pilot.files import matches
 from pilot.outcomes import Attempt, Study
+from pilot.outcomes.candidates import candidates
 from pilot.outcomes.evidence import read_candidate
-from pilot.outcomes.study import PENDING, VOID
 from pilot.review.masks import Masks
 from pilot.review.panel import Panel
-from pilot.review.secret import Secret
+from pilot.review.secret import BlindingSecret
 from pilot.text import count
 
-Kind = Literal["patch", "answer"]
-KINDS: tuple[Kind, ...] = ("patch", "answer")
+PacketKind = Literal["patch", "answer"]
+KINDS: tuple[PacketKind, ...] = ("patch", "answer")
 MAX_GAPS_LISTED = 40
 
 
 @dataclass(frozen=True)
-class Slot:
+class PlannedPacket:
     """One packet of one attempt, before its text is made."""
 
     attempt: Attempt
     stream: str
-    kind: Kind
+    kind: PacketKind
     """`patch` withholds the answer. `answer` holds it, beside the patch if there is one."""
     alias: str
     dimensions: tuple[Dimension, ...]
@@ -58,19 +58,10 @@ class Packet:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _PacketPart:
     title: str
     text: str | None
     """None for what cannot be shown as text."""
-
-
-def candidates(study: Study) -> dict[str, Attempt]:
-    """By stream, every ended attempt that left a candidate, the originals of reruns too."""
-    return {
-        attempt.stream: attempt
-        for attempt in study.history
-        if attempt.stream and attempt.edited is not None and attempt.stop not in (*PENDING, VOID)
-    }
 
 
 def require_candidates(study: Study) -> None:
@@ -79,7 +70,7 @@ def require_candidates(study: Study) -> None:
         raise PilotError(f"{name} has no candidate to review yet; 'pilot run {name}' makes them")
 
 
-def slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
+def slots(study: Study, panel: Panel, secret: BlindingSecret) -> list[PlannedPacket]:
     """In the secret's order, with patches first: a person must rate those before any answer."""
     found = []
     for stream, attempt in candidates(study).items():
@@ -88,11 +79,11 @@ def slots(study: Study, panel: Panel, secret: Secret) -> list[Slot]:
             due = tuple(d for d in rubric if (d.evidence if attempt.edited else "answer") == kind)
             if due:
                 alias = secret.alias(panel.name, stream, kind)
-                found.append(Slot(attempt, stream, kind, alias, due))
+                found.append(PlannedPacket(attempt, stream, kind, alias, due))
     return sorted(found, key=lambda slot: (KINDS.index(slot.kind), slot.alias))
 
 
-def build_packet(study: Study, slot: Slot, limit_chars: int) -> Packet:
+def build_packet(study: Study, slot: PlannedPacket, limit_chars: int) -> Packet:
     """Raises Expired if the candidate is gone."""
     candidate = read_candidate(study.ledger, slot.stream)
     assert candidate is not None
@@ -115,24 +106,31 @@ def quoted(text: str) -> str:
     return f"{fence}\n{text.removesuffix(chr(10))}\n{fence}"
 
 
-def _material(study: Study, name: str) -> tuple[list[_Part], list[_Part]]:
+def _material(study: Study, name: str) -> tuple[list[_PacketPart], list[_PacketPart]]:
     task = study.tasks[name].load()
-    parts = [_Part("Task", task.spec.prompt)]
+    parts = [_PacketPart("Task", task.spec.prompt)]
     if task.spec.criteria:
-        parts.append(_Part("Acceptance criteria", "\n".join(f"- {c}" for c in task.spec.criteria)))
+        parts.append(
+            _PacketPart("Acceptance criteria", "\n".join(f"- {c}" for c in task.spec.criteria))
+        )
     sources = []
     for path in sorted(path for path in task.snapshot if matches(path, task.spec.review_files)):
         file = task.snapshot[path]
         text = None if file.link or b"\0" in file.data else file.data.decode(errors="replace")
-        sources.append(_Part(f"File {json.dumps(path, ensure_ascii=False)} before the work", text))
+        sources.append(
+            _PacketPart(f"File {json.dumps(path, ensure_ascii=False)} before the work", text)
+        )
     return parts, sources
 
 
-def _work(patch: str, answer: str | None) -> list[_Part]:
-    return [_Part("Patch", patch), *([] if answer is None else [_Part("Answer", answer)])]
+def _work(patch: str, answer: str | None) -> list[_PacketPart]:
+    return [
+        _PacketPart("Patch", patch),
+        *([] if answer is None else [_PacketPart("Answer", answer)]),
+    ]
 
 
-def _fit(parts: list[_Part], room: int) -> tuple[list[_Part], list[str]]:
+def _fit(parts: list[_PacketPart], room: int) -> tuple[list[_PacketPart], list[str]]:
     """Cut the longest parts to one length, so that no part crowds out another; say what went."""
     sizes = sorted(len(part.text or "") for part in parts)
     share = room
@@ -148,10 +146,10 @@ def _fit(parts: list[_Part], room: int) -> tuple[list[_Part], list[str]]:
         elif len(part.text) > share:
             lost = len(part.text) - share
             gaps.append(f"{part.title}: the last {lost:,} of {len(part.text):,} characters.")
-    return [_Part(part.title, part.text and part.text[:share]) for part in parts], gaps
+    return [_PacketPart(part.title, part.text and part.text[:share]) for part in parts], gaps
 
 
-def _render(alias: str, parts: list[_Part], gaps: list[str]) -> str:
+def _render(alias: str, parts: list[_PacketPart], gaps: list[str]) -> str:
     blocks = [f"# Packet {alias}"]
     if gaps:
         lines = [f"- {gap}" for gap in gaps[:MAX_GAPS_LISTED]]

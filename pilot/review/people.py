@@ -10,12 +10,11 @@ from pilot.design.review import ACCEPT
 from pilot.errors import BadInput
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Attempt, Outcome, Study
+from pilot.posthoc.corrections import override
 from pilot.review import export
-from pilot.review.corrections import override
-from pilot.review.events import AcceptanceGiven
-from pilot.review.records import HUMAN, Key, read_ratings, record_rating
-from pilot.review.replies import Score, Verdict
-from pilot.review.sheet import Entry, read_sheet
+from pilot.review.records import HUMAN, RatingKey, read_ratings, record_rating
+from pilot.review.replies import Assessment, Score
+from pilot.review.sheet import RatingSheetRow, read_sheet
 
 STREAM = "review/import"
 
@@ -24,7 +23,7 @@ Votes = dict[str, dict[str, bool | None]]
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedRatings:
     raters: list[str]
     ratings: int
     """New scores, `revised` ones included."""
@@ -36,7 +35,7 @@ class Imported:
     """Attempts whose outcome changed."""
 
 
-def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> Imported:
+def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> ImportedRatings:
     """A row that is already in is passed over, so a sheet can be imported as it fills."""
     if not _exported(study):
         raise BadInput("no packets were exported from this registration; use --export DIR first")
@@ -61,7 +60,7 @@ def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> Im
                 for attempt, outcome in decided:
                     voters = ", ".join(sorted(votes[str(attempt.stream)]))
                     override(stream, attempt, outcome, "human", voters, "blind human acceptance")
-    return Imported(
+    return ImportedRatings(
         raters=sorted({entry.rater for entry in entries}),
         ratings=len(scores),
         revised=sum((key, entry.dimension) in known for key, entry in scores),
@@ -87,16 +86,16 @@ def _exported(study: Study) -> dict[str, dict[str, Any]]:
     }
 
 
-def _key(packet: Mapping[str, Any], rater: str) -> Key:
-    return Key(packet["panel"], packet["attempt"], packet["packet"], HUMAN, rater)
+def _key(packet: Mapping[str, Any], rater: str) -> RatingKey:
+    return RatingKey(packet["panel"], packet["attempt"], packet["packet"], HUMAN, rater)
 
 
-def _known_scores(study: Study) -> dict[tuple[Key, str], Score]:
+def _known_scores(study: Study) -> dict[tuple[RatingKey, str], Score]:
     ratings = (rating for rating in read_ratings(study) if rating.key.role == HUMAN)
     return {(r.key, name): score for r in ratings for name, score in r.scores.items()}
 
 
-def _vote(path: Path, votes: Votes, key: Key, entry: Entry) -> bool:
+def _vote(path: Path, votes: Votes, key: RatingKey, entry: RatingSheetRow) -> bool:
     """Add an acceptance to `votes`, and say whether it is news."""
     vote, cast = None if entry.score is None else bool(entry.score), votes[key.attempt]
     if cast.get(key.rater) not in (None, vote):
@@ -128,14 +127,14 @@ def _decide(study: Study, votes: Votes) -> list[tuple[Attempt, Outcome]]:
 def _record(
     stream: Recorder,
     packets: Mapping[str, Any],
-    scores: list[tuple[Key, Entry]],
-    accepts: list[tuple[Key, Entry]],
+    scores: list[tuple[RatingKey, RatingSheetRow]],
+    accepts: list[tuple[RatingKey, RatingSheetRow]],
 ) -> None:
     grouped = defaultdict(list)
     for key, entry in scores:
         grouped[key].append(entry)
     for key, rows in grouped.items():
-        verdict = Verdict(
+        verdict = Assessment(
             {row.dimension: row.score for row in rows}, {row.dimension: row.reason for row in rows}
         )
         record_rating(stream, key, verdict, packets[rows[0].alias]["facts"])

@@ -7,7 +7,7 @@ from typing import Any
 from pilot.design.design import Design
 from pilot.design.review import Dimension, Review
 from pilot.review.packets import quoted
-from pilot.review.replies import Verdict
+from pilot.review.replies import Assessment
 
 FORM = "Reply with one JSON object of this form:"
 
@@ -36,7 +36,7 @@ def guess_prompt(settings: Review, design: Design, arms: Sequence[str]) -> str:
     return _join(settings.prompts.guess, conditions, {"reason": "...", "condition": "its name"})
 
 
-def reviews_text(reviews: Sequence[Verdict]) -> str:
+def reviews_text(reviews: Sequence[Assessment]) -> str:
     """For the adjudicator: the reviews without their authors, and the concerns by number."""
     blocks = []
     for number, review in enumerate(reviews, 1):

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 from pilot.ledger.chain import Record
 from pilot.ledger.ledger import Payloads
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.outcomes import Attempt, Study
-from pilot.review.events import RatingGiven
-from pilot.review.replies import Score, Verdict
+from pilot.outcomes import Study
+from pilot.review.replies import Assessment, Score
 
 STREAMS = "review/"
 REVIEW, ADJUDICATION, GUESS, HUMAN = "review", "adjudication", "guess", "human"
 
 
-class Key(NamedTuple):
+class RatingKey(NamedTuple):
     """One question to one rater. A model's is answered once."""
 
     panel: str
@@ -29,8 +28,8 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rating:
-    key: Key
+class StoredRating:
+    key: RatingKey
     stream: str
     record: Record
 
@@ -42,16 +41,18 @@ class Rating:
     def scores(self) -> dict[str, Score]:
         return dict(self.data["scores"])
 
-    def verdict(self, payloads: Payloads) -> Verdict | None:
+    def verdict(self, payloads: Payloads) -> Assessment | None:
         """With its words. None once they have expired."""
         text = payloads.text(self.record, "words")
         if text is None:
             return None
         words = json.loads(text)
-        return Verdict(self.scores, words["reasons"], tuple(words["concerns"]))
+        return Assessment(self.scores, words["reasons"], tuple(words["concerns"]))
 
 
-def record_rating(stream: Recorder, key: Key, verdict: Verdict, facts: Mapping[str, Any]) -> None:
+def record_rating(
+    stream: Recorder, key: RatingKey, verdict: Assessment, facts: Mapping[str, Any]
+) -> None:
     """Scores and flags stay for ever; the words are a payload, which can expire."""
     data = {**key._asdict(), **facts, "scores": verdict.scores, "concerns": len(verdict.concerns)}
     if key.role == ADJUDICATION:
@@ -62,21 +63,23 @@ def record_rating(stream: Recorder, key: Key, verdict: Verdict, facts: Mapping[s
     stream.append(RatingGiven(**data), {"words": Payload("review", words)})
 
 
-def key_of(data: Mapping[str, Any]) -> Key:
-    return Key(*(data[name] for name in Key._fields))
+def key_of(data: Mapping[str, Any]) -> RatingKey:
+    return RatingKey(*(data[name] for name in RatingKey._fields))
 
 
-def read_ratings(study: Study) -> list[Rating]:
+def read_ratings(study: Study) -> list[StoredRating]:
     """Of every role and panel, oldest first."""
     return [
-        Rating(key_of(record.data), name, record)
+        StoredRating(key_of(record.data), name, record)
         for name, records in study.streams(STREAMS)
         for record in records
         if record.type == "rating"
     ]
 
 
-def by_packet(ratings: Iterable[Rating], role: str) -> dict[tuple[str, str, str], list[Rating]]:
+def by_packet(
+    ratings: Iterable[StoredRating], role: str
+) -> dict[tuple[str, str, str], list[StoredRating]]:
     """One role's ratings by panel, attempt and kind of packet."""
     grouped = defaultdict(list)
     for rating in ratings:
@@ -85,7 +88,7 @@ def by_packet(ratings: Iterable[Rating], role: str) -> dict[tuple[str, str, str]
     return dict(grouped)
 
 
-def conflicts(reviews: Sequence[Rating]) -> dict[str, list[str]]:
+def conflicts(reviews: Sequence[StoredRating]) -> dict[str, list[str]]:
     """The dimensions of one packet that need adjudication, each with why."""
     found = {}
     for name in reviews[0].scores:
@@ -98,9 +101,3 @@ def conflicts(reviews: Sequence[Rating]) -> dict[str, list[str]]:
         if any(triggers.values()):
             found[name] = [trigger for trigger, met in triggers.items() if met]
     return found
-
-
-def named(attempt: Attempt) -> dict[str, Any]:
-    """How every row of a summary names an attempt."""
-    place = {"task": attempt.task, "arm": attempt.arm, "repeat": attempt.repeat}
-    return {"attempt": attempt.label, **place, "stream": attempt.stream}

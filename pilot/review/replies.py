@@ -18,12 +18,12 @@ _SCORES |= {"unknown": None, "none": None}
 _NO_CONCERN = ("", "none", "n/a", "no concerns")
 
 
-class Unusable(Exception):
+class UnusableReply(Exception):
     """The message is a short fixed label, which holds none of the reply."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     scores: dict[str, Score] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     concerns: tuple[str, ...] = ()
@@ -34,29 +34,29 @@ class Verdict:
 
 def read_rating(
     reply: str, shown: str, dimensions: Sequence[str], concerns: int | None = None
-) -> Verdict:
+) -> Assessment:
     """`shown` is the whole prompt. `concerns` is how many an adjudicator must rule on."""
     # Bare dimensions will do, but not as the remains of a broken object whose concerns are lost.
     keys = {"ratings"} if '"ratings"' in reply.lower() else set(map(dimension_key, dimensions))
     return _only(reply, shown, keys, lambda found: _rating(found, dimensions, concerns))
 
 
-def read_guess(reply: str, shown: str, arms: Collection[str]) -> Verdict:
-    def guess(found: dict[str, Any]) -> Verdict:
+def read_guess(reply: str, shown: str, arms: Collection[str]) -> Assessment:
+    def guess(found: dict[str, Any]) -> Assessment:
         named = str(found["condition"]).strip().casefold()
         arm = next((arm for arm in arms if arm.casefold() == named), None)
         if arm is None:
-            raise Unusable("not one of the conditions")
-        return Verdict(reasons={"guess": str(found.get("reason") or "")}, arm=arm)
+            raise UnusableReply("not one of the conditions")
+        return Assessment(reasons={"guess": str(found.get("reason") or "")}, arm=arm)
 
     return _only(reply, shown, {"condition"}, guess)
 
 
 def _only(
-    reply: str, shown: str, keys: set[str], read: Callable[[dict[str, Any]], Verdict]
-) -> Verdict:
+    reply: str, shown: str, keys: set[str], read: Callable[[dict[str, Any]], Assessment]
+) -> Assessment:
     if len(reply) > MAX_REPLY_CHARS:
-        raise Unusable("too long")
+        raise UnusableReply("too long")
     if reply.lstrip().startswith("<think>"):
         reply = reply.partition("</think>")[2]
     # Neither the blank form nor a verdict that the candidate wrote is the reviewer's own.
@@ -64,26 +64,26 @@ def _only(
     try:
         verdicts = [read(o) for o in _objects(reply) if keys & o.keys() and o not in planted]
     except RecursionError:
-        raise Unusable("nested too deeply") from None
+        raise UnusableReply("nested too deeply") from None
     if not verdicts:
-        raise Unusable("no verdict in JSON")
+        raise UnusableReply("no verdict in JSON")
     if len({(tuple(v.scores.items()), v.upheld, v.arm) for v in verdicts}) > 1:
-        raise Unusable("two verdicts")
+        raise UnusableReply("two verdicts")
     return verdicts[-1]
 
 
-class _Twice:
+class _TwoValues:
     """The value of a key that an object gave two different values."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Twice)
+        return isinstance(other, _TwoValues)
 
 
 def _fold(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for key, value in pairs:
         name = dimension_key(key)
-        folded[name] = _Twice() if name in folded and folded[name] != value else value
+        folded[name] = _TwoValues() if name in folded and folded[name] != value else value
     return folded
 
 
@@ -102,25 +102,25 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             yield found
 
 
-def _rating(found: dict[str, Any], dimensions: Sequence[str], concerns: int | None) -> Verdict:
+def _rating(found: dict[str, Any], dimensions: Sequence[str], concerns: int | None) -> Assessment:
     ratings = found.get("ratings", found)
     scores, reasons = {}, {}
     for name in dimensions:
         entry = ratings.get(dimension_key(name)) if isinstance(ratings, dict) else None
         score = entry.get("score") if isinstance(entry, dict) else None
-        if _Twice() in (ratings, entry, score):
-            raise Unusable("two verdicts")
+        if _TwoValues() in (ratings, entry, score):
+            raise UnusableReply("two verdicts")
         if not isinstance(entry, dict) or "score" not in entry:
-            raise Unusable("a dimension has no score and reason")
+            raise UnusableReply("a dimension has no score and reason")
         if (level := str(score).strip().lower()) not in _SCORES:
-            raise Unusable("a score is off the scale")
+            raise UnusableReply("a score is off the scale")
         reason = entry.get("reason")
         if not isinstance(reason, str) or not reason.strip():
-            raise Unusable("a score has no reason")
+            raise UnusableReply("a score has no reason")
         scores[name], reasons[name] = _SCORES[level], reason.strip()
     if concerns is None:
-        return Verdict(scores, reasons, _concerns(found.get("concerns")))
-    return Verdict(scores, reasons, upheld=_upheld(found.get("upheld"), concerns))
+        return Assessment(scores, reasons, _concerns(found.get("concerns")))
+    return Assessment(scores, reasons, upheld=_upheld(found.get("upheld"), concerns))
 
 
 def _concerns(value: Any) -> tuple[str, ...]:
@@ -134,5 +134,5 @@ def _upheld(value: Any, concerns: int) -> tuple[int, ...]:
         return ()
     numbers = {str(number): number for number in range(1, concerns + 1)}
     if not isinstance(value, list) or any(str(item) not in numbers for item in value):
-        raise Unusable("upheld is not a list of the concerns' numbers")
+        raise UnusableReply("upheld is not a list of the concerns' numbers")
     return tuple(sorted({numbers[str(item)] for item in value}))

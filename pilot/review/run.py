@@ -16,12 +16,20 @@ from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
 from pilot.progress import progress
 from pilot.review import asking, prompts
-from pilot.review.asking import Question
-from pilot.review.packets import Slot, build_packet, require_candidates, slots
+from pilot.review.asking import ReviewQuestion
+from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
-from pilot.review.records import ADJUDICATION, GUESS, REVIEW, Key, Rating, conflicts, read_ratings
-from pilot.review.replies import Verdict, read_guess, read_rating
-from pilot.review.secret import Secret, secret_of
+from pilot.review.records import (
+    ADJUDICATION,
+    GUESS,
+    REVIEW,
+    RatingKey,
+    StoredRating,
+    conflicts,
+    read_ratings,
+)
+from pilot.review.replies import Assessment, read_guess, read_rating
+from pilot.review.secret import BlindingSecret, secret_of
 from pilot.runner.pool import run_all
 
 log = logging.getLogger(__name__)
@@ -31,7 +39,7 @@ UNITS = {REVIEW: "ratings", ADJUDICATION: "adjudications", GUESS: "guesses"}
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewResult:
     panel: str
     answered: int
     """Ratings, adjudications and guesses that this call added."""
@@ -42,17 +50,17 @@ class Reviewed:
 
 
 @dataclass(frozen=True)
-class _Job:
-    key: Key
-    slot: Slot
+class _ReviewJob:
+    key: RatingKey
+    slot: PlannedPacket
     reviewer: Reviewer
-    reviews: tuple[Rating, ...] = ()
+    reviews: tuple[StoredRating, ...] = ()
     """For an adjudication, the originals."""
 
 
 def review(
     study: Study, open_gateway: OpenGateway, panel_file: Path | None = None, jobs: int = 1
-) -> Reviewed:
+) -> ReviewResult:
     panel = choose_panel(study, panel_file)
     if not panel.settings.reviewers:
         where = panel_file or study.registration.name
@@ -67,10 +75,10 @@ def review(
         gateways = _connect(study, panel, stack.enter_context(open_gateway(study)), stack)
         stack.callback(writer.close)  # First, so that an abandoned call records no false fault.
         record_panel(study, writer, panel)
-        sitting = _Sitting(study, writer, panel, secret_of(study, writer), gateways)
+        sitting = _ReviewRun(study, writer, panel, secret_of(study, writer), gateways)
         for role in (REVIEW, GUESS, ADJUDICATION):  # A dead adjudicator holds nothing else up.
             sitting.work(role, jobs)
-    return Reviewed(panel.name, sitting.answered, len(sitting.expired), sitting.fault)
+    return ReviewResult(panel.name, sitting.answered, len(sitting.expired), sitting.fault)
 
 
 def _connect(
@@ -84,13 +92,13 @@ def _connect(
     return gateways
 
 
-class _Sitting:
+class _ReviewRun:
     def __init__(
         self,
         study: Study,
         writer: Writer,
         panel: Panel,
-        secret: Secret,
+        secret: BlindingSecret,
         gateways: Mapping[str, Gateway],
     ) -> None:
         self.answered = 0
@@ -118,17 +126,17 @@ class _Sitting:
         before = self.answered
         with progress(UNITS[role], len(due)) as update:
 
-            def work(job: _Job) -> None:
+            def work(job: _ReviewJob) -> None:
                 self._do(job)
                 update(self.answered - before, "")
 
             run_all(due, work, jobs, self._halt)
 
-    def _jobs(self, role: str, done: Mapping[Key, Rating]) -> Iterator[_Job]:
+    def _jobs(self, role: str, done: Mapping[RatingKey, StoredRating]) -> Iterator[_ReviewJob]:
         """A packet is adjudicated, and its arm guessed, only once every reviewer has rated it."""
         settings = self._panel.settings
         for slot in self._slots:
-            key = partial(Key, self._panel.name, slot.stream, slot.kind)
+            key = partial(RatingKey, self._panel.name, slot.stream, slot.kind)
             names = self._secret.shuffled((r.label for r in settings.reviewers), slot.alias)
             reviews = tuple(done[key(REVIEW, n)] for n in names if key(REVIEW, n) in done)
             if role == REVIEW:
@@ -140,9 +148,11 @@ class _Sitting:
             else:
                 judge = settings.adjudicator
                 asked = [judge] if judge and conflicts(reviews) else []
-            yield from (_Job(key(role, member.label), slot, member, reviews) for member in asked)
+            yield from (
+                _ReviewJob(key(role, member.label), slot, member, reviews) for member in asked
+            )
 
-    def _do(self, job: _Job) -> None:
+    def _do(self, job: _ReviewJob) -> None:
         try:
             question = self._question(job)
         except Expired:
@@ -157,7 +167,7 @@ class _Sitting:
                 fault = error
         self._note(job, fault)
 
-    def _question(self, job: _Job) -> Question:
+    def _question(self, job: _ReviewJob) -> ReviewQuestion:
         settings, slot = self._panel.settings, job.slot
         packet = build_packet(self._study, slot, settings.packet_chars)
         text, dimensions, concerns = packet.text, list(slot.dimensions), None
@@ -166,7 +176,7 @@ class _Sitting:
             arms = self._secret.shuffled(design.arms, slot.alias)
             system = prompts.guess_prompt(settings, design, arms)
             guess = partial(read_guess, shown=system + text, arms=arms)
-            return Question(job.key, job.reviewer, system, text, guess, (), packet.facts)
+            return ReviewQuestion(job.key, job.reviewer, system, text, guess, (), packet.facts)
         system = prompts.rating_prompt(settings, dimensions)
         if job.key.role == ADJUDICATION:
             dimensions = [d for d in dimensions if d.name in conflicts(job.reviews)]
@@ -176,16 +186,16 @@ class _Sitting:
             concerns = sum(len(review.concerns) for review in reviews)
         names = [dimension.name for dimension in dimensions]
         read = partial(read_rating, shown=system + text, dimensions=names, concerns=concerns)
-        return Question(job.key, job.reviewer, system, text, read, names, packet.facts)
+        return ReviewQuestion(job.key, job.reviewer, system, text, read, names, packet.facts)
 
-    def _words(self, rating: Rating) -> Verdict:
+    def _words(self, rating: StoredRating) -> Assessment:
         gone = "[expired]"
-        without = Verdict(
+        without = Assessment(
             rating.scores, dict.fromkeys(rating.scores, gone), (gone,) * rating.data["concerns"]
         )
         return rating.verdict(self._ledger.payloads(rating.stream)) or without
 
-    def _note(self, job: _Job, fault: GatewayFault | None) -> None:
+    def _note(self, job: _ReviewJob, fault: GatewayFault | None) -> None:
         with self._lock:
             self._faults_in_a_row = self._faults_in_a_row + 1 if fault else 0
             if fault is None:

@@ -16,7 +16,7 @@ _LETTERS = "bcdfghjkmnpqrstv"
 
 
 @dataclass(frozen=True)
-class Secret:
+class BlindingSecret:
     key: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
 
     def alias(self, *subject: str) -> str:
@@ -29,13 +29,13 @@ class Secret:
         return hmac.digest(self.key.encode(), "\0".join(parts).encode(), "sha256")
 
 
-def secret_of(study: Study, writer: Writer) -> Secret:
+def secret_of(study: Study, writer: Writer) -> BlindingSecret:
     """Made at the first review and kept as a private payload; made anew if that has expired."""
     for name, records in study.streams(STREAM):
         for record in records:
             if key := study.ledger.payloads(name).text(record, "secret"):
-                return Secret(key)
-    secret = Secret()
+                return BlindingSecret(key)
+    secret = BlindingSecret()
     with writer.stream(STREAM) as stream:
         stream.append("secret", {}, {"secret": Payload("review", secret.key)}, durable=True)
     return secret

@@ -18,7 +18,7 @@ _ANSWERS |= dict.fromkeys(("no", "n", "false", "reject", "rejected"), 0)
 
 
 @dataclass(frozen=True)
-class Entry:
+class RatingSheetRow:
     line: int
     alias: str
     dimension: str
@@ -30,10 +30,10 @@ class Entry:
 
 def read_sheet(
     path: Path, encoding: str, packets: Mapping[str, Any], who: str | None
-) -> tuple[list[Entry], int]:
+) -> tuple[list[RatingSheetRow], int]:
     """The rows that have a score, and the number that have none. `packets` are those exported."""
     table = Table(path, ("packet", "dimension", "score"), encoding)
-    entries: list[Entry] = []
+    entries: list[RatingSheetRow] = []
     names: dict[str, str] = {}
     blank = 0
     for line, row in table.rows():
@@ -62,7 +62,9 @@ def _name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _entry(line: int, row: Mapping[str, str], rater: str, packets: Mapping[str, Any]) -> Entry:
+def _entry(
+    line: int, row: Mapping[str, str], rater: str, packets: Mapping[str, Any]
+) -> RatingSheetRow:
     alias = row["packet"].lower().removesuffix(".md")
     if alias not in packets:
         raise ValueError(f"no packet {row['packet'][:40]!r} was exported from this registration")
@@ -72,7 +74,7 @@ def _entry(line: int, row: Mapping[str, str], rater: str, packets: Mapping[str, 
     if dimension is None:
         raise ValueError(f"{alias} is rated on {', '.join(due)}, not on {row['dimension'][:40]!r}")
     score = _score(row["score"].removeprefix("'").lower(), dimension == ACCEPT)
-    return Entry(line, alias, dimension, score, row.get("reason", ""), rater)
+    return RatingSheetRow(line, alias, dimension, score, row.get("reason", ""), rater)
 
 
 def _score(text: str, acceptance: bool) -> Score:
@@ -91,8 +93,8 @@ def _score(text: str, acceptance: bool) -> Score:
     raise ValueError(f"the score {text[:40]!r} is not 0, 1, 2 or unknown")
 
 
-def _once_each(table: Table, entries: list[Entry]) -> list[Entry]:
-    first: dict[tuple[str, str, str], Entry] = {}
+def _once_each(table: Table, entries: list[RatingSheetRow]) -> list[RatingSheetRow]:
+    first: dict[tuple[str, str, str], RatingSheetRow] = {}
     for entry in entries:
         if not entry.rater:
             raise table.error(entry.line, "no rater: fill in that column, or pass --who NAME")

@@ -6,9 +6,10 @@ from typing import Any
 
 from pilot.design.model_names import family
 from pilot.outcomes import Attempt, Study
-from pilot.review import corrections, people
-from pilot.review.matrix import matrix
-from pilot.review.packets import candidates
+from pilot.outcomes.candidates import candidates, named
+from pilot.posthoc import corrections
+from pilot.posthoc.matrix import matrix
+from pilot.review import people
 from pilot.review.panel import REGISTERED, Panel, describe, recorded_panels
 from pilot.review.quality import Row, recompute
 from pilot.review.records import (
@@ -16,10 +17,9 @@ from pilot.review.records import (
     GUESS,
     HUMAN,
     REVIEW,
-    Rating,
+    StoredRating,
     by_packet,
     conflicts,
-    named,
     read_ratings,
 )
 from pilot.text import count
@@ -66,7 +66,9 @@ def _panels(study: Study) -> list[Row]:
     return list({p["panel"]: p for p in registered + recorded_panels(study)}.values())
 
 
-def _panel_row(study: Study, panel: Row, ratings: Sequence[Rating], rows: Sequence[Row]) -> Row:
+def _panel_row(
+    study: Study, panel: Row, ratings: Sequence[StoredRating], rows: Sequence[Row]
+) -> Row:
     name, reviewers = panel["panel"], panel["reviewers"]
     own = [row for row in rows if row["panel"] == name and row["raters"] == "model"]
     scores = dict.fromkeys((row["stream"] for row in own), 0)
@@ -86,7 +88,7 @@ def _panel_row(study: Study, panel: Row, ratings: Sequence[Rating], rows: Sequen
     return row | {"warnings": [*_warnings(row), *_gaps(study, row, asked)]}
 
 
-def _solver_models(study: Study, panel: Row, asked: Sequence[Rating]) -> list[str]:
+def _solver_models(study: Study, panel: Row, asked: Sequence[StoredRating]) -> list[str]:
     """Members that are a solver's model, by name or by what the gateway said had answered."""
     models = {study.design.model_of(arm) for arm in study.design.arms}
     models |= {
@@ -112,7 +114,7 @@ def _warnings(panel: Row) -> Iterator[str]:
         yield f"Rated with something missing: {count(number, 'packet')}."
 
 
-def _gaps(study: Study, panel: Row, asked: Sequence[Rating]) -> Iterator[str]:
+def _gaps(study: Study, panel: Row, asked: Sequence[StoredRating]) -> Iterator[str]:
     """What the panel has not measured."""
     rated = by_packet(asked, REVIEW)
     complete = {key for key, reviews in rated.items() if len(reviews) == len(panel["reviewers"])}
@@ -131,7 +133,7 @@ def _gaps(study: Study, panel: Row, asked: Sequence[Rating]) -> Iterator[str]:
         yield f"With no candidate to rate: {number} of {count(len(study.attempts), 'attempt')}."
 
 
-def _rating_rows(study: Study, ratings: Sequence[Rating], attempts: Attempts) -> list[Row]:
+def _rating_rows(study: Study, ratings: Sequence[StoredRating], attempts: Attempts) -> list[Row]:
     current = {attempt.stream for attempt in study.attempts}
     rulings = by_packet(ratings, ADJUDICATION)
     rows = []
@@ -171,7 +173,7 @@ def _held_out(study: Study, attempt: Attempt) -> bool | None:
     return True if due and len(results) >= len(due) else None
 
 
-def _scores(reviews: Sequence[Rating], dimension: str) -> Row:
+def _scores(reviews: Sequence[StoredRating], dimension: str) -> Row:
     """A person may revise a score. What they gave before stays under `earlier`."""
     given: dict[str, list[int | None]] = {}
     for review in sorted(reviews, key=lambda review: review.key.rater):
@@ -183,7 +185,7 @@ def _scores(reviews: Sequence[Rating], dimension: str) -> Row:
     }
 
 
-def _conflict_rows(ratings: Sequence[Rating], attempts: Attempts) -> Iterator[Row]:
+def _conflict_rows(ratings: Sequence[StoredRating], attempts: Attempts) -> Iterator[Row]:
     rulings = by_packet(ratings, ADJUDICATION)
     for (panel, stream, packet), reviews in sorted(by_packet(ratings, REVIEW).items()):
         if disputed := conflicts(reviews):
@@ -201,7 +203,9 @@ def _conflict_rows(ratings: Sequence[Rating], attempts: Attempts) -> Iterator[Ro
             }
 
 
-def _words(study: Study, ratings: Sequence[Rating], attempts: Attempts) -> dict[str, list[Row]]:
+def _words(
+    study: Study, ratings: Sequence[StoredRating], attempts: Attempts
+) -> dict[str, list[Row]]:
     """A text is None once it has expired."""
     words: dict[str, list[Row]] = {"reasons": [], "concerns": [], "corrections": []}
     name, payloads = "", study.ledger.payloads("")

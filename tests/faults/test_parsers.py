@@ -26,7 +26,7 @@ from pilot.ledger.chain import read_chain
 from pilot.memory.ingest import ingest
 from pilot.memory.store import WorkLedger
 from pilot.registry.frozen import canonical
-from pilot.review.replies import Unusable, read_rating
+from pilot.review.replies import UnusableReply, read_rating
 from pilot.review.sheet import read_sheet
 from pilot.sandbox.junit import required_results
 from pilot.snapshots.archive import read_archive
@@ -216,7 +216,7 @@ def test_reviewers_replies():
             found = read_rating(raw.decode(errors="replace"), "", ["delivery"], concerns)
             assert found.scores["delivery"] in (0, 1, 2, None)
 
-    fuzz(sample, parse, Unusable)
+    fuzz(sample, parse, UnusableReply)
 
 
 CLAUDE = [

@@ -120,28 +120,3 @@ def test_an_explanation_without_the_edit_cannot_be_accepted(lab, scripted):
     ran(lab, scripted, solver(edit=None), task=HUMAN)
     take(lab, filled(blank_sheet(lab)))
     assert outcomes(lab) == ["failed"] * 2
-
-
-def test_a_correction_overrides_and_the_original_stays(lab, scripted):
-    ran(lab, scripted, repeats=2)
-    options = ("--outcome", "Failed", "--who", "Rater A", "--why", "It hard-codes the value.")
-    lab.pilot("correct", "study", "one/memory/2", *options)
-    lab.pilot("correct", "study", "one/control", *options)
-    corrected = {a.label: a.recorded_outcome for a in lab.study().attempts if a.outcome == "failed"}
-    assert corrected == {"one/memory/2": "unverified", "one/control": "unverified"}
-    assert [(c["was"], c["who"]) for c in summary(lab)["corrections"]] == [
-        ("unverified", "Rater A")
-    ] * 2
-    assert "hard-codes" in render(summary(lab))
-    assert "hard-codes" not in render(summary(lab, private=False))
-    for arguments, cause in [
-        (("one/control", *options), "already failed"),
-        (("one", *options), "not one attempt"),
-        (("one/memry", *options), "one/memory"),
-        (("one/memory", *options, "--outcome", "good"), "not one of passed"),
-        (("one/memory", *options, "--why", " "), "--why: must not be empty"),
-    ]:
-        assert cause in lab.pilot("correct", "study", *arguments, code=2).err
-    unrun = lab.register(scripted, name="unrun")
-    assert "has not run" in lab.pilot("correct", unrun, "one/memory", *options, code=2).err
-    lab.pilot("verify", "study")

@@ -62,7 +62,7 @@ def test_a_sandbox_fault_is_unknown_and_resumable(lab, scripted, monkeypatch):
 
     ran(lab, scripted)
     with monkeypatch.context() as patch:
-        patch.setattr("pilot.review.posthoc.run_check", broken)
+        patch.setattr("pilot.posthoc.checks.run_check", broken)
         found = cells(lab.json("check", "study", add(lab, "true"), code=1))
     assert found["one/memory"] == ["unverified", "unknown"]
     assert cells(lab.json("check", "study"))["one/memory"] == ["unverified", "passed"]

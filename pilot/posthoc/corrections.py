@@ -6,9 +6,9 @@ from pilot.errors import BadInput
 from pilot.ledger.events import Basis, OutcomeChanged
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Attempt, Outcome, Study
+from pilot.outcomes.candidates import named
 from pilot.outcomes.naming import select
 from pilot.outcomes.study import PENDING
-from pilot.review.records import named
 
 STREAM = "correction"
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "unverified", "unknown")

@@ -20,21 +20,21 @@ from pilot.ledger.recorder import Payload
 from pilot.ledger.trees import read_tree, tree_payloads
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
+from pilot.outcomes.candidates import candidates
 from pilot.outcomes.evidence import read_candidate
-from pilot.progress import progress
-from pilot.registry.frozen import canonical
-from pilot.review.matrix import (
+from pilot.posthoc.matrix import (
     ADDED,
     CHECK,
     PATCH,
     RUNS,
-    Added,
+    StoredAddition,
     added,
     patch_key,
     results,
     tasks_with_additions,
 )
-from pilot.review.packets import candidates
+from pilot.progress import progress
+from pilot.registry.frozen import canonical
 from pilot.runner.judging import record_check
 from pilot.runner.pool import run_all
 from pilot.runner.workshop import owner_of, swept_sandbox
@@ -63,14 +63,14 @@ class ChecksFile(Section):
 
 
 @dataclass(frozen=True)
-class Checked:
+class PosthocResult:
     tasks: list[str]
     ran: int
     fault: str | None
 
 
 @dataclass(frozen=True)
-class _Addition:
+class _NewAddition:
     type: str
     name: str
     payloads: Mapping[str, Payload]
@@ -83,22 +83,22 @@ class _Addition:
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _DueCheck:
     labels: Mapping[str, Any]
     check: Check
     overlay: Files
     snapshot: Files
-    source: str | Added
+    source: str | StoredAddition
     """An attempt's stream, or an investigator's patch."""
 
 
 def check(
     study: Study, file: Path | None, task: str | None, patches: Sequence[Path], jobs: int = 1
-) -> Checked:
+) -> PosthocResult:
     """With nothing to add, it runs what is still due: after a fault, or on later attempts."""
     listed = read_yaml(file, ChecksFile) if file else None
     wanted = task or (listed.task if listed else None)
-    additions: list[_Addition] = []
+    additions: list[_NewAddition] = []
     if file or patches or wanted:
         names = [_task_name(study, wanted, [file, *patches] if file else patches)]
         if file and listed:
@@ -114,7 +114,7 @@ def check(
         study = Study(study.project, study.registration)
         cells = [cell for name in names for cell in _empty_cells(study, name)]
         ran, fault = _fill(study, writer, cells, jobs) if cells else (0, None)
-    return Checked(names, ran, fault)
+    return PosthocResult(names, ran, fault)
 
 
 def _task_name(study: Study, wanted: str | None, paths: Sequence[Path]) -> str:
@@ -128,16 +128,16 @@ def _task_name(study: Study, wanted: str | None, paths: Sequence[Path]) -> str:
     return name
 
 
-def _read_check(file: Path, item: Check) -> _Addition:
+def _read_check(file: Path, item: Check) -> _NewAddition:
     try:
         files = read_folder(file.parent / item.files, [file]) if item.files else {}
     except BadInput as error:
         raise BadInput(f"{file}: checks.{item.name}.files: {error}") from None
     settings = {"settings": Payload("check", canonical(item.model_dump(mode="json")))}
-    return _Addition(CHECK, item.name, tree_payloads("check", files) | settings)
+    return _NewAddition(CHECK, item.name, tree_payloads("check", files) | settings)
 
 
-def _read_patch(task: Task, path: Path) -> _Addition:
+def _read_patch(task: Task, path: Path) -> _NewAddition:
     """As for any candidate, changes outside the editable files never reach the checks."""
     try:
         with path.open("rb") as file:
@@ -153,10 +153,10 @@ def _read_patch(task: Task, path: Path) -> _Addition:
     if outside := sorted(changes.keys() - kept.keys()):
         log.warning("%s: not editable, and so left out: %s", path, ", ".join(outside))
     payloads = tree_payloads("candidate", kept) | {"patch": Payload("candidate", patch)}
-    return _Addition(PATCH, path.name, payloads)
+    return _NewAddition(PATCH, path.name, payloads)
 
 
-def _freeze(study: Study, writer: Writer, task: str, addition: _Addition) -> None:
+def _freeze(study: Study, writer: Writer, task: str, addition: _NewAddition) -> None:
     """Changed contents under a known name stand beside the old ones, as `name.2`."""
     known = added(study, addition.type, task)
     if any(item.record.data["digest"] == addition.digest for item in known):
@@ -169,12 +169,12 @@ def _freeze(study: Study, writer: Writer, task: str, addition: _Addition) -> Non
         stream.append(addition.type, data, addition.payloads, durable=True)
 
 
-def _empty_cells(study: Study, name: str) -> Iterator[_Cell]:
+def _empty_cells(study: Study, name: str) -> Iterator[_DueCheck]:
     task, found = study.tasks[name].load(), results(study)
     ran = {check for (of, _, late), own in found.items() if of == name and late for check in own}
     later = [(True, *loaded) for loaded in _added_checks(study, name, ran)]
     frozen = [(False, check, task.check_files[check.name]) for check in task.spec.checks]
-    rows: list[tuple[str, str | None, str | Added]] = [
+    rows: list[tuple[str, str | None, str | StoredAddition]] = [
         (stream, attempt.arm, stream)
         for stream, attempt in candidates(study).items()
         if attempt.task == name
@@ -184,7 +184,7 @@ def _empty_cells(study: Study, name: str) -> Iterator[_Cell]:
         for post_hoc, item, overlay in later if arm else frozen + later:
             if item.name not in found[name, candidate, post_hoc]:
                 labels = {"task": name, "arm": arm, "candidate": candidate, "post_hoc": post_hoc}
-                yield _Cell(labels, item, overlay, task.snapshot, source)
+                yield _DueCheck(labels, item, overlay, task.snapshot, source)
 
 
 def _added_checks(study: Study, task: str, ran: set[str]) -> list[tuple[Check, Files]]:
@@ -210,20 +210,22 @@ def _load_checks(study: Study, task: str) -> Iterator[tuple[str, Check, Files]]:
             yield item.name, settings, files
 
 
-def _changes(study: Study, source: str | Added) -> Changes:
-    if isinstance(source, Added):
+def _changes(study: Study, source: str | StoredAddition) -> Changes:
+    if isinstance(source, StoredAddition):
         return read_tree(study.ledger.payloads(source.stream), source.record)
     candidate = read_candidate(study.ledger, source)
     assert candidate is not None
     return candidate.changes
 
 
-def _fill(study: Study, writer: Writer, cells: list[_Cell], jobs: int) -> tuple[int, str | None]:
+def _fill(
+    study: Study, writer: Writer, cells: list[_DueCheck], jobs: int
+) -> tuple[int, str | None]:
     ran: list[tuple[str, CheckResult]] = []
     faults: list[str] = []
     halt = threading.Event()
 
-    def work(sandbox: Sandbox, cell: _Cell) -> None:
+    def work(sandbox: Sandbox, cell: _DueCheck) -> None:
         image = study.tasks[cell.labels["task"]].image
         try:
             tree = Overlay(cell.snapshot, _changes(study, cell.source))

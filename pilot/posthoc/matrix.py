@@ -6,7 +6,7 @@ from typing import Any
 
 from pilot.ledger.chain import Record
 from pilot.outcomes import Attempt, Outcome, Study
-from pilot.review.packets import candidates
+from pilot.outcomes.candidates import candidates
 
 ADDED = "post-hoc/added"
 RUNS = "post-hoc/run"
@@ -14,7 +14,7 @@ CHECK, PATCH = "check_added", "patch_added"
 
 
 @dataclass(frozen=True)
-class Added:
+class StoredAddition:
     """A check or an investigator's patch, frozen in the ledger before its first run."""
 
     stream: str
@@ -25,9 +25,9 @@ class Added:
         return str(self.record.data["name"])
 
 
-def added(study: Study, type: str, task: str) -> list[Added]:
+def added(study: Study, type: str, task: str) -> list[StoredAddition]:
     return [
-        Added(name, record)
+        StoredAddition(name, record)
         for name, records in study.streams(ADDED)
         for record in records
         if record.type == type and record.data["task"] == task
