@@ -25,14 +25,13 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Run post-hoc checks on every candidate of a task. They change no outcome."""
-    from pilot.outcomes import Study, open_study
-    from pilot.posthoc import checks
-    from pilot.posthoc.matrix import matrix
-    from pilot.review import tables
+    from pilot.outcomes import open_study
+    from pilot.posthoc import checks, tables
+    from pilot.posthoc.matrix import matrices
 
     study = open_study(wanted)
     done = checks.check(study, file, task, patch or [], jobs)
-    found = [m for m in matrix(Study(study.project, study.registration)) if m["task"] in done.tasks]
+    found = [m for m in matrices(study.refreshed()) if m.task in done.tasks]
     text = "\n\n".join(tables.matrix_section(item).as_text() for item in found)
     emit({"ran": done.ran, "fault": done.fault, "post_hoc_checks": found}, text, as_json)
     if done.fault:

@@ -20,5 +20,4 @@ def correct(
     from pilot.posthoc import corrections
 
     done = corrections.correct(open_study(wanted), attempt, outcome, who, why)
-    text = f"{done['attempt']} was {done['was']} and is now {done['outcome']}, by {done['who']}."
-    emit(done, text, as_json)
+    emit(done, f"{done.attempt} was {done.was} and is now {done.outcome}, by {done.who}.", as_json)

@@ -1,10 +1,10 @@
 """`pilot review`"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec import to_builtins
 
 from pilot.cli.common import Id, Jobs, Json, emit, note
 from pilot.cli.standin import gateway_for
@@ -55,14 +55,14 @@ def review(
     study = open_study(wanted)
     if sheet:
         imported = import_sheet(study, sheet, who, encoding or "utf-8-sig")
-        emit(asdict(imported), _imported(imported), as_json)
+        emit(imported, _imported(imported), as_json)
     elif export:
         written = packets.export(study, panel, export)
         then = f"Raters start at README.md. Import {packets.SHEET} once it is filled."
-        emit(asdict(written), f"{_written(written)}\n{then}", as_json)
+        emit(written, f"{_written(written)}\n{then}", as_json)
     elif dry_run:
         written = packets.dry_run(study, panel)
-        emit(asdict(written), f"{_written(written)}\nNothing was sent or recorded.", as_json)
+        emit(written, f"{_written(written)}\nNothing was sent or recorded.", as_json)
     else:
         _by_models(study, panel, jobs, as_json)
     if not sheet and not study.finished:
@@ -70,14 +70,16 @@ def review(
 
 
 def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> None:
-    from pilot.outcomes import Study
-    from pilot.review import run, summarise, tables
+    from pilot import posthoc
+    from pilot.review import measure_quality, run, summarise, tables
 
     done = run.review(study, gateway_for, panel, jobs)
-    summary = summarise(Study(study.project, study.registration), private=False)
-    own = next(row for row in summary["panels"] if row["panel"] == done.panel)
+    study = study.refreshed()
+    summary = summarise(study)
+    own = next(row for row in summary.panels if row.panel == done.panel)
     text = "\n\n".join(section.as_text() for section in tables.panel_sections(summary, own))
-    emit(asdict(done) | summary, text, as_json)
+    parts = (done, summary, posthoc.summarise(study), measure_quality(summary))
+    emit({key: value for part in parts for key, value in to_builtins(part).items()}, text, as_json)
     if done.expired:
         note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")
     if done.fault:

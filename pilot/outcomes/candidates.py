@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from pilot.outcomes.rows import Attempt
-from pilot.outcomes.study import PENDING, VOID, Study
+from pilot.outcomes.study import Study
 
 
 class AttemptName(TypedDict):
@@ -19,7 +19,7 @@ def candidates(study: Study) -> dict[str, Attempt]:
     return {
         attempt.stream: attempt
         for attempt in study.history
-        if attempt.stream and attempt.edited is not None and attempt.stop not in (*PENDING, VOID)
+        if attempt.stream and attempt.edited is not None and attempt.stop.ended
     }
 
 

@@ -2,11 +2,10 @@
 
 import itertools
 import logging
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -16,27 +15,19 @@ from pilot.design.check import Check
 from pilot.design.reader import read_yaml
 from pilot.errors import BadInput, Expired, SandboxFault
 from pilot.files import Changes, Files, Overlay
+from pilot.ledger.events import StreamBegun
 from pilot.ledger.recorder import Payload
 from pilot.ledger.trees import read_tree, tree_payloads
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
 from pilot.outcomes.candidates import candidates
 from pilot.outcomes.evidence import read_candidate
-from pilot.posthoc.matrix import (
-    ADDED,
-    CHECK,
-    PATCH,
-    RUNS,
-    StoredAddition,
-    added,
-    patch_key,
-    results,
-    tasks_with_additions,
-)
+from pilot.parallel import FaultBreaker, run_all
+from pilot.posthoc.events import ADDED, RUNS, Addition, CheckAdded, PatchAdded, PosthocRunBegun
+from pilot.posthoc.matrix import StoredAddition, added, patch_key, results, tasks_with_additions
 from pilot.progress import progress
-from pilot.registry.frozen import canonical
+from pilot.registry.formats import canonical
 from pilot.runner.judging import record_check
-from pilot.runner.pool import run_all
 from pilot.runner.workshop import owner_of, swept_sandbox
 from pilot.sandbox import CheckResult, Sandbox, run_check
 from pilot.snapshots import apply_patch, read_folder
@@ -71,7 +62,7 @@ class PosthocResult:
 
 @dataclass(frozen=True)
 class _NewAddition:
-    type: str
+    kind: type[Addition]
     name: str
     payloads: Mapping[str, Payload]
 
@@ -84,7 +75,7 @@ class _NewAddition:
 
 @dataclass(frozen=True)
 class _DueCheck:
-    labels: Mapping[str, Any]
+    run: PosthocRunBegun
     check: Check
     overlay: Files
     snapshot: Files
@@ -108,10 +99,10 @@ def check(
         names = tasks_with_additions(study)
     if not additions and not set(names) & set(tasks_with_additions(study)):
         raise BadInput("nothing was added yet: give a file of checks, or --patch FILE")
-    with study.project.write(study.registration, "check") as writer:
+    with study.locked("check") as (study, writer):
         for addition in additions:
-            _freeze(Study(study.project, study.registration), writer, names[0], addition)
-        study = Study(study.project, study.registration)
+            _freeze(study, writer, names[0], addition)
+            study = study.refreshed()
         cells = [cell for name in names for cell in _empty_cells(study, name)]
         ran, fault = _fill(study, writer, cells, jobs) if cells else (0, None)
     return PosthocResult(names, ran, fault)
@@ -134,7 +125,7 @@ def _read_check(file: Path, item: Check) -> _NewAddition:
     except BadInput as error:
         raise BadInput(f"{file}: checks.{item.name}.files: {error}") from None
     settings = {"settings": Payload("check", canonical(item.model_dump(mode="json")))}
-    return _NewAddition(CHECK, item.name, tree_payloads("check", files) | settings)
+    return _NewAddition(CheckAdded, item.name, tree_payloads("check", files) | settings)
 
 
 def _read_patch(task: Task, path: Path) -> _NewAddition:
@@ -153,20 +144,19 @@ def _read_patch(task: Task, path: Path) -> _NewAddition:
     if outside := sorted(changes.keys() - kept.keys()):
         log.warning("%s: not editable, and so left out: %s", path, ", ".join(outside))
     payloads = tree_payloads("candidate", kept) | {"patch": Payload("candidate", patch)}
-    return _NewAddition(PATCH, path.name, payloads)
+    return _NewAddition(PatchAdded, path.name, payloads)
 
 
 def _freeze(study: Study, writer: Writer, task: str, addition: _NewAddition) -> None:
     """Changed contents under a known name stand beside the old ones, as `name.2`."""
-    known = added(study, addition.type, task)
-    if any(item.record.data["digest"] == addition.digest for item in known):
+    known = added(study, addition.kind, task)
+    if any(item.digest == addition.digest for item in known):
         return
     taken = {item.name for item in known}
     versions = (addition.name + f".{n}" * (n > 1) for n in itertools.count(1))
     name = next(name for name in versions if name not in taken)
-    with writer.stream(ADDED, {"task": task}) as stream:
-        data = {"task": task, "name": name, "digest": addition.digest}
-        stream.append(addition.type, data, addition.payloads, durable=True)
+    with writer.stream(ADDED, StreamBegun(task)) as stream:
+        stream.append(addition.kind(task, name, addition.digest), addition.payloads, durable=True)
 
 
 def _empty_cells(study: Study, name: str) -> Iterator[_DueCheck]:
@@ -179,12 +169,12 @@ def _empty_cells(study: Study, name: str) -> Iterator[_DueCheck]:
         for stream, attempt in candidates(study).items()
         if attempt.task == name
     ]
-    rows += [(patch_key(patch.name), None, patch) for patch in added(study, PATCH, name)]
+    rows += [(patch_key(patch.name), None, patch) for patch in added(study, PatchAdded, name)]
     for candidate, arm, source in rows:
         for post_hoc, item, overlay in later if arm else frozen + later:
             if item.name not in found[name, candidate, post_hoc]:
-                labels = {"task": name, "arm": arm, "candidate": candidate, "post_hoc": post_hoc}
-                yield _DueCheck(labels, item, overlay, task.snapshot, source)
+                run = PosthocRunBegun(name, arm, candidate, post_hoc, study.tasks[name].image)
+                yield _DueCheck(run, item, overlay, task.snapshot, source)
 
 
 def _added_checks(study: Study, task: str, ran: set[str]) -> list[tuple[Check, Files]]:
@@ -199,7 +189,7 @@ def _added_checks(study: Study, task: str, ran: set[str]) -> list[tuple[Check, F
 
 
 def _load_checks(study: Study, task: str) -> Iterator[tuple[str, Check, Files]]:
-    for item in added(study, CHECK, task):
+    for item in added(study, CheckAdded, task):
         payloads = study.ledger.payloads(item.stream)
         try:
             settings = Check.model_validate_json(payloads.get(item.record, "settings"))
@@ -223,31 +213,29 @@ def _fill(
 ) -> tuple[int, str | None]:
     ran: list[tuple[str, CheckResult]] = []
     faults: list[str] = []
-    halt = threading.Event()
+    breaker = FaultBreaker(study.design.max_faults)
 
     def work(sandbox: Sandbox, cell: _DueCheck) -> None:
-        image = study.tasks[cell.labels["task"]].image
         try:
             tree = Overlay(cell.snapshot, _changes(study, cell.source))
-            result = run_check(sandbox, cell.check, tree, cell.overlay, image)
+            result = run_check(sandbox, cell.check, tree, cell.overlay, cell.run.image)
         except Expired as error:
             log.warning("%s stays unknown: %s", cell.check.name, error)
         except SandboxFault as fault:
             faults.append(f"{cell.check.name}: {fault}")
-            if fault.fatal or len(faults) >= study.design.max_faults:
-                halt.set()
+            breaker.note(fault)  # Never reset: sound checks run between a broken one's faults.
         else:
-            with writer.stream(RUNS, {**cell.labels, "image": image}) as stream:
+            with writer.stream(RUNS, cell.run) as stream:
                 record_check(stream, cell.check, result, "investigator")
             ran.append((cell.check.name, result))
         update(len(ran), "")
 
     with swept_sandbox(study.registration, owner_of(study)) as sandbox:
-        for image in {study.tasks[cell.labels["task"]].image for cell in cells}:
+        for image in {cell.run.image for cell in cells}:
             sandbox.probe(image)
         try:
             with progress("checks", len(cells)) as update:
-                run_all(cells, lambda cell: work(sandbox, cell), jobs, halt)
+                run_all(cells, lambda cell: work(sandbox, cell), jobs, breaker.halt)
         finally:
             writer.close()  # First, so that a check which the sweep kills records no failure.
     _warn_of_broken(ran)

@@ -1,20 +1,41 @@
 """Override an attempt's outcome by a new record, with who and why. The original stays."""
 
-from typing import Any
+from msgspec import Struct
 
 from pilot.errors import BadInput
-from pilot.ledger.events import Basis, OutcomeChanged
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.chain import records_of
+from pilot.ledger.events import OutcomeChanged
+from pilot.ledger.recorder import texts
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.candidates import named
 from pilot.outcomes.naming import select
-from pilot.outcomes.study import PENDING
+from pilot.posthoc.events import CORRECTIONS
 
-STREAM = "correction"
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "unverified", "unknown")
 
 
-def correct(study: Study, label: str, outcome: str, who: str, why: str) -> dict[str, Any]:
+class _Corrected(Struct, frozen=True):
+    attempt: str
+    task: str
+    arm: str
+    repeat: int
+    stream: str
+
+
+class CorrectionReason(_Corrected, frozen=True):
+    text: str | None
+    """Private, and None once it has expired."""
+    who: str | None
+    time: str
+
+
+class CorrectionResult(_Corrected, frozen=True):
+    was: Outcome
+    outcome: Outcome
+    who: str
+
+
+def correct(study: Study, label: str, outcome: str, who: str, why: str) -> CorrectionResult:
     new = next((name for name in OUTCOMES if name == outcome.strip().lower()), None)
     if new is None:
         raise BadInput(f"--outcome: {outcome!r} is not one of {', '.join(OUTCOMES)}")
@@ -22,20 +43,29 @@ def correct(study: Study, label: str, outcome: str, who: str, why: str) -> dict[
         if not text.strip():
             raise BadInput(f"{option}: must not be empty")
     who = " ".join(who.split())
-    with study.project.write(study.registration, "correct") as writer:
-        attempt = _find(Study(study.project, study.registration), label)
+    with study.locked("correct") as (study, writer):
+        attempt = _find(study, label)
         if attempt.outcome == new:
             raise BadInput(f"{attempt.label} is already {new}")
-        with writer.stream(STREAM) as stream:
-            override(stream, attempt, new, "correction", who, why.strip())
-    return {**named(attempt), "was": attempt.outcome, "outcome": new, "who": who}
+        change = OutcomeChanged(str(attempt.stream), new, "correction", who, attempt.outcome)
+        with writer.stream(CORRECTIONS) as stream:
+            stream.append(change, texts("note", reason=why.strip()))
+    return CorrectionResult(**named(attempt), was=attempt.outcome, outcome=new, who=who)
 
 
-def override(
-    stream: Recorder, attempt: Attempt, outcome: Outcome, basis: Basis, who: str, reason: str
-) -> None:
-    event = OutcomeChanged(str(attempt.stream), outcome, basis, who, was=attempt.outcome)
-    stream.append(event, {"reason": Payload("note", reason)})
+def correction_reasons(study: Study) -> list[CorrectionReason]:
+    """Oldest first."""
+    attempts = {attempt.stream: attempt for attempt in study.history}
+    return [
+        CorrectionReason(
+            **named(attempts[change.attempt]),
+            text=study.ledger.payloads(name).text(record, "reason"),
+            who=change.who,
+            time=record.time,
+        )
+        for name, records in study.streams(CORRECTIONS)
+        for record, change in records_of(records, OutcomeChanged)
+    ]
 
 
 def _find(study: Study, label: str) -> Attempt:
@@ -44,6 +74,6 @@ def _find(study: Study, label: str) -> Attempt:
     if label.count("/") not in (1, 2):
         raise BadInput(f"'{label}' is not one attempt: name it as task/arm or task/arm/repeat")
     attempt = min(select(study, label), key=lambda found: found.repeat)
-    if attempt.stop in PENDING:
+    if attempt.stop.pending:
         raise BadInput(f"{attempt.label} has not run, so it has no outcome to correct")
     return attempt

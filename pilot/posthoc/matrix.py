@@ -2,50 +2,67 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-from pilot.ledger.chain import Record
+from msgspec import Struct
+
+from pilot.ledger.chain import Record, events_in, records_of
+from pilot.ledger.events import CheckRan
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.candidates import candidates
+from pilot.posthoc.events import ADDED, RUNS, Addition, CheckAdded, PatchAdded, PosthocRunBegun
 
-ADDED = "post-hoc/added"
-RUNS = "post-hoc/run"
-CHECK, PATCH = "check_added", "patch_added"
+Passes = dict[tuple[str, str, bool], dict[str, bool]]
+"""Whether each check passed, by task, candidate and whether the check is post hoc."""
+
+
+class MatrixRow(Struct, frozen=True):
+    candidate: str
+    by: Literal["agent", "investigator"]
+    stream: str | None
+    frozen: Outcome
+    """What the registered checks said."""
+    results: dict[str, Outcome]
+    """By post-hoc check."""
+
+
+class CheckMatrix(Struct, frozen=True):
+    task: str
+    checks: list[str]
+    candidates: list[MatrixRow]
 
 
 @dataclass(frozen=True)
 class StoredAddition:
-    """A check or an investigator's patch, frozen in the ledger before its first run."""
+    """A check or an investigator's patch, and where its payloads are."""
 
+    name: str
+    digest: str
     stream: str
     record: Record
 
-    @property
-    def name(self) -> str:
-        return str(self.record.data["name"])
 
-
-def added(study: Study, type: str, task: str) -> list[StoredAddition]:
+def added(study: Study, kind: type[Addition], task: str) -> list[StoredAddition]:
     return [
-        StoredAddition(name, record)
-        for name, records in study.streams(ADDED)
-        for record in records
-        if record.type == type and record.data["task"] == task
+        StoredAddition(event.name, event.digest, stream, record)
+        for stream, records in study.streams(ADDED)
+        for record, event in records_of(records, kind)
+        if event.task == task
     ]
 
 
 def tasks_with_additions(study: Study) -> list[str]:
-    records = study.events(ADDED, CHECK) + study.events(ADDED, PATCH)
-    return sorted({record.data["task"] for record in records})
+    return sorted(
+        {it.task for kind in (CheckAdded, PatchAdded) for it in study.events(ADDED, kind)}
+    )
 
 
-def results(study: Study) -> dict[tuple[str, str, bool], dict[str, bool]]:
-    """Each check's verdict, by task, candidate and whether the check is post hoc."""
-    found: dict[tuple[str, str, bool], dict[str, bool]] = defaultdict(dict)
+def results(study: Study) -> Passes:
+    found: Passes = defaultdict(dict)
     for _, records in study.streams(RUNS):
-        for record in (record for record in records if record.type == "check"):
-            run, verdict = records[0].data, {record.data["name"]: record.data["passed"]}
-            found[run["task"], run["candidate"], run["post_hoc"]] |= verdict
+        for check in events_in(records, CheckRan):
+            run = records[0].event(PosthocRunBegun)
+            found[run.task, run.candidate, run.post_hoc][check.name] = check.passed
     return found
 
 
@@ -53,39 +70,36 @@ def patch_key(name: str) -> str:
     return f"investigator/{name}"
 
 
-def matrix(study: Study) -> list[dict[str, Any]]:
+def matrices(study: Study) -> list[CheckMatrix]:
     found = results(study)
     return [_of_task(study, task, found) for task in tasks_with_additions(study)]
 
 
-def _of_task(
-    study: Study, task: str, found: dict[tuple[str, str, bool], dict[str, bool]]
-) -> dict[str, Any]:
-    checks = [check.name for check in added(study, CHECK, task)]
+def _of_task(study: Study, task: str, found: Passes) -> CheckMatrix:
+    checks = [check.name for check in added(study, CheckAdded, task)]
     current = {attempt.stream for attempt in study.attempts}
 
-    def cells(candidate: str | None) -> dict[str, str]:
+    def cells(candidate: str | None) -> dict[str, Outcome]:
         ran = found[task, candidate or "", True]
         return {c: "unknown" if c not in ran else "passed" if ran[c] else "failed" for c in checks}
 
     attempts = [a for a in study.attempts if a.task == task]
     attempts += [a for s, a in candidates(study).items() if a.task == task and s not in current]
     rows = [
-        {
-            "candidate": attempt.label + " (before rerun)" * (attempt.stream not in current),
-            "by": "agent",
-            "stream": attempt.stream,
-            "frozen": _frozen(attempt),
-            "results": cells(attempt.stream),
-        }
+        MatrixRow(
+            candidate=attempt.label + " (before rerun)" * (attempt.stream not in current),
+            by="agent",
+            stream=attempt.stream,
+            frozen=_frozen(attempt),
+            results=cells(attempt.stream),
+        )
         for attempt in sorted(attempts, key=lambda a: (a.arm, a.repeat, a.rerun))
     ]
-    for patch in added(study, PATCH, task):
+    for patch in added(study, PatchAdded, task):
         key = patch_key(patch.name)
         frozen = _patch_outcome(study, task, found[task, key, False])
-        row = {"candidate": patch.name, "by": "investigator", "stream": None, "frozen": frozen}
-        rows.append(row | {"results": cells(key)})
-    return {"task": task, "checks": checks, "candidates": rows}
+        rows.append(MatrixRow(patch.name, "investigator", None, frozen, cells(key)))
+    return CheckMatrix(task, checks, rows)
 
 
 def _frozen(attempt: Attempt) -> Outcome:

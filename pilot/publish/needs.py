@@ -1,12 +1,12 @@
 """The payloads that unfinished work would still read."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pilot import review
 from pilot.outcomes import Study
 from pilot.outcomes.candidates import candidates
-from pilot.review import records
+from pilot.review.events import STREAMS
+from pilot.review.summary import unfinished
 
 Need = tuple[str, str, str]
 """A stream, a kind of payload, and why."""
@@ -31,32 +31,17 @@ def _of_run(study: Study) -> Iterator[Need]:
 
 
 def _of_review(study: Study) -> Iterator[Need]:
-    summary = review.summarise(study, private=False)
+    summary = review.summarise(study)
     stored = candidates(study)
-    panels = [panel for panel in summary["panels"] if panel["reviewers"]]
+    panels = [panel for panel in summary.panels if panel.reviewers]
     why = "a review is unfinished"
     waiting = {}
-    if any(_unfinished(study, panel) for panel in panels):
+    if any(unfinished(study, panel) for panel in panels):
         waiting = dict.fromkeys(stored, why)
     for stream, attempt in stored.items():
         if study.tasks[attempt.task].spec.acceptance and attempt.outcome == "unverified":
             why = waiting[stream] = "people have yet to accept or reject a candidate"
     yield from ((stream, "candidate", reason) for stream, reason in waiting.items())
     if waiting or (panels and not study.finished and study.stopped is None):
-        streams = (name for name in study.ledger.streams if name.startswith(records.STREAMS))
+        streams = (name for name in study.ledger.streams if name.startswith(STREAMS))
         yield from ((name, "review", why) for name in streams)
-
-
-def _unfinished(study: Study, panel: dict[str, Any]) -> bool:
-    """Whether a rating, an adjudication or a guess is still to come."""
-    ratings = [it for it in records.read_ratings(study) if it.key.panel == panel["panel"]]
-    rated, ruled, guessed = (
-        records.by_packet(ratings, role)
-        for role in (records.REVIEW, records.ADJUDICATION, records.GUESS)
-    )
-    disputed = {key for key, reviews in rated.items() if records.conflicts(reviews)}
-    return (
-        panel["rated"] != panel["candidates"]
-        or bool(panel["adjudicator"] and disputed - ruled.keys())
-        or bool(rated.keys() - guessed.keys())
-    )

@@ -6,38 +6,42 @@ from typing import Any
 from pilot.analysis.limits import Limit, Limits
 from pilot.analysis.wording import listed
 from pilot.billing import CostSummary
+from pilot.posthoc import PosthocSummary
+from pilot.review import ReviewSummary, measure_quality
 from pilot.text import count
 
 Summary = Mapping[str, Any]
 
 
-def review_limits(review: Summary) -> Limits:
-    if conflicts := review["conflicts"]:
-        adjudicated = sum(row["adjudicated"] for row in conflicts)
+def review_limits(review: ReviewSummary) -> Limits:
+    if conflicts := review.conflicts:
+        adjudicated = sum(row.adjudicated for row in conflicts)
         yield Limit(
             "reviewer-conflicts",
             f"Reviewers conflicted on {count(len(conflicts), 'packet')}, of which "
             f"{adjudicated:,} had an adjudication.",
         )
-    for panel in review["panels"]:
-        if panel["reviewers"] and not panel["post_hoc"] and panel["rated"] < panel["candidates"]:
-            rated = f"{panel['rated']:,} of {count(panel['candidates'], 'candidate')}"
+    for panel in review.panels:
+        if panel.reviewers and not panel.post_hoc and panel.rated < panel.candidates:
+            rated = f"{panel.rated:,} of {count(panel.candidates, 'candidate')}"
             yield Limit("review-unfinished", f"The registered review has rated {rated}.")
-    panels = [panel for panel in review["panels"] if panel["rated"]]
-    if same := sorted({name for panel in panels for name in panel["solver_models"]}):
+    panels = [panel for panel in review.panels if panel.rated]
+    if same := sorted({name for panel in panels for name in panel.solver_models}):
         yield Limit("reviewer-is-solver", f"The solver's model also reviewed, as {listed(same)}.")
-    if any(row["leak"] for row in review["blind"]):
+    if any(row.leak for row in measure_quality(review).blind):
         yield Limit("blind-leak", "The review was not blind: a packet's content gave its arm away.")
-    if any(panel["post_hoc"] for panel in review["panels"]):
+    if any(panel.post_hoc for panel in review.panels):
         yield Limit("post-hoc-review", "A review chosen after registration is exploratory.")
-    matrices = review["post_hoc_checks"]
+
+
+def posthoc_limits(posthoc: PosthocSummary) -> Limits:
     passes = [
         row
-        for matrix in matrices
-        for row in matrix["candidates"]
-        if row["by"] == "agent" and row["frozen"] == "passed"
+        for matrix in posthoc.post_hoc_checks
+        for row in matrix.candidates
+        if row.by == "agent" and row.frozen == "passed"
     ]
-    if failing := sum("failed" in row["results"].values() for row in passes):
+    if failing := sum("failed" in row.results.values() for row in passes):
         yield Limit(
             "post-hoc-checks",
             f"Post-hoc checks failed {failing:,} of {count(len(passes), 'candidate')} that passed "

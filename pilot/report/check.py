@@ -7,11 +7,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from pilot import review
 from pilot.analysis.evidence import Stage, is_adaptive
 from pilot.errors import Damaged
 from pilot.report.document import Json, Report, read_report, registered_ratings, rounded
@@ -24,7 +22,7 @@ def differences(document: Json) -> list[str]:
     """What does not follow from the rows. Raises Damaged if they cannot be read."""
     report = read_report(document)
     try:
-        again = replace(report, review=review.recompute(report.review)).document()  # 1, 2
+        again = report.document()  # 1, 2
         wrong = [
             key for key in again | document if rounded(document.get(key)) != rounded(again.get(key))
         ]
@@ -58,8 +56,8 @@ def _sum(items: Iterable[object], name: str) -> Any:
 
 
 def _ratings(report: Report) -> Iterator[str]:
-    current = [row for row in report.review["ratings"] if not row["superseded"]]
-    keys = {row["stream"]: (row["task"], row["arm"], row["repeat"]) for row in current}
+    current = [row for row in report.review.ratings if not row.superseded]
+    keys = {row.stream: (row.task, row.arm, row.repeat) for row in current}
     given = {keys[stream]: ratings for stream, ratings in registered_ratings(current).items()}
     if given != {(r.task, r.arm, r.repeat): r.ratings for r in report.stage.attempts if r.ratings}:
         yield "the attempts' ratings are not those of the review"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, fields
 
-from pilot import audit, billing, review
+from pilot import audit, billing, posthoc, review
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
@@ -25,7 +25,7 @@ RATIOS = {"typical": "geometric mean", "totals": "ratio of totals"}
 def parts(report: Report, words: Words | None) -> list[Part]:
     """Without `words`, the parts are public."""
     stage, found = report.stage, report.findings
-    reviewed = report.review | ({"private": words.review} if words else {})
+    later = posthoc.sections(report.posthoc, words.review.corrections if words else None)
     titled = {
         "Limits": [Bullets([limit.text for limit in found.limits])] if found.limits else [],
         "Success": _success(stage, found),
@@ -33,7 +33,7 @@ def parts(report: Report, words: Words | None) -> list[Part]:
         "Use": _use(stage, found),
         "Cost": _cost(report),
         "Memory": _memory(report),
-        "Reviews": [*_ratings(stage, found), *_sections(review.sections(reviewed))],
+        "Reviews": [*_ratings(stage, found), *_sections(review.sections(report.review) + later)],
         "Design": _design(stage),
     }
     return [Part(title, full) for title, blocks in titled.items() if (full := list(blocks))]

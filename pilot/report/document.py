@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pilot import audit, billing, review
+from pilot import audit, billing, posthoc, review
 from pilot.analysis.evidence import AttemptCharge, Rating, Stage, is_adaptive
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
@@ -16,7 +16,9 @@ from pilot.billing import CostSummary
 from pilot.billing.facts import plain
 from pilot.errors import Damaged
 from pilot.outcomes import Study
+from pilot.posthoc import PosthocSummary
 from pilot.report import caveats
+from pilot.review import RatingRow, ReviewSummary
 from pilot.version import FORMAT
 
 Json = dict[str, Any]
@@ -29,7 +31,9 @@ class Report:
     later_stages: list[Stage]
     billing: CostSummary
     """Cost over all stages, as `pilot reconcile` sums it up."""
-    review: Json
+    review: ReviewSummary
+    posthoc: PosthocSummary
+    """The document holds it under `review`."""
     memory: dict[str, Json]
     """Each stage's audit, by registration."""
 
@@ -43,6 +47,7 @@ class Report:
         more = [
             *caveats.memory_limits(self.memory[self.stage.registration]),
             *caveats.review_limits(self.review),
+            *caveats.posthoc_limits(self.posthoc),
             *caveats.billing_limits(self.billing),
         ]
         return replace(found, limits=found.limits + more)
@@ -51,6 +56,9 @@ class Report:
         """The findings and, beside them, all the rows that they come from."""
         rows = _as_json(self) | {"billing": billing.as_json(self.billing)}
         findings = rounded(_as_json(self.findings))
+        rows["review"] |= rows.pop("posthoc") | msgspec.to_builtins(
+            review.measure_quality(self.review)
+        )
         stage = rows.pop("stage")
         head = {"format": FORMAT, "registration": stage["registration"], "name": stage["name"]}
         return {**head, **findings, **stage, **rows}
@@ -59,16 +67,22 @@ class Report:
 def build_report(study: Study) -> Report:
     studies = family(study)
     costs = billing.summarise(studies[0], studies)
-    reviews = [review.summarise(item, private=False) for item in studies]
+    reviews = [review.summarise(item) for item in studies]
     stages = [
-        gather(s, _charges(s, costs), registered_ratings(rated["ratings"]))
+        gather(s, _charges(s, costs), registered_ratings(rated.ratings))
         for s, rated in zip(studies, reviews, strict=True)
     ]
     stages = [replace(stage, adaptive=is_adaptive(stage, stages)) for stage in stages]
     index = studies.index(study)
     memory = {item.registration.id: audit.summarise(item) for item in studies}
     return Report(
-        stages[index], stages[:index], stages[index + 1 :], costs.brief(), reviews[index], memory
+        stages[index],
+        stages[:index],
+        stages[index + 1 :],
+        costs.brief(),
+        reviews[index],
+        posthoc.summarise(study),
+        memory,
     )
 
 
@@ -80,21 +94,21 @@ def _charges(study: Study, costs: CostSummary) -> dict[str, AttemptCharge]:
     }
 
 
-def registered_ratings(rows: list[Json]) -> dict[str, dict[str, Rating]]:
+def registered_ratings(rows: list[RatingRow]) -> dict[str, dict[str, Rating]]:
     """By stream and dimension. People's ratings and post-hoc panels are never pooled with these."""
     ratings: dict[str, dict[str, Rating]] = defaultdict(dict)
     for row in rows:
-        if not row["post_hoc"] and row["raters"] == "model":
-            scores = [score for _, score in sorted(row["scores"].items())]
-            rating = Rating(scores, row["adjudicated"], row["adjudication"])
-            ratings[row["stream"]][row["dimension"]] = rating
+        if not row.post_hoc and row.raters == "model":
+            scores = [score for _, score in sorted(row.scores.items())]
+            rating = Rating(scores, row.adjudicated, row.adjudication)
+            ratings[row.stream][row.dimension] = rating
     return ratings
 
 
 def read_report(document: Json) -> Report:
     """A document's rows alone. If it is honest, `read_report(d).document()` equals `d`."""
     try:
-        rows = document | {"stage": document}
+        rows = document | {"stage": document, "posthoc": document.get("review")}
         return msgspec.convert(
             rows, Report, dec_hook=lambda kind, value: kind.model_validate(value)
         )

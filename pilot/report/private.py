@@ -3,9 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
-from pilot import review
+from pilot import posthoc, review
 from pilot.analysis.gather import family
 from pilot.errors import Expired
 from pilot.outcomes import Attempt, Study
@@ -30,19 +29,27 @@ class Side:
 
 
 @dataclass(frozen=True)
+class ReviewWords:
+    reasons: list[review.RaterReason]
+    concerns: list[review.RaterConcern]
+    corrections: list[posthoc.CorrectionReason]
+
+
+@dataclass(frozen=True)
 class Words:
     """Free text for a report that stays at home."""
 
     amendments: dict[str, str]
     """Each amendment's reason, by registration."""
-    review: dict[str, list[dict[str, Any]]]
-    """Reviewers' reasons and concerns, and the reasons for corrections."""
+    review: ReviewWords
 
 
 def read_words(study: Study) -> Words:
     amendments = ((stage.registration.id, stage.design.amends) for stage in family(study))
     reasons = {registration: amends.reason for registration, amends in amendments if amends}
-    return Words(reasons, review.summarise(study)["private"])
+    return Words(
+        reasons, ReviewWords(*review.read_remarks(study), posthoc.correction_reasons(study))
+    )
 
 
 def read_pairs(study: Study, words: Words) -> tuple[list[list[Side]], int]:
@@ -56,10 +63,10 @@ def read_pairs(study: Study, words: Words) -> tuple[list[list[Side]], int]:
     chosen = [sorted(pair, key=lambda a: order.index(a.arm)) for pair in begun[:MAX_PAIRS]]
     allowance = PAGE_CHARS // max(1, len(chosen) * len(order))
     reviews: dict[str | None, list[Step]] = defaultdict(list)
-    for row in words.review["reasons"] + words.review["concerns"]:
-        title = f"{row['rater']}: {row.get('dimension', 'concern')}"
-        text = "[expired]" if row["text"] is None else row["text"]
-        reviews[row["stream"]].append(Step("review", title, text))
+    remarks = [(it.stream, f"{it.rater}: {it.dimension}", it.text) for it in words.review.reasons]
+    remarks += [(it.stream, f"{it.rater}: concern", it.text) for it in words.review.concerns]
+    for stream, title, text in remarks:
+        reviews[stream].append(Step("review", title, "[expired]" if text is None else text))
     sides = [[_side(study, a, reviews[a.stream], allowance) for a in pair] for pair in chosen]
     return sides, len(begun) - len(chosen)
 

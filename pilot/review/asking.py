@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+
+from msgspec.structs import replace
 
 from pilot.design.review import Reviewer
 from pilot.errors import Expired
 from pilot.gateway import Gateway, Reply, read_reply
-from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.gateway.reply import CONTEXT_OVERFLOW
+from pilot.ledger.chain import records_of
 from pilot.ledger.event import Event
+from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.outcomes import Study
+from pilot.review.events import CALLS, PacketFacts, RatingGiven, RatingKey, ReviewCallBegun, key_of
 from pilot.review.panel import Panel
-from pilot.review.records import RatingKey, key_of, record_rating
+from pilot.review.records import new_rating, record_rating
 from pilot.review.replies import Assessment, UnusableReply
-
-STREAM = "review/call"
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class ReviewQuestion:
     read: Callable[[str], Assessment]
     dimensions: Sequence[str]
     """Those that stand as unknown if no reply is usable."""
-    facts: Mapping[str, Any]
+    facts: PacketFacts
 
 
 @dataclass(frozen=True)
@@ -77,39 +79,39 @@ def ask(
             conversation.say(question.user + (again if problem else ""))
             yield conversation.ask()
 
-    verdict, asks = Assessment(dict.fromkeys(question.dimensions)), 0
+    said, asks = Assessment(dict.fromkeys(question.dimensions)), 0
     for reply in islice(replies(), 1 + panel.settings.reasks):
         asks += 1
         try:
-            verdict, problem = question.read(reply.text or ""), None
+            said, problem = question.read(reply.text or ""), None
         except UnusableReply as error:
             problem = reply.error or str(error)
         if problem in (None, CONTEXT_OVERFLOW):
             break
-    facts = {
-        "model": question.reviewer.model,
-        "answered_by": reply.model,
-        "prompt_version": panel.prompt_version,
-        "asks": asks,
-        "unusable": problem,
-    }
-    record_rating(stream, question.key, verdict, {**question.facts, **facts})
+    rating = replace(
+        new_rating(question.key, question.facts, said),
+        model=question.reviewer.model,
+        answered_by=reply.model,
+        prompt_version=panel.prompt_version,
+        asks=asks,
+        unusable=problem,
+    )
+    record_rating(stream, rating, said)
 
 
 def unjudged_replies(study: Study) -> dict[RatingKey, list[Reply]]:
     """Replies that a fault or a kill left without a rating. Dropping them would be a reroll."""
     found: dict[RatingKey, list[Reply]] = defaultdict(list)
-    for name, records in study.streams(STREAM):
-        if any(record.type == "rating" for record in records):
+    for name, records in study.streams(CALLS):
+        if any(record.holds(RatingGiven) for record in records):
             continue
-        for record in records:
-            data = record.data
-            if record.type == "reply" and data["error"] in (None, TRUNCATED, CONTEXT_OVERFLOW):
-                dialect = records[data["request"] - 1].data["dialect"]
+        for record, received in records_of(records, ReplyReceived):
+            if received.answered or received.error == CONTEXT_OVERFLOW:
+                dialect = records[received.request - 1].event(RequestSent).dialect
                 try:
                     body = study.ledger.payloads(name).get(record, "body")
-                    reply = read_reply(dialect, data["status"], body, set()).reply
+                    reply = read_reply(dialect, received.status or 0, body, set()).reply
                 except Expired:
                     reply = Reply(error="the reply was lost")
-                found[key_of(records[0].data)].append(reply)
+                found[key_of(records[0].event(ReviewCallBegun))].append(reply)
     return dict(found)

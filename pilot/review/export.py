@@ -3,18 +3,17 @@
 import csv
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pilot.design.review import ACCEPT
 from pilot.errors import BadInput, Expired
 from pilot.outcomes import Study
+from pilot.review.events import EXPORTS, ExportedPacket, PacketsExported
 from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.prompts import rubric_text
 from pilot.review.secret import ALIAS_PREFIX, BlindingSecret, secret_of
 from pilot.text import csv_cell
 
-STREAM = "review/export"
 SHEET = "ratings.csv"
 COLUMNS = ("packet", "dimension", "score", "reason", "rater")
 FOLDERS = {"patch": "1-patches", "answer": "2-answers"}
@@ -62,31 +61,30 @@ def export(study: Study, panel_file: Path | None, folder: Path) -> WrittenPacket
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--export: {folder} is not an empty folder, and may hold someone's ratings")
     require_candidates(study)
-    with study.project.write(study.registration, "review") as writer:
-        study = Study(study.project, study.registration)
+    with study.locked("review") as (study, writer):
         panel = choose_panel(study, panel_file)
         due = slots(study, panel, secret_of(study, writer))
         packets = _write_packets(study, panel, due, folder)
         record_panel(study, writer, panel)
-        with writer.stream(STREAM) as stream:
-            stream.append("exported", {"panel": panel.name, "packets": packets})
+        with writer.stream(EXPORTS) as stream:
+            stream.append(PacketsExported(panel.name, packets))
     guide = f"{_GUIDE}{rubric_text(panel.settings.rubric)}\n"
     (folder / "README.md").write_text(guide, encoding="utf-8")
     with (folder / SHEET).open("w", encoding="utf-8-sig", newline="") as file:
-        rows = ([a, csv_cell(name), "", "", ""] for a, p in packets.items() for name in p["rows"])
+        rows = ([a, csv_cell(name), "", "", ""] for a, p in packets.items() for name in p.rows)
         csv.writer(file).writerows([COLUMNS, *rows])
     return _written(folder, due, packets)
 
 
 def _write_packets(
     study: Study, panel: Panel, due: list[PlannedPacket], folder: Path
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, ExportedPacket]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"{folder}: {error.strerror}") from None
     deciding = _deciding(study, due)
-    packets: dict[str, dict[str, Any]] = {}
+    packets: dict[str, ExportedPacket] = {}
     for slot in due:
         try:
             packet = build_packet(study, slot, panel.settings.packet_chars)
@@ -96,8 +94,7 @@ def _write_packets(
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(packet.text.encode(errors="backslashreplace"))
         rows = [d.name for d in slot.dimensions] + [ACCEPT] * (slot.alias in deciding)
-        place = {"attempt": slot.stream, "packet": slot.kind}
-        packets[slot.alias] = {**place, "rows": rows, "facts": packet.facts}
+        packets[slot.alias] = ExportedPacket(slot.stream, slot.kind, rows, packet.facts)
     return packets
 
 
@@ -112,7 +109,7 @@ def _deciding(study: Study, due: list[PlannedPacket]) -> set[str]:
 
 
 def _written(
-    folder: Path, due: list[PlannedPacket], packets: dict[str, dict[str, Any]]
+    folder: Path, due: list[PlannedPacket], packets: dict[str, ExportedPacket]
 ) -> WrittenPackets:
-    cut = sum(packet["facts"]["cut"] for packet in packets.values())
+    cut = sum(packet.facts.cut for packet in packets.values())
     return WrittenPackets(folder, len(packets), cut, len(due) - len(packets))

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from pilot.design.arm import McpServer
 from pilot.design.design import Design, ToolName
 from pilot.design.memory_map import Ids, MemoryMap
+from pilot.ledger.events import ContextPaged, ToolCalled
 from pilot.outcomes import Study
 
 MASK = "[masked]"
@@ -77,10 +78,10 @@ def _memory_ids(study: Study, stream: str) -> Iterator[str]:
     """Generously: by any arm's memory map, and from any JSON field that is named like an id."""
     maps, payloads = _maps(study), study.ledger.payloads(stream)
     for record in study.ledger.records(stream):
-        if record.type == "paged":
-            yield from record.data["ids"]
-        elif record.type == "tool" and record.data["toolset"] == "memory":
-            rules = [use[1] for found in maps if (use := found.use_of(record.data["name"]))]
+        if paged := record.read(ContextPaged):
+            yield from paged.ids
+        elif (call := record.read(ToolCalled)) and call.toolset == "memory":
+            rules = [use[1] for found in maps if (use := found.use_of(call.name or ""))]
             for name in ("arguments", "structured", "result"):
                 yield from _ids_by(rules, payloads.text(record, name) or "")
 

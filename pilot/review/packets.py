@@ -6,7 +6,6 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
 
 from pilot.blobs import sha256
 from pilot.design.review import Dimension
@@ -15,12 +14,12 @@ from pilot.files import matches
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.candidates import candidates
 from pilot.outcomes.evidence import read_candidate
+from pilot.review.events import PacketFacts, PacketKind
 from pilot.review.masks import Masks
 from pilot.review.panel import Panel
 from pilot.review.secret import BlindingSecret
 from pilot.text import count
 
-PacketKind = Literal["patch", "answer"]
 KINDS: tuple[PacketKind, ...] = ("patch", "answer")
 MAX_GAPS_LISTED = 40
 
@@ -40,21 +39,7 @@ class PlannedPacket:
 @dataclass(frozen=True)
 class Packet:
     text: str
-    cut: bool
-    """Whether anything is missing. The text says what."""
-    masked: int
-    answer_chars: int
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        """What every rating of this packet carries."""
-        digest = sha256(self.text.encode(errors="backslashreplace"))
-        return {
-            "sha256": digest,
-            "cut": self.cut,
-            "masked": self.masked,
-            "answer_chars": self.answer_chars,
-        }
+    facts: PacketFacts
 
 
 @dataclass(frozen=True)
@@ -97,7 +82,9 @@ def build_packet(study: Study, slot: PlannedPacket, limit_chars: int) -> Packet:
     if slot.kind == "answer" and (number := slot.attempt.out_of_scope):
         gaps.append(f"Changes to {count(number, 'file')} that the task does not allow: discarded.")
     text = _render(slot.alias, main + [part for part in files if part.text], gaps + more)
-    return Packet(text, bool(gaps or more), in_patch + in_answer, len(candidate.answer))
+    digest = sha256(text.encode(errors="backslashreplace"))
+    facts = PacketFacts(digest, bool(gaps or more), in_patch + in_answer, len(candidate.answer))
+    return Packet(text, facts)
 
 
 def quoted(text: str) -> str:

@@ -14,9 +14,9 @@ from pilot.design.review import Review, Reviewer
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
-from pilot.registry.frozen import canonical
+from pilot.registry.formats import canonical
+from pilot.review.events import PANELS, PanelFrozen, PanelMember
 
-STREAM = "review/panel"
 REGISTERED = "registered"
 
 
@@ -53,41 +53,36 @@ def choose_panel(study: Study, file: Path | None) -> Panel:
     settings = read_yaml(file, _PanelFile).review if file else registered or Review()
     if registered and _digest(settings) == _digest(registered):
         return Panel(REGISTERED, registered)
-    added = {p["digest"]: p["panel"] for p in recorded_panels(study) if p["post_hoc"]}
+    added = {p.digest: p.panel for p in study.events(PANELS, PanelFrozen) if p.post_hoc}
     return Panel(added.get(_digest(settings), f"post-hoc-{len(added) + 1}"), settings)
-
-
-def recorded_panels(study: Study) -> list[dict[str, Any]]:
-    return [record.data for record in study.events(STREAM, "panel")]
 
 
 def record_panel(study: Study, writer: Writer, panel: Panel) -> None:
     """Freeze a panel in the ledger before its first use."""
-    if all(known["panel"] != panel.name for known in recorded_panels(study)):
+    if all(known.panel != panel.name for known in study.events(PANELS, PanelFrozen)):
         settings = {"settings": Payload("review", _frozen(panel.settings))}
-        with writer.stream(STREAM) as stream:
-            stream.append("panel", describe(study, panel), settings, durable=True)
+        with writer.stream(PANELS) as stream:
+            stream.append(describe(study, panel), settings, durable=True)
 
 
-def describe(study: Study, panel: Panel) -> dict[str, Any]:
-    """What stays of a panel for ever: no address and no wording."""
+def describe(study: Study, panel: Panel) -> PanelFrozen:
     settings, design = panel.settings, study.design
     gateways = (member.gateway or design.gateway for member in panel.members)
     hosts = {urlsplit(gateway.base_url).netloc.lower() for gateway in gateways if gateway}
-    return {
-        "panel": panel.name,
-        "post_hoc": panel.name != REGISTERED,
-        "digest": _digest(settings),
-        "prompt_version": panel.prompt_version,
-        "dimensions": [dimension.name for dimension in settings.rubric],
-        "reviewers": [_member(reviewer) for reviewer in settings.reviewers],
-        "adjudicator": _member(settings.adjudicator) if settings.adjudicator else None,
-        "shared_gateway": bool(panel.members) and (bool(design.rehearsal) or len(hosts) == 1),
-    }
+    return PanelFrozen(
+        panel=panel.name,
+        post_hoc=panel.name != REGISTERED,
+        digest=_digest(settings),
+        prompt_version=panel.prompt_version,
+        dimensions=[dimension.name for dimension in settings.rubric],
+        reviewers=[_member(reviewer) for reviewer in settings.reviewers],
+        adjudicator=_member(settings.adjudicator) if settings.adjudicator else None,
+        shared_gateway=bool(panel.members) and (bool(design.rehearsal) or len(hosts) == 1),
+    )
 
 
-def _member(reviewer: Reviewer) -> dict[str, str]:
-    return {"name": reviewer.label, "model": reviewer.model}
+def _member(reviewer: Reviewer) -> PanelMember:
+    return PanelMember(reviewer.label, reviewer.model)
 
 
 def _frozen(settings: Review) -> bytes:

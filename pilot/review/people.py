@@ -4,19 +4,28 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+from msgspec.structs import asdict
 
 from pilot.design.review import ACCEPT
 from pilot.errors import BadInput
-from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.events import OutcomeChanged
+from pilot.ledger.recorder import Recorder, texts
 from pilot.outcomes import Attempt, Outcome, Study
-from pilot.posthoc.corrections import override
-from pilot.review import export
-from pilot.review.records import HUMAN, RatingKey, read_ratings, record_rating
-from pilot.review.replies import Assessment, Score
+from pilot.review.events import (
+    EXPORTS,
+    IMPORTS,
+    AcceptanceGiven,
+    ExportedPacket,
+    PacketsExported,
+    RatingGiven,
+    RatingKey,
+    Score,
+    key_of,
+)
+from pilot.review.records import HUMAN, new_rating, record_rating
+from pilot.review.replies import Assessment
 from pilot.review.sheet import RatingSheetRow, read_sheet
-
-STREAM = "review/import"
 
 Votes = dict[str, dict[str, bool | None]]
 """By attempt stream, each rater's acceptance."""
@@ -37,16 +46,17 @@ class ImportedRatings:
 
 def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> ImportedRatings:
     """A row that is already in is passed over, so a sheet can be imported as it fills."""
-    if not _exported(study):
+    if not study.events(EXPORTS, PacketsExported):
         raise BadInput("no packets were exported from this registration; use --export DIR first")
-    with study.project.write(study.registration, "review") as writer:
-        study = Study(study.project, study.registration)
-        packets, votes, known = _exported(study), read_votes(study), _known_scores(study)
-        entries, blank = read_sheet(path, encoding, packets, who)
+    with study.locked("review") as (study, writer):
+        packets, panels = _exported(study)
+        votes, known = read_votes(study), _known_scores(study)
+        asked = {alias: packet.rows for alias, packet in packets.items()}
+        entries, blank = read_sheet(path, encoding, asked, who)
         spelt = [key.rater for key, _ in known] + [name for v in votes.values() for name in v]
         names = {name.casefold(): name for name in spelt}
         entries = [replace(e, rater=names.get(e.rater.casefold(), e.rater)) for e in entries]
-        keyed = [(_key(packets[e.alias], e.rater), e) for e in entries]
+        keyed = [(_key(panels[e.alias], packets[e.alias], e.rater), e) for e in entries]
         scores = [
             (key, e)
             for key, e in keyed
@@ -55,11 +65,14 @@ def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> Im
         accepts = [(k, e) for k, e in keyed if e.dimension == ACCEPT and _vote(path, votes, k, e)]
         decided = _decide(study, votes)
         if scores or accepts or decided:
-            with writer.stream(STREAM) as stream:
+            with writer.stream(IMPORTS) as stream:
                 _record(stream, packets, scores, accepts)
                 for attempt, outcome in decided:
                     voters = ", ".join(sorted(votes[str(attempt.stream)]))
-                    override(stream, attempt, outcome, "human", voters, "blind human acceptance")
+                    change = OutcomeChanged(
+                        str(attempt.stream), outcome, "human", voters, attempt.outcome
+                    )
+                    stream.append(change, texts("note", reason="blind human acceptance"))
     return ImportedRatings(
         raters=sorted({entry.rater for entry in entries}),
         ratings=len(scores),
@@ -73,26 +86,25 @@ def import_sheet(study: Study, path: Path, who: str | None, encoding: str) -> Im
 
 def read_votes(study: Study) -> Votes:
     votes: Votes = defaultdict(dict)
-    for record in study.events(STREAM, "acceptance"):
-        votes[record.data["attempt"]][record.data["rater"]] = record.data["accepted"]
+    for vote in study.events(IMPORTS, AcceptanceGiven):
+        votes[vote.attempt][vote.rater] = vote.accepted
     return votes
 
 
-def _exported(study: Study) -> dict[str, dict[str, Any]]:
-    return {
-        alias: packet | {"panel": record.data["panel"]}
-        for record in study.events(export.STREAM, "exported")
-        for alias, packet in record.data["packets"].items()
-    }
+def _exported(study: Study) -> tuple[dict[str, ExportedPacket], dict[str, str]]:
+    """Every exported packet, and the name of its panel, by alias."""
+    exports = study.events(EXPORTS, PacketsExported)
+    packets = {alias: packet for export in exports for alias, packet in export.packets.items()}
+    return packets, {alias: export.panel for export in exports for alias in export.packets}
 
 
-def _key(packet: Mapping[str, Any], rater: str) -> RatingKey:
-    return RatingKey(packet["panel"], packet["attempt"], packet["packet"], HUMAN, rater)
+def _key(panel: str, packet: ExportedPacket, rater: str) -> RatingKey:
+    return RatingKey(panel, packet.attempt, packet.packet, HUMAN, rater)
 
 
 def _known_scores(study: Study) -> dict[tuple[RatingKey, str], Score]:
-    ratings = (rating for rating in read_ratings(study) if rating.key.role == HUMAN)
-    return {(r.key, name): score for r in ratings for name, score in r.scores.items()}
+    ratings = study.events(IMPORTS, RatingGiven)
+    return {(key_of(r), name): score for r in ratings for name, score in r.scores.items()}
 
 
 def _vote(path: Path, votes: Votes, key: RatingKey, entry: RatingSheetRow) -> bool:
@@ -126,7 +138,7 @@ def _decide(study: Study, votes: Votes) -> list[tuple[Attempt, Outcome]]:
 
 def _record(
     stream: Recorder,
-    packets: Mapping[str, Any],
+    packets: Mapping[str, ExportedPacket],
     scores: list[tuple[RatingKey, RatingSheetRow]],
     accepts: list[tuple[RatingKey, RatingSheetRow]],
 ) -> None:
@@ -134,11 +146,12 @@ def _record(
     for key, entry in scores:
         grouped[key].append(entry)
     for key, rows in grouped.items():
-        verdict = Assessment(
+        said = Assessment(
             {row.dimension: row.score for row in rows}, {row.dimension: row.reason for row in rows}
         )
-        record_rating(stream, key, verdict, packets[rows[0].alias]["facts"])
+        record_rating(stream, new_rating(key, packets[rows[0].alias].facts, said), said)
     for key, entry in accepts:
-        vote = {"accepted": None if entry.score is None else bool(entry.score)}
-        data = key._asdict() | packets[entry.alias]["facts"] | vote
-        stream.append(AcceptanceGiven(**data), {"reason": Payload("review", entry.reason)})
+        accepted = None if entry.score is None else bool(entry.score)
+        facts = asdict(packets[entry.alias].facts)
+        vote = AcceptanceGiven(*key, **facts, accepted=accepted)
+        stream.append(vote, texts("review", reason=entry.reason))

@@ -1,160 +1,145 @@
 """Is the blind real, and are the reviewers any good? All from a summary's own rows."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import combinations
-from statistics import StatisticsError, correlation
-from typing import Any
 
+from msgspec import Struct
+
+from pilot.review.events import PacketKind, RaterRole, Score
 from pilot.review.records import ADJUDICATION, HUMAN, REVIEW
-from pilot.review.replies import Score
+from pilot.review.rows import GuessRow, PanelRow, RaterKind, RatingRow, ReviewSummary
 from pilot.stats.agreement import SCALE, agreement, krippendorff_alpha
-from pilot.stats.intervals import wilson
-
-Row = dict[str, Any]
-MIN_FOR_CORRELATION = 3
-LEAK_LEVEL = 0.05
+from pilot.stats.guessing import blind_test
+from pilot.stats.ranks import concordance, spearman
 
 
-def recompute(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """A summary with its agreement, blind test and calibration made anew. It needs no ledger."""
-    rows = summary["ratings"]
-    return {
-        **summary,
-        "agreement": list(agreement_rows(rows)),
-        "blind": list(blind_rows(summary["guesses"])),
-        "calibration": [r for panel in summary["panels"] for r in calibration_rows(panel, rows)],
-    }
+class RaterPair(Struct, frozen=True):
+    """Two raters, and their `stats.agreement.Agreement`."""
+
+    first: str
+    second: str
+    table: list[list[int]]
+    both_rated: int
+    unknown: int
+    raw: float | None
+    kappa: float | None
+    alpha: float | None
 
 
-def agreement_rows(rows: Sequence[Row]) -> Iterator[Row]:
+class AgreementRow(Struct, frozen=True):
+    panel: str
+    raters: RaterKind
+    dimension: str
+    items: int
+    alpha: float | None
+    pairs: list[RaterPair]
+
+
+class BlindRow(Struct, frozen=True):
+    """One guesser and one kind of packet, and their `stats.guessing.BlindTest`."""
+
+    panel: str
+    reviewer: str
+    packet: PacketKind
+    guesses: int
+    unusable: int
+    hits: int
+    rate: float | None
+    interval: list[float] | None
+    chance: float | None
+    p: float | None
+    leak: bool | None
+
+
+class CalibrationRow(Struct, frozen=True):
+    panel: str
+    raters: RaterKind
+    role: RaterRole
+    rater: str
+    model: str | None
+    prompt_version: str
+    dimension: str
+    passed: list[int]
+    """Of the attempts that passed their held-out checks, how many scored 0, 1 and 2."""
+    failed: list[int]
+    unknown: int
+    no_held_out: int
+    auc: float | None
+    length_n: int
+    length_rho: float | None
+
+
+class ReviewQuality(Struct, frozen=True):
+    agreement: list[AgreementRow]
+    blind: list[BlindRow]
+    calibration: list[CalibrationRow]
+
+
+def measure_quality(summary: ReviewSummary) -> ReviewQuality:
+    """It needs no ledger, so the reader of a published report can do the same."""
+    return ReviewQuality(
+        list(_agreement(summary.ratings)),
+        list(_blind(summary.guesses)),
+        [row for panel in summary.panels for row in _calibration(panel, summary.ratings)],
+    )
+
+
+def _agreement(rows: Sequence[RatingRow]) -> Iterator[AgreementRow]:
     """Among models, and apart from them among people. An adjudicator has no part in it."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row["panel"], row["raters"], row["dimension"]].append(row["scores"])
-    for (panel, raters, dimension), items in sorted(groups.items()):
+        groups[row.panel, row.raters, row.dimension].append(row.scores)
+    for key, items in sorted(groups.items()):
         names = sorted({name for scores in items for name in scores})
         columns = {name: [scores.get(name) for scores in items] for name in names}
-        if len(names) > 1:
-            yield {
-                "panel": panel,
-                "raters": raters,
-                "dimension": dimension,
-                "items": len(items),
-                "alpha": krippendorff_alpha(list(columns.values())),
-                "pairs": [
-                    {"first": a, "second": b, **asdict(agreement(columns[a], columns[b]))}
-                    for a, b in combinations(names, 2)
-                ],
-            }
+        pairs = [
+            RaterPair(a, b, **asdict(agreement(columns[a], columns[b])))
+            for a, b in combinations(names, 2)
+        ]
+        if pairs:
+            yield AgreementRow(*key, len(items), krippendorff_alpha(list(columns.values())), pairs)
 
 
-def blind_rows(guesses: Sequence[Row]) -> Iterator[Row]:
+def _blind(guesses: Sequence[GuessRow]) -> Iterator[BlindRow]:
     groups = defaultdict(list)
     for row in guesses:
-        groups[row["panel"], row["reviewer"], row["packet"]].append((row["guess"], row["arm"]))
-    for (panel, reviewer, packet), pairs in sorted(groups.items()):
-        yield {"panel": panel, "reviewer": reviewer, "packet": packet, **blind_test(pairs)}
+        groups[row.panel, row.reviewer, row.packet].append((row.guess, row.arm))
+    for key, pairs in sorted(groups.items()):
+        yield BlindRow(*key, **asdict(blind_test(pairs)))
 
 
-def blind_test(pairs: Sequence[tuple[str | None, str]]) -> Row:
-    """From (guess, arm). Chance is what the same guesses would hit if they were dealt at random.
-
-    So always naming the commoner arm is no leak, and being always wrong is one. With so few
-    guesses that no number of hits would show a leak, the finding is unknown.
-    """
-    usable = [(guess, arm) for guess, arm in pairs if guess is not None]
-    n, hits = len(usable), sum(guess == arm for guess, arm in usable)
-    counts = {"guesses": n, "unusable": len(pairs) - n, "hits": hits}
-    if not n:
-        return counts | dict.fromkeys(("rate", "interval", "chance", "p", "leak"))
-    arms = Counter(arm for _, arm in usable)
-    chance = sum(arms[guess] for guess, _ in usable) / n**2
-    # The interval alone would cry leak too often: 8 hits of 10 would do.
-    p = _binomial_p(hits, n, chance) if len(arms) > 1 else None
-    figures = {"rate": hits / n, "interval": list(wilson(hits, n)), "chance": chance, "p": p}
-    if p is None or min(_binomial_p(k, n, chance) for k in (0, n)) >= LEAK_LEVEL:
-        return counts | figures | {"leak": None}
-    return counts | figures | {"leak": p < LEAK_LEVEL}
-
-
-def _binomial_p(hits: int, n: int, chance: float) -> float:
-    """Twice the smaller tail. `chance` is below 1, and is 0 only where there are no hits."""
-    if not chance:
-        return 1.0
-
-    def term(k: int) -> float:
-        ways = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-        return math.exp(ways + k * math.log(chance) + (n - k) * math.log1p(-chance))
-
-    tails = (range(hits + 1), range(hits, n + 1))
-    return min(1.0, 2 * min(math.fsum(map(term, tail)) for tail in tails))
-
-
-def calibration_rows(panel: Row, rows: Sequence[Row]) -> Iterator[Row]:
+def _calibration(panel: PanelRow, rows: Sequence[RatingRow]) -> Iterator[CalibrationRow]:
     """Every rater's delivery scores against the held-out checks, and against answer length."""
-    dimension = "delivery" if "delivery" in panel["dimensions"] else panel["dimensions"][0]
-    models = {(REVIEW, member["name"]): member["model"] for member in panel["reviewers"]}
-    if judge := panel["adjudicator"]:
-        models[ADJUDICATION, judge["name"]] = judge["model"]
-    groups = defaultdict(list)
+    dimension = "delivery" if "delivery" in panel.dimensions else panel.dimensions[0]
+    models: dict[tuple[str, str], str] = {(REVIEW, m.name): m.model for m in panel.reviewers}
+    if judge := panel.adjudicator:
+        models[ADJUDICATION, judge.name] = judge.model
+    groups: dict[tuple[RaterRole, str], list[tuple[Score, RatingRow]]] = defaultdict(list)
     for row in rows:
-        if (row["panel"], row["dimension"]) == (panel["panel"], dimension):
-            for rater, score in row["scores"].items():
-                groups[HUMAN if row["raters"] == HUMAN else REVIEW, rater].append((score, row))
-            if row["adjudicated"]:
-                groups[ADJUDICATION, judge["name"]].append((row["adjudication"], row))
+        if (row.panel, row.dimension) == (panel.panel, dimension):
+            for rater, score in row.scores.items():
+                groups[HUMAN if row.raters == HUMAN else REVIEW, rater].append((score, row))
+            if judge and row.adjudicated:
+                groups[ADJUDICATION, judge.name].append((row.adjudication, row))
     for role, rater in sorted(groups, key=lambda key: (key[0] != REVIEW, key)):
-        yield {
-            "panel": panel["panel"],
-            "raters": HUMAN if role == HUMAN else "model",
-            "role": role,
-            "rater": rater,
-            "model": models.get((role, rater)),
-            "prompt_version": panel["prompt_version"],
-            "dimension": dimension,
-            **_calibration(groups[role, rater]),
-        }
-
-
-def _calibration(rated: Sequence[tuple[Score, Row]]) -> Row:
-    known = [(score, row) for score, row in rated if score is not None]
-    cells = Counter((row["held_out"], score) for score, row in known)
-    passed, failed = ([cells[side, level] for level in SCALE] for side in (True, False))
-    lengths = [row["answer_chars"] for _, row in known]
-    return {
-        "passed": passed,
-        "failed": failed,
-        "unknown": len(rated) - len(known),
-        "no_held_out": len(known) - sum(passed + failed),
-        "auc": concordance(passed, failed),
-        "length_n": len(known),
-        "length_rho": spearman(lengths, [score for score, _ in known]),
-    }
-
-
-def concordance(passed: Sequence[int], failed: Sequence[int]) -> float | None:
-    """The chance that a passing candidate outscores a failing one, a tie counting half."""
-    pairs = sum(passed) * sum(failed)
-    wins = sum(n * (sum(failed[:level]) + failed[level] / 2) for level, n in enumerate(passed))
-    return wins / pairs if pairs else None
-
-
-def spearman(first: Sequence[int], second: Sequence[Score]) -> float | None:
-    """None where there are too few, or either side never varies."""
-    if len(first) < MIN_FOR_CORRELATION:
-        return None
-    try:
-        return correlation(_ranks(first), _ranks(second))
-    except StatisticsError:
-        return None
-
-
-def _ranks(values: Sequence[Any]) -> list[float]:
-    middle, below = {}, 0
-    for value, number in sorted(Counter(values).items()):
-        middle[value] = below + number / 2
-        below += number
-    return [middle[value] for value in values]
+        known = [(score, row) for score, row in groups[role, rater] if score is not None]
+        cells = Counter((row.held_out, score) for score, row in known)
+        passed, failed = ([cells[side, level] for level in SCALE] for side in (True, False))
+        yield CalibrationRow(
+            panel=panel.panel,
+            raters=HUMAN if role == HUMAN else "model",
+            role=role,
+            rater=rater,
+            model=models.get((role, rater)),
+            prompt_version=panel.prompt_version,
+            dimension=dimension,
+            passed=passed,
+            failed=failed,
+            unknown=len(groups[role, rater]) - len(known),
+            no_held_out=len(known) - sum(passed + failed),
+            auc=concordance(passed, failed),
+            length_n=len(known),
+            length_rho=spearman([row.answer_chars for _, row in known], [s for s, _ in known]),
+        )

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pilot.design.review import dimension_key
-
-Score = int | None
-"""0, 1 or 2; None is unknown."""
+from pilot.review.events import Score
 
 MAX_REPLY_CHARS = 200_000
 MAX_OBJECTS = 2_000

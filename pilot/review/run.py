@@ -14,23 +14,23 @@ from pilot.errors import BadInput, Expired, GatewayFault
 from pilot.gateway import Gateway
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
+from pilot.parallel import FaultBreaker, run_all
 from pilot.progress import progress
 from pilot.review import asking, prompts
 from pilot.review.asking import ReviewQuestion
+from pilot.review.events import CALLS, RaterRole, RatingKey, ReviewCallBegun, key_of
 from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.records import (
     ADJUDICATION,
     GUESS,
     REVIEW,
-    RatingKey,
     StoredRating,
     conflicts,
     read_ratings,
 )
 from pilot.review.replies import Assessment, read_guess, read_rating
 from pilot.review.secret import BlindingSecret, secret_of
-from pilot.runner.pool import run_all
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +69,7 @@ def review(
             "or have people rate with --export DIR"
         )
     require_candidates(study)
-    with study.project.write(study.registration, "review") as writer, ExitStack() as stack:
-        study = Study(study.project, study.registration)
+    with study.locked("review") as (study, writer), ExitStack() as stack:
         panel = choose_panel(study, panel_file)
         gateways = _connect(study, panel, stack.enter_context(open_gateway(study)), stack)
         stack.callback(writer.close)  # First, so that an abandoned call records no false fault.
@@ -112,16 +111,15 @@ class _ReviewRun:
         self._gateways = gateways
         self._slots = slots(study, panel, secret)
         self._earlier = asking.unjudged_replies(study)
-        self._halt = threading.Event()
+        self._breaker = FaultBreaker(study.design.max_faults)
         self._lock = threading.Lock()
-        self._faults_in_a_row = 0
 
-    def work(self, role: str, jobs: int) -> None:
-        now = Study(self._study.project, self._study.registration)
+    def work(self, role: RaterRole, jobs: int) -> None:
+        now = self._study.refreshed()
         self._ledger = now.ledger
-        done = {rating.key: rating for rating in read_ratings(now)}
+        done = {key_of(rating.event): rating for rating in read_ratings(now)}
         due = [job for job in self._jobs(role, done) if job.key not in done]
-        if not due or self._halt.is_set():
+        if not due or self._breaker.halt.is_set():
             return
         before = self.answered
         with progress(UNITS[role], len(due)) as update:
@@ -130,9 +128,11 @@ class _ReviewRun:
                 self._do(job)
                 update(self.answered - before, "")
 
-            run_all(due, work, jobs, self._halt)
+            run_all(due, work, jobs, self._breaker.halt)
 
-    def _jobs(self, role: str, done: Mapping[RatingKey, StoredRating]) -> Iterator[_ReviewJob]:
+    def _jobs(
+        self, role: RaterRole, done: Mapping[RatingKey, StoredRating]
+    ) -> Iterator[_ReviewJob]:
         """A packet is adjudicated, and its arm guessed, only once every reviewer has rated it."""
         settings = self._panel.settings
         for slot in self._slots:
@@ -147,7 +147,7 @@ class _ReviewRun:
                 asked = settings.reviewers[: settings.guessers]
             else:
                 judge = settings.adjudicator
-                asked = [judge] if judge and conflicts(reviews) else []
+                asked = [judge] if judge and conflicts([review.event for review in reviews]) else []
             yield from (
                 _ReviewJob(key(role, member.label), slot, member, reviews) for member in asked
             )
@@ -159,8 +159,8 @@ class _ReviewRun:
             self.expired.add(job.slot.alias)
             return
         gateway, fault = self._gateways[job.reviewer.model_dump_json()], None
-        labels = {"task": job.slot.attempt.task, "arm": job.slot.attempt.arm, **job.key._asdict()}
-        with self._writer.stream(asking.STREAM, labels) as stream:
+        begun = ReviewCallBegun(job.slot.attempt.task, job.slot.attempt.arm, *job.key)
+        with self._writer.stream(CALLS, begun) as stream:
             try:
                 asking.ask(gateway, stream, self._panel, question, self._earlier.get(job.key, ()))
             except GatewayFault as error:
@@ -179,7 +179,8 @@ class _ReviewRun:
             return ReviewQuestion(job.key, job.reviewer, system, text, guess, (), packet.facts)
         system = prompts.rating_prompt(settings, dimensions)
         if job.key.role == ADJUDICATION:
-            dimensions = [d for d in dimensions if d.name in conflicts(job.reviews)]
+            disputed = conflicts([review.event for review in job.reviews])
+            dimensions = [d for d in dimensions if d.name in disputed]
             system = prompts.adjudication_prompt(settings, dimensions)
             reviews = list(map(self._words, job.reviews))
             text += prompts.reviews_text(reviews)
@@ -189,20 +190,16 @@ class _ReviewRun:
         return ReviewQuestion(job.key, job.reviewer, system, text, read, names, packet.facts)
 
     def _words(self, rating: StoredRating) -> Assessment:
-        gone = "[expired]"
-        without = Assessment(
-            rating.scores, dict.fromkeys(rating.scores, gone), (gone,) * rating.data["concerns"]
-        )
-        return rating.verdict(self._ledger.payloads(rating.stream)) or without
+        gone, scores = "[expired]", rating.event.scores
+        without = Assessment(scores, dict.fromkeys(scores, gone), (gone,) * rating.event.concerns)
+        return rating.assessment(self._ledger.payloads(rating.stream)) or without
 
     def _note(self, job: _ReviewJob, fault: GatewayFault | None) -> None:
         with self._lock:
-            self._faults_in_a_row = self._faults_in_a_row + 1 if fault else 0
             if fault is None:
                 self.answered += 1
-            elif not self._halt.is_set():
+                self._breaker.note(None)
+            elif not self._breaker.halt.is_set():
                 self.fault = f"{job.reviewer.label}: {fault}"
-                if fault.fatal or self._faults_in_a_row >= self._study.design.max_faults:
-                    self._halt.set()
-                else:
+                if not self._breaker.note(fault):
                     log.warning("left for a resume: %s", self.fault)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
+from pilot.review.events import SECRET, SecretDrawn
 
-STREAM = "review/secret"
 ALIAS_PREFIX = "pk-"
 _LETTERS = "bcdfghjkmnpqrstv"
 """No digits, which a spreadsheet might take for a number or a date, and no vowels to spell with."""
@@ -31,11 +31,11 @@ class BlindingSecret:
 
 def secret_of(study: Study, writer: Writer) -> BlindingSecret:
     """Made at the first review and kept as a private payload; made anew if that has expired."""
-    for name, records in study.streams(STREAM):
+    for name, records in study.streams(SECRET):
         for record in records:
             if key := study.ledger.payloads(name).text(record, "secret"):
                 return BlindingSecret(key)
     secret = BlindingSecret()
-    with writer.stream(STREAM) as stream:
-        stream.append("secret", {}, {"secret": Payload("review", secret.key)}, durable=True)
+    with writer.stream(SECRET) as stream:
+        stream.append(SecretDrawn(), {"secret": Payload("review", secret.key)}, durable=True)
     return secret

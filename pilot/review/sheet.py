@@ -1,14 +1,13 @@
 """Read a filled rating sheet. Nothing is returned unless every row is good."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from pilot.design.review import ACCEPT, dimension_key
 from pilot.errors import BadInput
-from pilot.review.replies import Score
+from pilot.review.events import Score
 from pilot.sheets import Numbers, Table
 
 MAX_ROWS = 500_000
@@ -29,9 +28,12 @@ class RatingSheetRow:
 
 
 def read_sheet(
-    path: Path, encoding: str, packets: Mapping[str, Any], who: str | None
+    path: Path, encoding: str, asked: Mapping[str, Sequence[str]], who: str | None
 ) -> tuple[list[RatingSheetRow], int]:
-    """The rows that have a score, and the number that have none. `packets` are those exported."""
+    """The rows that have a score, and the number that have none.
+
+    `asked` holds the dimensions of each exported packet, by alias.
+    """
     table = Table(path, ("packet", "dimension", "score"), encoding)
     entries: list[RatingSheetRow] = []
     names: dict[str, str] = {}
@@ -43,7 +45,7 @@ def read_sheet(
             rater = names.setdefault(rater.casefold(), rater)
         try:
             if row["score"]:
-                entries.append(_entry(line, row, rater, packets))
+                entries.append(_entry(line, row, rater, asked))
             elif row.get("reason"):
                 raise ValueError("a reason without a score; enter one, or 'unknown'")
             else:
@@ -63,12 +65,12 @@ def _name(text: str) -> str:
 
 
 def _entry(
-    line: int, row: Mapping[str, str], rater: str, packets: Mapping[str, Any]
+    line: int, row: Mapping[str, str], rater: str, asked: Mapping[str, Sequence[str]]
 ) -> RatingSheetRow:
     alias = row["packet"].lower().removesuffix(".md")
-    if alias not in packets:
+    if alias not in asked:
         raise ValueError(f"no packet {row['packet'][:40]!r} was exported from this registration")
-    due = packets[alias]["rows"]
+    due = asked[alias]
     wanted = dimension_key(row["dimension"])
     dimension = next((name for name in due if dimension_key(name) == wanted), None)
     if dimension is None:

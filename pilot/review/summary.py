@@ -1,17 +1,17 @@
-"""Everything that reviews, post-hoc checks and corrections added, as JSON. A pure function."""
+"""Sum up a study's reviews. A pure function of the ledger, which reads no payload."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from operator import attrgetter
+
+from msgspec.structs import asdict, replace
 
 from pilot.design.model_names import family
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.candidates import candidates, named
-from pilot.posthoc import corrections
-from pilot.posthoc.matrix import matrix
-from pilot.review import people
-from pilot.review.panel import REGISTERED, Panel, describe, recorded_panels
-from pilot.review.quality import Row, recompute
+from pilot.review.events import CALLS, PANELS, PanelFrozen, RatingGiven, Score, key_of
+from pilot.review.panel import REGISTERED, Panel, describe
+from pilot.review.people import read_votes
 from pilot.review.records import (
     ADJUDICATION,
     GUESS,
@@ -22,110 +22,127 @@ from pilot.review.records import (
     conflicts,
     read_ratings,
 )
+from pilot.review.rows import (
+    AcceptanceRow,
+    ConflictRow,
+    GuessRow,
+    PanelRow,
+    RatingRow,
+    ReviewSummary,
+)
 from pilot.text import count
 
 Attempts = Mapping[str, Attempt]
+_ORDER = attrgetter("post_hoc", "panel", "raters", "task", "arm", "repeat", "stream", "dimension")
 
 
-def summarise(study: Study, private: bool = True) -> dict[str, Any]:
-    """All free text is under `private`. Without that key, no payload is read."""
+def summarise(study: Study) -> ReviewSummary:
     attempts = {attempt.stream: attempt for attempt in study.history if attempt.stream}
-    ratings = read_ratings(study)
-    rows = _rating_rows(study, ratings, attempts)
-    panels = [_panel_row(study, panel, ratings, rows) for panel in _panels(study)]
-    summary = {
-        "panels": panels,
-        "ratings": rows,
-        "conflicts": list(_conflict_rows(ratings, attempts)),
-        "guesses": [
-            {"panel": key.panel, **named(attempts[key.attempt]), "packet": key.packet}
-            | {"reviewer": key.rater, "guess": rating.data["guess"]}
-            for rating in sorted(ratings, key=lambda rating: rating.key)
-            if (key := rating.key).role == GUESS
+    stored = read_ratings(study)
+    ratings = [rating.event for rating in stored]
+    rows = sorted(_rating_rows(study, ratings, attempts), key=_ORDER)
+    return ReviewSummary(
+        panels=[_panel_row(study, panel, stored, rows) for panel in _panels(study)],
+        ratings=rows,
+        conflicts=list(_conflict_rows(ratings, attempts)),
+        guesses=[
+            GuessRow(
+                panel=rating.panel,
+                **named(attempts[rating.attempt]),
+                packet=rating.packet,
+                reviewer=rating.rater,
+                guess=rating.guess or None,
+            )
+            for rating in sorted(ratings, key=key_of)
+            if rating.role == GUESS
         ],
-        "acceptance": [
-            {**named(attempts[stream]), "votes": votes, "outcome": attempts[stream].outcome}
-            for stream, votes in sorted(people.read_votes(study).items())
+        acceptance=[
+            AcceptanceRow(**named(attempts[stream]), votes=votes, outcome=attempts[stream].outcome)
+            for stream, votes in sorted(read_votes(study).items())
         ],
-        "post_hoc_checks": matrix(study),
-        "corrections": [
-            named(attempts[record.data["attempt"]])
-            | {key: record.data[key] for key in ("was", "outcome", "who")}
-            | {"time": record.time}
-            for record in study.events(corrections.STREAM, "outcome")
-        ],
-    }
-    words = {"private": _words(study, ratings, attempts)} if private else {}
-    return recompute(summary) | words
+    )
 
 
-def _panels(study: Study) -> list[Row]:
+def unfinished(study: Study, panel: PanelRow) -> bool:
+    """Whether a rating, an adjudication or a guess is still to come from a panel's models."""
+    asked = [it for it in study.events(CALLS, RatingGiven) if it.panel == panel.panel]
+    return panel.rated != panel.candidates or any(_due(panel, asked))
+
+
+def _due(panel: PanelFrozen, asked: Sequence[RatingGiven]) -> tuple[int, int]:
+    """How many fully rated packets await an adjudication, and how many a guess."""
+    rated = by_packet(asked, REVIEW)
+    complete = {key for key, reviews in rated.items() if len(reviews) == len(panel.reviewers)}
+    disputed = {key for key in complete if panel.adjudicator and conflicts(rated[key])}
+    ruled, guessed = by_packet(asked, ADJUDICATION), by_packet(asked, GUESS)
+    return len(disputed - ruled.keys()), len(complete - guessed.keys())
+
+
+def _panels(study: Study) -> list[PanelFrozen]:
     """The registered panel is listed even before it has rated anything."""
     review = study.design.review
     registered = [describe(study, Panel(REGISTERED, review))] if review else []
-    return list({p["panel"]: p for p in registered + recorded_panels(study)}.values())
+    return list({p.panel: p for p in registered + study.events(PANELS, PanelFrozen)}.values())
 
 
 def _panel_row(
-    study: Study, panel: Row, ratings: Sequence[StoredRating], rows: Sequence[Row]
-) -> Row:
-    name, reviewers = panel["panel"], panel["reviewers"]
-    own = [row for row in rows if row["panel"] == name and row["raters"] == "model"]
-    scores = dict.fromkeys((row["stream"] for row in own), 0)
-    for row in own:
-        scores[row["stream"]] += len(row["scores"])
-    rated = sum(n == len(reviewers) * len(panel["dimensions"]) for n in scores.values())
-    asked = [rating for rating in ratings if rating.key.panel == name and rating.key.role != HUMAN]
-    streams = {rating.stream for rating in asked}
-    row = panel | {
-        "solver_models": _solver_models(study, panel, asked),
-        "rehearsal": any(r.rehearsal for r in study.requests if r.stream in streams),
-        "candidates": len(candidates(study)),
-        "rated": rated,
-        "unusable_replies": sum(bool(rating.data["unusable"]) for rating in asked),
-        "cut_packets": len({r.key[:3] for r in ratings if r.key.panel == name and r.data["cut"]}),
-    }
-    return row | {"warnings": [*_warnings(row), *_gaps(study, row, asked)]}
+    study: Study, panel: PanelFrozen, stored: Sequence[StoredRating], rows: Sequence[RatingRow]
+) -> PanelRow:
+    scores: Counter[str] = Counter()
+    for row in rows:
+        if (row.panel, row.raters) == (panel.panel, "model"):
+            scores[row.stream] += len(row.scores)
+    own = [rating for rating in stored if rating.event.panel == panel.panel]
+    asked = {rating.stream: rating.event for rating in own if rating.event.role != HUMAN}
+    answers = list(asked.values())
+    found = PanelRow(
+        **asdict(panel),
+        solver_models=_solver_models(study, panel, answers),
+        rehearsal=any(request.rehearsal for request in study.requests if request.stream in asked),
+        candidates=len(candidates(study)),
+        rated=sum(n == len(panel.reviewers) * len(panel.dimensions) for n in scores.values()),
+        unusable_replies=sum(bool(rating.unusable) for rating in answers),
+        cut_packets=len({(r.event.attempt, r.event.packet) for r in own if r.event.cut}),
+        warnings=[],
+    )
+    return replace(found, warnings=[*_warnings(found), *_gaps(study, found, answers)])
 
 
-def _solver_models(study: Study, panel: Row, asked: Sequence[StoredRating]) -> list[str]:
+def _solver_models(study: Study, panel: PanelFrozen, asked: Sequence[RatingGiven]) -> list[str]:
     """Members that are a solver's model, by name or by what the gateway said had answered."""
     models = {study.design.model_of(arm) for arm in study.design.arms}
     models |= {
         r.answered_by or r.model for a in study.history for r in a.requests if not r.rehearsal
     }
     solvers = set(map(family, models))
-    members = filter(None, [*panel["reviewers"], panel["adjudicator"]])
-    pairs = {(member["name"], member["model"]) for member in members}
-    pairs |= {(r.key.rater, r.data["answered_by"]) for r in asked if r.data["answered_by"]}
+    pairs = {(m.name, m.model) for m in (*panel.reviewers, panel.adjudicator) if m}
+    pairs |= {(rating.rater, rating.answered_by) for rating in asked if rating.answered_by}
     return sorted({name for name, model in pairs if family(model) in solvers})
 
 
-def _warnings(panel: Row) -> Iterator[str]:
-    if panel["post_hoc"]:
+def _warnings(panel: PanelRow) -> Iterator[str]:
+    if panel.post_hoc:
         yield "This panel and its rubric were chosen after registration."
-    if panel["rehearsal"]:
+    if panel.rehearsal:
         yield "Rehearsal: stand-ins gave the model ratings, which show nothing about the work."
-    for name in panel["solver_models"]:
+    for name in panel.solver_models:
         yield f"{name} is the solver's model, and may favour its own work."
-    if panel["shared_gateway"]:
+    if panel.shared_gateway:
         yield "All of the panel's models went through one gateway."
-    if number := panel["cut_packets"]:
-        yield f"Rated with something missing: {count(number, 'packet')}."
+    if panel.cut_packets:
+        yield f"Rated with something missing: {count(panel.cut_packets, 'packet')}."
 
 
-def _gaps(study: Study, panel: Row, asked: Sequence[StoredRating]) -> Iterator[str]:
+def _gaps(study: Study, panel: PanelRow, asked: Sequence[RatingGiven]) -> Iterator[str]:
     """What the panel has not measured."""
-    rated = by_packet(asked, REVIEW)
-    complete = {key for key, reviews in rated.items() if len(reviews) == len(panel["reviewers"])}
-    disputed = {key for key in complete if panel["adjudicator"] and conflicts(rated[key])}
-    if panel["reviewers"] and panel["rated"] < panel["candidates"]:
-        yield f"Unfinished: {panel['rated']} of {count(panel['candidates'], 'candidate')} rated."
-    if due := disputed - by_packet(asked, ADJUDICATION).keys():
-        yield f"Unfinished: the adjudicator has yet to see {count(len(due), 'packet')}."
-    if untested := complete - by_packet(asked, GUESS).keys():
-        yield f"The blind is untested for {count(len(untested), 'packet')}."
-    if causes := Counter(cause for rating in asked if (cause := rating.data["unusable"])):
+    disputed, untested = _due(panel, asked)
+    if panel.reviewers and panel.rated < panel.candidates:
+        yield f"Unfinished: {panel.rated} of {count(panel.candidates, 'candidate')} rated."
+    if disputed:
+        yield f"Unfinished: the adjudicator has yet to see {count(disputed, 'packet')}."
+    if untested:
+        yield f"The blind is untested for {count(untested, 'packet')}."
+    if causes := Counter(rating.unusable for rating in asked if rating.unusable):
         why = "; ".join(f"{cause}: {number}" for cause, number in sorted(causes.items()))
         yield f"Unknown for want of a usable reply: {count(causes.total(), 'call')} ({why})."
     left = candidates(study)
@@ -133,35 +150,37 @@ def _gaps(study: Study, panel: Row, asked: Sequence[StoredRating]) -> Iterator[s
         yield f"With no candidate to rate: {number} of {count(len(study.attempts), 'attempt')}."
 
 
-def _rating_rows(study: Study, ratings: Sequence[StoredRating], attempts: Attempts) -> list[Row]:
+def _rating_rows(
+    study: Study, ratings: Sequence[RatingGiven], attempts: Attempts
+) -> Iterator[RatingRow]:
     current = {attempt.stream for attempt in study.attempts}
     rulings = by_packet(ratings, ADJUDICATION)
-    rows = []
-    for role, raters in ((REVIEW, "model"), (HUMAN, HUMAN)):
-        for (panel, stream, packet), reviews in by_packet(ratings, role).items():
-            by_models = role == REVIEW
-            disputed = conflicts(reviews) if by_models else {}
-            ruling = rulings.get((panel, stream, packet)) if by_models else None
-            ruled = ruling[0].scores if ruling else {}
-            shared = {
-                "panel": panel,
-                "post_hoc": panel != REGISTERED,
-                "raters": raters,
-                **named(attempts[stream]),
-                "superseded": stream not in current,
-                "packet": packet,
-                "cut": any(review.data["cut"] for review in reviews),
-                "masked": reviews[0].data["masked"],
-                "answer_chars": reviews[0].data["answer_chars"],
-                "held_out": _held_out(study, attempts[stream]),
-                "unusable": sorted(r.key.rater for r in reviews if r.data.get("unusable")),
-            }
-            for name in {name for review in reviews for name in review.scores}:
-                verdict = {"adjudicated": name in ruled, "adjudication": ruled.get(name)}
-                about = {"dimension": name, "conflict": disputed.get(name, [])}
-                rows.append(shared | about | _scores(reviews, name) | verdict)
-    order = ("post_hoc", "panel", "raters", "task", "arm", "repeat", "stream", "dimension")
-    return sorted(rows, key=lambda row: [row[key] for key in order])
+    for key, reviews in (*by_packet(ratings, REVIEW).items(), *by_packet(ratings, HUMAN).items()):
+        first = reviews[0]
+        attempt, by_models = attempts[first.attempt], first.role == REVIEW
+        disputed = conflicts(reviews) if by_models else {}
+        ruled = rulings[key][0].scores if by_models and key in rulings else {}
+        for name in {name for review in reviews for name in review.scores}:
+            given = _scores(reviews, name)
+            yield RatingRow(
+                panel=first.panel,
+                post_hoc=first.panel != REGISTERED,
+                raters="model" if by_models else HUMAN,
+                **named(attempt),
+                superseded=attempt.stream not in current,
+                packet=first.packet,
+                cut=any(review.cut for review in reviews),
+                masked=first.masked,
+                answer_chars=first.answer_chars,
+                held_out=_held_out(study, attempt),
+                unusable=sorted(review.rater for review in reviews if review.unusable),
+                dimension=name,
+                conflict=disputed.get(name, []),
+                scores={rater: scores[-1] for rater, scores in given.items()},
+                earlier={rater: scores[:-1] for rater, scores in given.items() if scores[1:]},
+                adjudicated=name in ruled,
+                adjudication=ruled.get(name),
+            )
 
 
 def _held_out(study: Study, attempt: Attempt) -> bool | None:
@@ -173,60 +192,28 @@ def _held_out(study: Study, attempt: Attempt) -> bool | None:
     return True if due and len(results) >= len(due) else None
 
 
-def _scores(reviews: Sequence[StoredRating], dimension: str) -> Row:
-    """A person may revise a score. What they gave before stays under `earlier`."""
-    given: dict[str, list[int | None]] = {}
-    for review in sorted(reviews, key=lambda review: review.key.rater):
+def _scores(reviews: Sequence[RatingGiven], dimension: str) -> dict[str, list[Score]]:
+    """Each rater's, oldest first: a person may revise a score."""
+    given: dict[str, list[Score]] = {}
+    for review in sorted(reviews, key=lambda review: review.rater):
         if dimension in review.scores:
-            given.setdefault(review.key.rater, []).append(review.scores[dimension])
-    return {
-        "scores": {rater: scores[-1] for rater, scores in given.items()},
-        "earlier": {rater: scores[:-1] for rater, scores in given.items() if scores[1:]},
-    }
+            given.setdefault(review.rater, []).append(review.scores[dimension])
+    return given
 
 
-def _conflict_rows(ratings: Sequence[StoredRating], attempts: Attempts) -> Iterator[Row]:
+def _conflict_rows(ratings: Sequence[RatingGiven], attempts: Attempts) -> Iterator[ConflictRow]:
     rulings = by_packet(ratings, ADJUDICATION)
     for (panel, stream, packet), reviews in sorted(by_packet(ratings, REVIEW).items()):
         if disputed := conflicts(reviews):
             found = rulings.get((panel, stream, packet))
-            ruling = found[0].data if found and not found[0].data["unusable"] else None
-            yield {
-                "panel": panel,
+            ruling = found[0] if found and not found[0].unusable else None
+            yield ConflictRow(
+                panel=panel,
                 **named(attempts[stream]),
-                "packet": packet,
-                "dimensions": list(disputed),
-                "triggers": sorted({trigger for why in disputed.values() for trigger in why}),
-                "concerns": sum(review.data["concerns"] for review in reviews),
-                "upheld": len(ruling["upheld"]) if ruling else None,
-                "adjudicated": ruling is not None,
-            }
-
-
-def _words(
-    study: Study, ratings: Sequence[StoredRating], attempts: Attempts
-) -> dict[str, list[Row]]:
-    """A text is None once it has expired."""
-    words: dict[str, list[Row]] = {"reasons": [], "concerns": [], "corrections": []}
-    name, payloads = "", study.ledger.payloads("")
-    for rating in ratings:
-        if rating.stream != name:
-            name, payloads = rating.stream, study.ledger.payloads(rating.stream)
-        key, verdict = rating.key, rating.verdict(payloads)
-        who = {"panel": key.panel, "rater": key.rater, **named(attempts[key.attempt])}
-        for dimension in [GUESS] if key.role == GUESS else rating.scores:
-            text = verdict.reasons.get(dimension, "") if verdict else None
-            words["reasons"].append({**who, "role": key.role, "dimension": dimension, "text": text})
-        concerns = verdict.concerns if verdict else [None] * rating.data["concerns"]
-        words["concerns"] += [{**who, "text": text} for text in concerns]
-    for name, records in (*study.streams(people.STREAM), *study.streams(corrections.STREAM)):
-        payloads = study.ledger.payloads(name)
-        for record in (record for record in records if "reason" in record.payloads):
-            data = record.data
-            row = named(attempts[data["attempt"]]) | {"text": payloads.text(record, "reason")}
-            if record.type == "acceptance":
-                who = {"panel": data["panel"], "rater": data["rater"], "role": HUMAN}
-                words["reasons"].append({**who, "dimension": "accept", **row})
-            elif data["basis"] == "correction":
-                words["corrections"].append({**row, "who": data["who"], "time": record.time})
-    return words
+                packet=packet,
+                dimensions=list(disputed),
+                triggers=sorted({trigger for why in disputed.values() for trigger in why}),
+                concerns=sum(review.concerns for review in reviews),
+                upheld=len(ruling.upheld or ()) if ruling else None,
+                adjudicated=ruling is not None,
+            )

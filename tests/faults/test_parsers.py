@@ -198,7 +198,7 @@ def test_rating_sheets(saved):
     sample = (
         b'Title\npacket;dimension;score;reason;rater\np1;delivery;2;"A; b";R\np1;accept;yes;;R\n'
     )
-    packets = {"p1": {"rows": ["delivery", "accept"]}}
+    packets = {"p1": ["delivery", "accept"]}
 
     def parse(raw):
         entries, _ = read_sheet(saved(raw), "utf-8-sig", packets, None)

@@ -2,8 +2,9 @@ import shutil
 
 import yaml
 
+from pilot import posthoc
 from pilot.errors import SandboxFault
-from tests.review.support import has_memory, ran, render, summary
+from tests.review.support import has_memory, ran
 from tests.support.gateway import FIX_CALL, call, say, turn_of
 from tests.support.lab import FIX
 
@@ -51,7 +52,7 @@ def test_checks_stand_beside_the_frozen_result_and_run_once(lab, scripted):
     shutil.rmtree(file.parent)
     patch = lab.write("mine.patch", FIX + "--- /dev/null\n+++ b/extra\n@@ -0,0 +1 @@\n+x\n")
     assert cells(lab.json("check", "study", "--patch", patch))["mine.patch"] == ["passed"] * 3
-    assert "An investigator's patch counts for no arm." in render(summary(lab))
+    assert "An investigator's patch counts for no arm." in lab.pilot("check", "study").out
     assert len(lab.json("report", "study")["attempts"]) == 2
     lab.pilot("verify", "study")
 
@@ -84,7 +85,7 @@ def test_bad_input_adds_nothing(lab, scripted):
         ((add(lab, "true", "b/checks.yaml", files="gone"), *one), "checks.alone.files"),
     ]:
         assert cause in lab.pilot("check", "study", *arguments, code=2).err
-    assert summary(lab)["post_hoc_checks"] == []
+    assert posthoc.summarise(lab.study()).post_hoc_checks == []
     inside = lab.json("check", "study", add(lab, "true", "tasks/two/later/checks.yaml"))
     assert list(cells(inside)) == ["two/control", "two/memory"]
 

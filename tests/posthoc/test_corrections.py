@@ -1,4 +1,5 @@
-from tests.review.support import ran, render, summary
+from pilot import posthoc
+from tests.review.support import ran
 
 
 def test_a_correction_overrides_and_the_original_stays(lab, scripted):
@@ -8,11 +9,10 @@ def test_a_correction_overrides_and_the_original_stays(lab, scripted):
     lab.pilot("correct", "study", "one/control", *options)
     corrected = {a.label: a.recorded_outcome for a in lab.study().attempts if a.outcome == "failed"}
     assert corrected == {"one/memory/2": "unverified", "one/control": "unverified"}
-    assert [(c["was"], c["who"]) for c in summary(lab)["corrections"]] == [
-        ("unverified", "Rater A")
-    ] * 2
-    assert "hard-codes" in render(summary(lab))
-    assert "hard-codes" not in render(summary(lab, private=False))
+    found, reasons = posthoc.summarise(lab.study()), posthoc.correction_reasons(lab.study())
+    assert [(c.was, c.who) for c in found.corrections] == [("unverified", "Rater A")] * 2
+    assert "hard-codes" in posthoc.sections(found, reasons)[0].as_text()
+    assert "hard-codes" not in posthoc.sections(found)[0].as_text()
     for arguments, cause in [
         (("one/control", *options), "already failed"),
         (("one", *options), "not one attempt"),

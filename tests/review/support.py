@@ -3,7 +3,9 @@
 import csv
 import json
 
-from pilot.review import sections, summarise
+from msgspec import to_builtins
+
+from pilot import review
 from tests.support.gateway import FIX_CALL, say, tools_of, turn_of
 
 PANEL = {"reviewers": ["model-a", "model-b"], "adjudicator": "model-c"}
@@ -55,12 +57,18 @@ def ran(lab, scripted, script=None, tasks=("one",), task=None, **design):
     return study
 
 
-def summary(lab, **options):
-    return summarise(lab.study(), **options)
+def summary(lab):
+    """As `pilot review --json` prints it."""
+    found = review.summarise(lab.study())
+    return to_builtins(found) | to_builtins(review.measure_quality(found))
 
 
-def render(found):
-    return "\n\n".join(section.as_text() for section in sections(found))
+def render(lab):
+    return "\n\n".join(part.as_text() for part in review.sections(review.summarise(lab.study())))
+
+
+def remarks(lab):
+    return [remark.text for kind in review.read_remarks(lab.study()) for remark in kind]
 
 
 def rows(lab, **wanted):

@@ -5,6 +5,7 @@ from tests.review.support import (
     filled,
     packet_of,
     ran,
+    remarks,
     render,
     rows,
     save,
@@ -39,7 +40,7 @@ def test_people_get_the_models_packets_and_are_never_pooled_with_them(lab, scrip
         ("model", 1),
     }
     assert found["conflicts"] == []
-    assert "model-a (human)" in render(found)
+    assert "model-a (human)" in render(lab)
     assert outcomes(lab) == ["unverified"] * 2
 
 
@@ -58,7 +59,7 @@ def test_a_sheet_as_a_spreadsheet_saves_it(lab, scripted):
         "delivery": {"Rater É": None},
         "side_effects": {"Rater É": 2},
     }
-    assert "Tidy;\r\nsmall" in [reason["text"] for reason in summary(lab)["private"]["reasons"]]
+    assert "Tidy;\r\nsmall" in remarks(lab)
 
 
 def test_a_bad_row_is_named_and_nothing_is_imported(lab, scripted):
@@ -91,7 +92,7 @@ def test_a_sheet_can_come_in_as_it_fills_and_a_revision_keeps_the_original(lab, 
     assert take(lab, filled(sheet[:1], "0"))["revised"] == 1
     (revised,) = rows(lab, scores={"Rater A": 0})
     assert revised["earlier"] == {"Rater A": [2]}
-    assert "0 (was 2)" in render(summary(lab))
+    assert "0 (was 2)" in render(lab)
 
 
 def test_an_export_never_overwrites_a_sheet(lab, scripted):

@@ -5,15 +5,17 @@ from collections import Counter
 
 import pytest
 import yaml
+from msgspec import convert
 
-from pilot.review import recompute
-from pilot.review.tables import sections
+from pilot.ledger.events import ReplyReceived
+from pilot.review import ReviewSummary, measure_quality, summarise
 from tests.review.support import (
     PANEL,
     form_of,
     has_memory,
     packet_of,
     ran,
+    remarks,
     render,
     role_of,
     rows,
@@ -85,11 +87,10 @@ def test_a_disagreement_or_a_lone_concern_is_adjudicated_and_the_originals_stay(
     assert sum("## Concern 1\n\n````\nIt hides a data loss." in text for text in shown) == 2
     whole = summary(lab)
     assert [(c["concerns"], c["upheld"]) for c in whole["conflicts"]] == [(1, 1), (0, 0)] * 2
-    assert "data loss" in json.dumps(whole.pop("private"))
-    assert whole == summary(lab, private=False)
+    assert "It hides a data loss." in remarks(lab)
     assert not any(text in json.dumps(whole) for text in ("data loss", "Private words", "127.0"))
-    published = json.loads(json.dumps(whole))
-    assert recompute(published | {"agreement": [], "blind": [], "calibration": []}) == published
+    published = convert(json.loads(json.dumps(whole)), ReviewSummary)
+    assert measure_quality(published) == measure_quality(summarise(lab.study()))
 
 
 @pytest.mark.parametrize("fault", ["prose", "two verdicts", "off the scale"])
@@ -118,7 +119,7 @@ def test_a_fault_during_a_reask_does_not_earn_a_fresh_start(lab, scripted):
     scripted.script = lambda r: error(500) if "The problem was" in packet_of(r) else say("Fine.")
     assert "same command resumes" in lab.pilot("review", "study", code=1).err
     assert rows(lab) == []
-    assert "Unfinished: 0 of 2 candidates rated." in render(summary(lab))
+    assert "Unfinished: 0 of 2 candidates rated." in render(lab)
     scripted.requests.clear()
     scripted.script = lambda r: say("Still fine.") if role_of(r) == "review" else verdict(r)
     lab.pilot("review", "study")
@@ -219,7 +220,7 @@ def test_the_solvers_model_and_a_shared_gateway_are_flagged(lab, scripted):
     assert panel["solver_models"] == ["solver:free", "vendor/Solver-2025-01-31"]
     assert panel["shared_gateway"]
     lab.pilot("review", "study")  # The scripted gateway says that the solver gave every answer.
-    assert "model-b is the solver's model" in render(summary(lab))
+    assert "model-b is the solver's model" in render(lab)
 
 
 def test_a_later_panel_is_post_hoc_and_may_have_its_own_gateway_and_rubric(lab, scripted):
@@ -239,7 +240,7 @@ def test_a_later_panel_is_post_hoc_and_may_have_its_own_gateway_and_rubric(lab, 
     first, second = summary(lab)["panels"]
     assert (second["panel"], second["shared_gateway"]) == ("post-hoc-1", False)
     assert first["prompt_version"] != second["prompt_version"]
-    assert "Model ratings (post-hoc-1, post hoc)" in [s.title for s in sections(summary(lab))]
+    assert "Model ratings (post-hoc-1, post hoc)" in render(lab).splitlines()
 
 
 def test_a_missing_key_is_found_before_any_call(lab, scripted):
@@ -268,19 +269,20 @@ def test_a_rehearsal_uses_stand_ins_for_every_reviewer_and_says_so(lab, scripted
 def test_figures_outlive_the_words(lab, scripted):
     ran(lab, scripted)
     lab.pilot("review", "study")
-    before, study = summary(lab, private=False), lab.study()
+    before, study = summary(lab), lab.study()
     streams = [name for name, _ in study.streams("review/")]
     kinds = {
-        ref.split(":")[0] for r in study.events("review/", "reply") for ref in r.payloads.values()
+        ref.split(":")[0]
+        for r, _ in study.records("review/", ReplyReceived)
+        for ref in r.payloads.values()
     }
     assert kinds == {"review"}
     with study.project.write(study.registration, "expire") as writer:
         writer.tombstone(streams, ["review"], [])
     for name in streams:
         study.ledger.pack_path(name).write_bytes(b"")
-    after = summary(lab)
-    assert {reason["text"] for reason in after.pop("private")["reasons"]} == {None}
-    assert after == before
+    assert set(remarks(lab)) == {None}
+    assert summary(lab) == before
     assert lab.json("review", "study")["answered"] == 0
 
 
