@@ -3,7 +3,7 @@
 from pilot.analysis.evidence import PlanFacts, Stage
 from pilot.analysis.success import Comparison
 from pilot.analysis.wording import level, p_value, percents, span
-from pilot.stats.power import Assumptions, fewest_units
+from pilot.stats.power import PowerAssumptions, fewest_units
 from pilot.text import count
 
 
@@ -27,7 +27,7 @@ def is_exploratory(stage: Stage) -> bool:
 
 
 def units_required(plan: PlanFacts) -> int:
-    assumed = Assumptions(1, len(plan.treatments), plan.analysis.alpha, plan.anytime)
+    assumed = PowerAssumptions(1, len(plan.treatments), plan.analysis.alpha, plan.anytime)
     return fewest_units(assumed)
 
 

@@ -8,7 +8,7 @@ from pilot.billing.events import STREAM, CostsEntered
 from pilot.billing.facts import plain
 from pilot.errors import BadInput
 from pilot.outcomes import Study
-from pilot.sheets import Numbers
+from pilot.sheets import NumberReader
 
 
 def read_costs(entries: Iterable[str], decimal: str | None = None) -> dict[str, Decimal]:
@@ -24,7 +24,7 @@ def read_costs(entries: Iterable[str], decimal: str | None = None) -> dict[str, 
                 raise ValueError(f"pilot works out the {name} cost itself; use another name")
             if name in costs:
                 raise ValueError(f"{name} is given twice")
-            costs[name] = Numbers(decimal, usual=".").decimal(amount)
+            costs[name] = NumberReader(decimal, usual=".").decimal(amount)
             if costs[name] < 0:
                 raise ValueError("a cost cannot be negative")
         except ValueError as error:

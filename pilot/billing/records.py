@@ -12,7 +12,7 @@ import msgspec
 from pilot.billing.facts import BillRow
 from pilot.billing.options import ColumnMap
 from pilot.errors import BadInput
-from pilot.sheets import Dates, Moment, Numbers, column_key, open_text
+from pilot.sheets import DateReader, Moment, NumberReader, column_key, open_text
 from pilot.sheets.numbers import MAX_DIGITS, bounded
 
 MAX_DOCUMENT = 512 << 20
@@ -34,7 +34,7 @@ class BillRecord:
 
     __slots__ = ("dates", "fields", "line", "numbers", "statement")
 
-    def __init__(self, statement: str, numbers: Numbers, dates: Dates) -> None:
+    def __init__(self, statement: str, numbers: NumberReader, dates: DateReader) -> None:
         self.statement = statement
         self.numbers = numbers
         self.dates = dates
@@ -99,7 +99,7 @@ class BillRecord:
             raise ValueError(f"{name}: {error}") from None
 
 
-_JSON = Numbers(".")
+_JSON = NumberReader(".")
 
 
 def need(name: str, value: T | None) -> T:

@@ -12,7 +12,7 @@ from pilot.billing.formats.mapped import mapped
 from pilot.billing.options import StatementOptions
 from pilot.billing.records import BillRecord, Fields, JsonFile
 from pilot.errors import BadInput
-from pilot.sheets import Dates, NoHeader, Numbers, Table, column_key, open_text
+from pilot.sheets import DateReader, NoHeader, NumberReader, Sheet, column_key, open_text
 
 MAX_BYTES = 2 << 30
 
@@ -39,7 +39,7 @@ class Statement:
 def read_statement(path: Path, options: StatementOptions) -> Statement:
     sha256 = _hash(path)
     source = _open(path, options)
-    records = _table_rows(source) if isinstance(source, Table) else source.rows()
+    records = _table_rows(source) if isinstance(source, Sheet) else source.rows()
     rows: list[BillRow] = []
     form, seen = None, 0
     unseen = {column_key(name) for name in options.map.columns} if options.map else set()
@@ -70,7 +70,7 @@ def read_statement(path: Path, options: StatementOptions) -> Statement:
     return Statement(sha256, path, options, form.name if form else "empty", rows, partial)
 
 
-def _table_rows(table: Table) -> Iterator[tuple[int, Fields]]:
+def _table_rows(table: Sheet) -> Iterator[tuple[int, Fields]]:
     """Without the sums that people add below the rows."""
     for line, cells in table.rows():
         first = next(filter(None, cells.values()))
@@ -93,17 +93,17 @@ def _hash(path: Path) -> str:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-def _open(path: Path, options: StatementOptions) -> Table | JsonFile:
+def _open(path: Path, options: StatementOptions) -> Sheet | JsonFile:
     with open_text(path, options.encoding) as file:
         head = file.read(4096)
     named_json = path.suffix.lower() in (".json", ".jsonl") and head.strip()
     if (named_json or head.lstrip().startswith(("{", "["))) and "\0" not in head:
         return JsonFile(path, options.encoding, options.map)
     try:
-        return Table(path, lambda keys: _known(keys, options) is not None, options.encoding)
+        return Sheet(path, lambda keys: _known(keys, options) is not None, options.encoding)
     except NoHeader as error:
         if options.map:  # Its error names the columns that are lacking.
-            return Table(path, options.map.columns, options.encoding)
+            return Sheet(path, options.map.columns, options.encoding)
         raise BadInput(f"{error}. Say what they hold with --map") from None
 
 
@@ -115,7 +115,7 @@ def _known(keys: Collection[str], options: StatementOptions) -> BillFormat | Non
 
 
 def _format(
-    source: Table | JsonFile, line: int, fields: Fields, options: StatementOptions
+    source: Sheet | JsonFile, line: int, fields: Fields, options: StatementOptions
 ) -> BillFormat:
     if form := mapped(options.map) if options.map else _known(fields, options):
         return form
@@ -127,7 +127,7 @@ def _format(
 
 
 def _record(
-    label: str, path: Path, source: Table | JsonFile, form: BillFormat, options: StatementOptions
+    label: str, path: Path, source: Sheet | JsonFile, form: BillFormat, options: StatementOptions
 ) -> BillRecord:
     """A reader of fields that settles an ambiguous value by the file's other values."""
     columns = options.map
@@ -145,8 +145,8 @@ def _record(
                     yield value
 
     usual = "." if isinstance(source, JsonFile) or source.separator == "," else None
-    numbers = Numbers(options.decimal, lambda: values(False), usual)
-    dates = Dates(options.dates, options.zone or form.zone, lambda: values(True))
+    numbers = NumberReader(options.decimal, lambda: values(False), usual)
+    dates = DateReader(options.dates, options.zone or form.zone, lambda: values(True))
     return BillRecord(label, numbers, dates)
 
 

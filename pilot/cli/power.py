@@ -32,7 +32,7 @@ def power(
 
     if not 1e-6 <= alpha <= 0.2:
         raise BadInput(f"--alpha: {alpha} is not between 0.000001 and 0.2")
-    assumed = sizing.Assumptions(
+    assumed = sizing.PowerAssumptions(
         repeats, arms - 1, alpha, anytime, _share("--discordance", discordance)
     )
     effects = [p / 100 for p in USUAL_EFFECTS] if effect is None else [_share("--effect", effect)]

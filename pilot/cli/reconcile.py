@@ -10,23 +10,23 @@ from typer import Argument, Option
 from pilot.cli.common import Id, Json, emit, note
 
 
-class Service(StrEnum):
+class ServiceChoice(StrEnum):
     NEW_API = "new-api"
     LITELLM = "litellm"
 
 
-class Layout(StrEnum):
+class LayoutChoice(StrEnum):
     TEXT = "text"
     MARKDOWN = "markdown"
     CSV = "csv"
 
 
-class Order(StrEnum):
+class DateOrderChoice(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
 
 
-class Mark(StrEnum):
+class DecimalMarkChoice(StrEnum):
     POINT = "."
     COMMA = ","
 
@@ -41,7 +41,7 @@ def reconcile(
         list[str] | None, Option(metavar="ID", help="Another registration on the same bill.")
     ] = None,
     fetch: Annotated[
-        Service | None, Option(case_sensitive=False, help="Get the rows from the gateway.")
+        ServiceChoice | None, Option(case_sensitive=False, help="Get the rows from the gateway.")
     ] = None,
     key_env: Annotated[
         str | None, Option(metavar="NAME", help="The variable with the token for --fetch.")
@@ -51,8 +51,10 @@ def reconcile(
         Path | None, Option("--map", help="A YAML file that says what the columns hold.")
     ] = None,
     encoding: Annotated[str, Option(help="Of the files.", show_default="UTF-8")] = "utf-8-sig",
-    decimal: Annotated[Mark | None, Option(help="The decimal mark.")] = None,
-    dates: Annotated[Order | None, Option(case_sensitive=False, help="Day or month first.")] = None,
+    decimal: Annotated[DecimalMarkChoice | None, Option(help="The decimal mark.")] = None,
+    dates: Annotated[
+        DateOrderChoice | None, Option(case_sensitive=False, help="Day or month first.")
+    ] = None,
     zone: Annotated[str | None, Option(help="The zone of times that name none.")] = None,
     quota_per_unit: Annotated[
         int, Option(min=1, max=10**15, help="new-api's quota for one dollar.")
@@ -62,8 +64,8 @@ def reconcile(
         list[str] | None, Option(metavar="NAME=USD", help="Enter labour, compute or another cost.")
     ] = None,
     layout: Annotated[
-        Layout, Option("--format", case_sensitive=False, help="How to print.")
-    ] = Layout.TEXT,
+        LayoutChoice, Option("--format", case_sensitive=False, help="How to print.")
+    ] = LayoutChoice.TEXT,
     as_json: Json = False,
 ) -> None:
     """Match recorded usage to billing rows, and say what the study cost.

@@ -13,7 +13,7 @@ from pilot.design.memory_map import map_advice, preset_for
 from pilot.outcomes import Study
 from pilot.registrar.worst_case import WorstCase, worst_case
 from pilot.registry.schedule import Pair
-from pilot.stats.power import Assumptions, Detectable, detectable
+from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable
 from pilot.text import count
 
 VALUE_CHARS = 70
@@ -33,7 +33,7 @@ class RegistrationSummary(Struct, frozen=True):
     """For each other arm, one line for each key in which it differs from the baseline."""
     parent: str | None
     parent_differences: list[str]
-    power: Detectable
+    power: DetectableEffect
     worst_case: WorstCase
     warnings: list[str]
 
@@ -64,7 +64,7 @@ def summarise(study: Study) -> RegistrationSummary:
     )
 
 
-def _power(study: Study) -> Detectable:
+def _power(study: Study) -> DetectableEffect:
     design = study.design
     specs = {name: task.spec for name, task in study.tasks.items()}
     scored = [name for name, spec in specs.items() if spec.checks or spec.acceptance]
@@ -72,7 +72,7 @@ def _power(study: Study) -> Detectable:
     units = len({study.units[name] for name in scored}) + awaited
     pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
     anytime = design.analysis.stopping == "anytime"
-    assumed = Assumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
+    assumed = PowerAssumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
     power = detectable(units, assumed)
     unscored = "Warning: no task has a check, so every outcome will be unverified."
     return power if units else replace(power, sentence=unscored)

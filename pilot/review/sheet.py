@@ -8,7 +8,7 @@ from pathlib import Path
 from pilot.design.review import ACCEPT, dimension_key
 from pilot.errors import BadInput
 from pilot.review.events import Score
-from pilot.sheets import Numbers, Table
+from pilot.sheets import NumberReader, Sheet
 
 MAX_ROWS = 500_000
 _UNKNOWN = ("unknown", "?", "n/a", "na")
@@ -34,7 +34,7 @@ def read_sheet(
 
     `asked` holds the dimensions of each exported packet, by alias.
     """
-    table = Table(path, ("packet", "dimension", "score"), encoding)
+    table = Sheet(path, ("packet", "dimension", "score"), encoding)
     entries: list[RatingSheetRow] = []
     names: dict[str, str] = {}
     blank = 0
@@ -88,14 +88,14 @@ def _score(text: str, acceptance: bool) -> Score:
         return _ANSWERS[text]
     for mark in ".,":
         try:
-            if (value := Numbers(mark).decimal(text)) in (0, 1, 2):
+            if (value := NumberReader(mark).decimal(text)) in (0, 1, 2):
                 return int(value)
         except ValueError:
             continue
     raise ValueError(f"the score {text[:40]!r} is not 0, 1, 2 or unknown")
 
 
-def _once_each(table: Table, entries: list[RatingSheetRow]) -> list[RatingSheetRow]:
+def _once_each(table: Sheet, entries: list[RatingSheetRow]) -> list[RatingSheetRow]:
     first: dict[tuple[str, str, str], RatingSheetRow] = {}
     for entry in entries:
         if not entry.rater:

@@ -2,7 +2,7 @@
 
 from pilot.sandbox.check import CheckResult, run_check
 from pilot.sandbox.choose import (
-    Pinned,
+    EngineImage,
     build_default_image,
     detect_backend,
     image_id,
@@ -10,18 +10,18 @@ from pilot.sandbox.choose import (
     pin,
     temporary_sandbox,
 )
-from pilot.sandbox.job import HOME, TREE, Attached, Finished, Job, Sandbox
+from pilot.sandbox.job import HOME, TREE, AttachedJob, Job, JobResult, Sandbox
 from pilot.sandbox.junit import junit_results, required_results
 from pilot.sandbox.steering import runner_config
 
 __all__ = [
     "HOME",
     "TREE",
-    "Attached",
+    "AttachedJob",
     "CheckResult",
-    "Finished",
+    "EngineImage",
     "Job",
-    "Pinned",
+    "JobResult",
     "Sandbox",
     "build_default_image",
     "detect_backend",

@@ -25,7 +25,7 @@ from pilot.sandbox.footprint import exceeds
 from pilot.sandbox.hostview import PATH, prepare_view
 from pilot.sandbox.job import HOME, MIB, TREE, USER, Job
 from pilot.sandbox.launcher import KILLED
-from pilot.sandbox.running import CHUNK, ENVIRONMENT, STDERR, STDOUT, Backend
+from pilot.sandbox.running import CHUNK, ENVIRONMENT, STDERR, STDOUT, SandboxBase
 
 POLL_S = 0.02
 SCRATCH = (HOME, "/tmp", "/dev/shm")
@@ -63,7 +63,7 @@ def _delete(folder: Path) -> None:
     _tool("rm", "-rf", folder)
 
 
-class BubblewrapSandbox(Backend):
+class BubblewrapSandbox(SandboxBase):
     def __init__(self, settings: SandboxSettings, owner: str) -> None:
         super().__init__(settings, owner)
         # Root's TMPDIR may be closed to the user that it steps down to.
@@ -77,14 +77,14 @@ class BubblewrapSandbox(Backend):
     def start(self, job: Job, argv: list[str], stdin: bool) -> "Namespaces":
         with faults("start"):
             common = self._common()
-            box = Namespaces(self._folder(), self.settings.memory_mb * MIB)
+            isolated = Namespaces(self._folder(), self.settings.memory_mb * MIB)
             try:
-                box.fill(job.files)
-                box.start([*common, *self._arguments(job, box.folder), *argv], stdin)
+                isolated.fill(job.files)
+                isolated.start([*common, *self._arguments(job, isolated.folder), *argv], stdin)
             except BaseException:
-                box.remove()
+                isolated.remove()
                 raise
-        return box
+        return isolated
 
     def probe(self, image: str | None) -> None:
         try:

@@ -8,7 +8,7 @@ from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput
 from pilot.files import File, Files, Overlay
 from pilot.sandbox.archive import parents
-from pilot.sandbox.job import Finished, Job, Sandbox
+from pilot.sandbox.job import Job, JobResult, Sandbox
 from pilot.sandbox.junit import MAX_JUNIT_BYTES, required_results
 from pilot.sandbox.reward import read_reward
 
@@ -85,7 +85,7 @@ def _lay_over(candidate: Files, overlay: Files, results: list[str]) -> Files:
     return Overlay(tree, dict.fromkeys(results))
 
 
-def _by_tests(done: Finished, path: str, required: list[str]) -> tuple[str, dict[str, str]]:
+def _by_tests(done: JobResult, path: str, required: list[str]) -> tuple[str, dict[str, str]]:
     missing = dict.fromkeys(required, "missing")
     file = done.files.get(path)
     if file is None:

@@ -12,7 +12,7 @@ from pilot.sandbox.job import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
-class Pinned:
+class EngineImage:
     id: str
     architecture: str
 
@@ -33,13 +33,13 @@ def temporary_sandbox(settings: SandboxSettings) -> AbstractContextManager[Sandb
     return closing(open_sandbox(settings, uuid.uuid4().hex))
 
 
-def pin(settings: SandboxSettings, image: str | None = None) -> Pinned | None:
+def pin(settings: SandboxSettings, image: str | None = None) -> EngineImage | None:
     """What an image's name means on the engine now. Bubblewrap has nothing to pin."""
     if settings.backend == "bubblewrap":
         return None
     from pilot.sandbox import engine
 
-    return Pinned(*engine.inspect(image or settings.image))
+    return EngineImage(*engine.inspect(image or settings.image))
 
 
 def image_id(settings: SandboxSettings, image: str | None) -> str | None:
@@ -63,12 +63,12 @@ def detect_backend() -> Literal["docker", "bubblewrap"]:
     return "bubblewrap"
 
 
-def build_default_image(base: str | None = None) -> Pinned:
+def build_default_image(base: str | None = None) -> EngineImage:
     """Build pilot-python. The engine fetches the recipe's public base unless `base` replaces it."""
     from pilot.sandbox import engine
 
     engine.build(recipe().read_bytes(), DEFAULT_IMAGE, {"BASE": base} if base else {})
-    return Pinned(*engine.inspect(DEFAULT_IMAGE))
+    return EngineImage(*engine.inspect(DEFAULT_IMAGE))
 
 
 def recipe() -> Path:

@@ -17,13 +17,13 @@ from pilot.errors import SandboxFault
 from pilot.sandbox.archive import pack
 from pilot.sandbox.engine import connect, faults, no_image
 from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, Job
-from pilot.sandbox.running import CHUNK, ENVIRONMENT, Backend
+from pilot.sandbox.running import CHUNK, ENVIRONMENT, SandboxBase
 
 LABEL = "pilot.owner"
 CONFLICT = 409
 
 
-class DockerSandbox(Backend):
+class DockerSandbox(SandboxBase):
     def __init__(self, settings: SandboxSettings, owner: str) -> None:
         super().__init__(settings, owner)
         self.api = connect().api

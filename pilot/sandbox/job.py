@@ -31,7 +31,7 @@ class Job:
     collect: Sequence[str] = ()
     """Result files to bring back: relative to the tree, or absolute under /tmp.
 
-    Only regular files count, and none comes back after `Attached.kill`."""
+    Only regular files count, and none comes back after `AttachedJob.kill`."""
     collect_tree: bool = False
     """Bring back the whole tree."""
     collect_bytes: int = 512 * MIB
@@ -40,10 +40,10 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class JobResult:
     exit_code: int
     stopped: Stopped | None
-    """Why the command did not end by itself. "killed" follows `Attached.kill`."""
+    """Why the command did not end by itself. "killed" follows `AttachedJob.kill`."""
     output: str
     """Head and tail of stdout and stderr; for an attached job, of stderr alone."""
     truncated: bool
@@ -54,7 +54,7 @@ class Finished:
     """There was more to collect than `Job.collect_bytes`, so `files` is empty and means nothing."""
 
 
-class Attached(Protocol):
+class AttachedJob(Protocol):
     """A running job. Leaving its `with` block removes it, finished or not."""
 
     @property
@@ -64,7 +64,7 @@ class Attached(Protocol):
     def kill(self) -> None:
         """End every process now. `finish` still collects."""
 
-    def finish(self) -> Finished:
+    def finish(self) -> JobResult:
         """Wait until every process is dead, then collect."""
 
     def __enter__(self) -> Self: ...
@@ -77,9 +77,9 @@ class Sandbox(Protocol):
 
     settings: SandboxSettings
 
-    def run(self, job: Job) -> Finished: ...
+    def run(self, job: Job) -> JobResult: ...
 
-    def attach(self, job: Job) -> Attached: ...
+    def attach(self, job: Job) -> AttachedJob: ...
 
     def probe(self, image: str | None) -> None:
         """Raise a fatal SandboxFault unless a job can run."""

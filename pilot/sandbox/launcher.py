@@ -51,7 +51,7 @@ def launch_command(job: Job, limit_s: float, attached: bool, mark: str) -> list[
     return ["/bin/sh", "-c", script, "sandbox", *job.command]
 
 
-class Output:
+class OutputBuffer:
     """The head and the tail of a stream of any length."""
 
     def __init__(self, limit: int, cut_notice: str = NEW_WORDING.output_cut) -> None:
@@ -72,15 +72,15 @@ class Output:
         return (self.kept[:half] + gap + self.kept[half:]).decode(errors="replace")
 
 
-class Results:
+class StderrSplitter:
     """Splits stderr at the first mark: what is before it is output, and the rest is files."""
 
-    def __init__(self, job: Job, mark: str, output: Output) -> None:
+    def __init__(self, job: Job, mark: str, output: OutputBuffer) -> None:
         self.job = job
         self.mark = mark.encode()
         self.output = output
         self.held = b""
-        self.data: Output | None = None
+        self.data: OutputBuffer | None = None
 
     def add(self, data: bytes) -> None:
         if self.data is not None:
@@ -92,7 +92,7 @@ class Results:
         self.held = before[cut:]
         if mark:
             framing = (len(self.job.collect) + 2) * (len(mark) + 1) * 2
-            self.data = Output(self.job.collect_bytes + framing)
+            self.data = OutputBuffer(self.job.collect_bytes + framing)
             self.data.add(mark + after)
 
     def end(self) -> None:

@@ -14,14 +14,14 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
 from pilot.files import File, is_inside
 from pilot.sandbox.archive import TooLarge, unpack
-from pilot.sandbox.job import HOME, Finished, Job, Stopped
+from pilot.sandbox.job import HOME, Job, JobResult, Stopped
 from pilot.sandbox.launcher import (
     KILLED,
     KILLED_INSIDE,
     NO_COMMAND,
     STARTED,
-    Output,
-    Results,
+    OutputBuffer,
+    StderrSplitter,
     launch_command,
 )
 
@@ -33,7 +33,7 @@ DRAIN_S = 10
 ENVIRONMENT = {"HOME": HOME, "TMPDIR": "/tmp", "LANG": "C.UTF-8", "USER": "nobody"}
 
 
-class Box(Protocol):
+class IsolatedProcess(Protocol):
     """One container or one set of namespaces, already started."""
 
     started: float
@@ -56,25 +56,25 @@ class Box(Protocol):
     def remove(self) -> None: ...
 
 
-class Backend(ABC):
-    """The part of a Sandbox that does not depend on how a box is made."""
+class SandboxBase(ABC):
+    """The part of a Sandbox that does not depend on how a process is isolated."""
 
     def __init__(self, settings: SandboxSettings, owner: str) -> None:
         self.settings = settings
         self.owner = owner
-        self.live: set[Running] = set()
+        self.live: set[RunningJob] = set()
         self.closed = False
         self._starting = 0
         self._quiet = threading.Condition()
 
     @abstractmethod
-    def start(self, job: Job, argv: list[str], stdin: bool) -> Box: ...
+    def start(self, job: Job, argv: list[str], stdin: bool) -> IsolatedProcess: ...
 
-    def run(self, job: Job) -> Finished:
+    def run(self, job: Job) -> JobResult:
         with self._launch(job, attached=False) as running:
             return running.finish()
 
-    def attach(self, job: Job) -> "Running":
+    def attach(self, job: Job) -> "RunningJob":
         return self._launch(job, attached=True)
 
     def probe(self, image: str | None) -> None:
@@ -88,22 +88,22 @@ class Backend(ABC):
             raise SandboxFault(f"the sandbox cannot copy a file: {cause}", fatal=True)
 
     def close(self) -> None:
-        with self._quiet:  # a box that is being made would otherwise appear after the last sweep
+        with self._quiet:  # a process that is starting would otherwise appear after the last sweep
             self.closed = True
             self._quiet.wait_for(lambda: not self._starting, DRAIN_S)
         for running in self.live.copy():
             with suppress(SandboxFault):
                 running.remove()
 
-    def _launch(self, job: Job, attached: bool) -> "Running":
+    def _launch(self, job: Job, attached: bool) -> "RunningJob":
         for path in job.collect:
             if not is_inside(path.removeprefix("/tmp/")):
                 raise BadInput(f"cannot collect {path!r}: it is not in the tree or under /tmp")
         limit = job.timeout_s or self.settings.timeout_s
         mark = uuid.uuid4().hex
         with self._counted():
-            box = self.start(job, launch_command(job, limit, attached, mark), attached)
-            running = Running(self, box, job, limit, mark)
+            isolated = self.start(job, launch_command(job, limit, attached, mark), attached)
+            running = RunningJob(self, isolated, job, limit, mark)
             self.live.add(running)
         try:
             self._check_open()
@@ -131,15 +131,17 @@ class Backend(ABC):
             raise SandboxFault("the sandbox was closed")
 
 
-class Running:
-    def __init__(self, backend: Backend, box: Box, job: Job, limit_s: float, mark: str) -> None:
+class RunningJob:
+    def __init__(
+        self, backend: SandboxBase, isolated: IsolatedProcess, job: Job, limit_s: float, mark: str
+    ) -> None:
         self.backend = backend
-        self.box = box
+        self.isolated = isolated
         self.job = job
         self.limit_s = limit_s
         self.stream, self._inner = socket.socketpair()
-        self._output = Output(backend.settings.output_bytes, job.cut_notice)
-        self._results = Results(job, mark, self._output)
+        self._output = OutputBuffer(backend.settings.output_bytes, job.cut_notice)
+        self._results = StderrSplitter(job, mark, self._output)
         self._first = b""
         self._heard = threading.Event()
         self._stopped: Stopped | None = None
@@ -165,10 +167,10 @@ class Running:
     def kill(self) -> None:
         self._stop("killed")
 
-    def finish(self) -> Finished:
-        status, out_of_memory = self.box.wait(self.limit_s + START_S)
+    def finish(self) -> JobResult:
+        status, out_of_memory = self.isolated.wait(self.limit_s + START_S)
         self._deadline.cancel()
-        seconds = (self._ended or time.monotonic()) - self.box.started
+        seconds = (self._ended or time.monotonic()) - self.isolated.started
         stopped = self._why(status, out_of_memory, seconds)
         self._reader.join(DRAIN_S)
         self._hang_up()  # frees the reader if nobody takes an attached job's output
@@ -185,7 +187,7 @@ class Running:
             raise SandboxFault("the sandbox was closed while the command ran")
         code = KILLED if status == KILLED_INSIDE else status
         output, truncated = self._output.text(), self._output.dropped > 0
-        return Finished(code, stopped, output, truncated, files, seconds, too_large)
+        return JobResult(code, stopped, output, truncated, files, seconds, too_large)
 
     def remove(self) -> None:
         with self._removing:
@@ -195,7 +197,7 @@ class Running:
             self._deadline.cancel()
             self._hang_up()
             try:
-                self.box.remove()
+                self.isolated.remove()
             finally:
                 self._inner.close()
                 self.stream.close()
@@ -221,11 +223,11 @@ class Running:
     def _stop(self, reason: Stopped) -> None:
         self._stopped = self._stopped or reason
         with suppress(SandboxFault):  # it has ended already, or `wait` will report the fault
-            self.box.kill()
+            self.isolated.kill()
 
     def _read(self, attached: bool) -> None:
         with suppress(OSError, SandboxFault):
-            for source, data in self.box.output():
+            for source, data in self.isolated.output():
                 if source == STDOUT and not self._first:
                     self._first, data = data[:1], data[1:]
                     self._heard.set()
@@ -248,15 +250,15 @@ class Running:
     def _write(self) -> None:
         with suppress(OSError, ValueError):
             while data := self._inner.recv(CHUNK):
-                self.box.write(data)
-            self.box.write(b"")
+                self.isolated.write(data)
+            self.isolated.write(b"")
 
     def _collect(self) -> dict[str, File]:
         files = self._results.files()
         if not self.job.collect_tree:
             return files
         room = self.job.collect_bytes - sum(len(file.data) for file in files.values())
-        with closing(self.box.tree()) as chunks:
+        with closing(self.isolated.tree()) as chunks:
             files |= unpack(chunks, room)
             for _ in chunks:  # a copy that failed says so at its end
                 pass

@@ -34,7 +34,7 @@ class Moment(NamedTuple):
     """The seconds that the cell leaves open: 60 if it has no seconds, a day if it has no time."""
 
 
-class Dates:
+class DateReader:
     """Reads one file's times. A bad or ambiguous cell raises ValueError with the cause.
 
     `order` is `dmy` or `mdy`. Without it, `03/04/2026` takes the order that the file's other dates

@@ -20,7 +20,7 @@ _GROUPED = {
 }
 
 
-class Numbers:
+class NumberReader:
     """Reads one file's numbers. A bad or ambiguous cell raises ValueError with the cause.
 
     `1,234` has two readings. It takes `mark` if that is given, then the mark that the file's

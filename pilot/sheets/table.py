@@ -48,7 +48,7 @@ def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-class Table:
+class Sheet:
     """The rows below the first line that holds the `required` columns.
 
     `required` is a list of names, or a test of a line's `column_key`s. The file is read anew on

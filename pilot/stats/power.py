@@ -19,7 +19,7 @@ STUDIES = 500
 
 
 @dataclass(frozen=True)
-class Assumptions:
+class PowerAssumptions:
     repeats: int = 1
     """Pairs in a unit."""
     comparisons: int = 1
@@ -45,24 +45,24 @@ class Assumptions:
 
 
 @dataclass(frozen=True)
-class Detectable:
+class DetectableEffect:
     units: int
     effect: float | None
     """The smallest difference in success rate that is found 80% of the time."""
     fewest_units: int
     """With fewer than this, no result is significant."""
-    assumptions: Assumptions
+    assumptions: PowerAssumptions
     sentence: str
 
 
-def detectable(units: int, assumed: Assumptions) -> Detectable:
+def detectable(units: int, assumed: PowerAssumptions) -> DetectableEffect:
     fewest, size = fewest_units(assumed), count(units, "independent unit")
     if units < fewest:
         warning = (
             f"Warning: with {size}, significance is unreachable whatever the results. "
             f"It takes at least {fewest}."
         )
-        return Detectable(units, None, fewest, assumed, warning)
+        return DetectableEffect(units, None, fewest, assumed, warning)
     points = bisect_left(
         range(100), True, 1, key=lambda p: power(units, p / 100, assumed) >= TARGET
     )
@@ -70,17 +70,17 @@ def detectable(units: int, assumed: Assumptions) -> Detectable:
         f"With {size}, the smallest effect detected {TARGET:.0%} of the time is "
         f"{count(points, 'point')}, {assumed}."
     )
-    return Detectable(units, points / 100, fewest, assumed, sentence)
+    return DetectableEffect(units, points / 100, fewest, assumed, sentence)
 
 
-def fewest_units(assumed: Assumptions) -> int:
+def fewest_units(assumed: PowerAssumptions) -> int:
     """How many units must all go one way before the test rejects."""
     if assumed.anytime:
         return next(n for n in upwards(1) if 1 / e_value(n, 0) <= assumed.level)
     return math.ceil(1 - math.log2(assumed.level))
 
 
-def units_needed(effect: float, assumed: Assumptions) -> int | None:
+def units_needed(effect: float, assumed: PowerAssumptions) -> int | None:
     """The fewest units that reach the target power, or None if MAX_UNITS do not."""
     too_few, enough = 0, 8
     while power(enough, effect, assumed) < TARGET:
@@ -92,7 +92,7 @@ def units_needed(effect: float, assumed: Assumptions) -> int | None:
     )
 
 
-def power(units: int, effect: float, assumed: Assumptions) -> float:
+def power(units: int, effect: float, assumed: PowerAssumptions) -> float:
     """The chance that the registered test rejects. Exact with one pair a unit."""
     from scipy.special import bdtr
 
@@ -115,7 +115,7 @@ def power(units: int, effect: float, assumed: Assumptions) -> float:
 
 
 def _simulated_units(
-    win: float, loss: float, assumed: Assumptions, random: np.random.Generator
+    win: float, loss: float, assumed: PowerAssumptions, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """Wins less losses in many units, each with chances of its own from a Dirichlet."""
     weight = 1 / max(assumed.correlation, 1e-6) - 1

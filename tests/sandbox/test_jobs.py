@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pilot.errors import BadInput, Damaged, SandboxFault
 from pilot.files import File
 from pilot.sandbox import Job
-from pilot.sandbox.launcher import Output, Results
+from pilot.sandbox.launcher import OutputBuffer, StderrSplitter
 from tests.sandbox.support import shell, tree
 
 
@@ -51,8 +51,8 @@ def test_too_much_to_collect_is_said(sandbox, wanted):
 @given(st.binary(max_size=60), st.binary(max_size=40), st.integers(1, 50))
 @settings(derandomize=True, deadline=None)
 def test_results_are_found_wherever_the_stream_is_cut(errors, content, step):
-    output, mark = Output(1000), "0123456789abcdef"
-    results = Results(Job(["x"], collect=["a", "b"], collect_bytes=40), mark, output)
+    output, mark = OutputBuffer(1000), "0123456789abcdef"
+    results = StderrSplitter(Job(["x"], collect=["a", "b"], collect_bytes=40), mark, output)
     stream = errors + (mark * 2 + "+").encode() + content + f"{mark}.".encode()
     for start in range(0, len(stream), step):
         results.add(stream[start : start + step])

@@ -1,7 +1,7 @@
 import pytest
 
 from pilot.errors import BadInput
-from pilot.sheets import Table
+from pilot.sheets import Sheet
 
 CLEAN = [{"packet_id": "a", "score": "1"}, {"packet_id": "b, c", "score": ""}]
 
@@ -9,7 +9,7 @@ CLEAN = [{"packet_id": "a", "score": "1"}, {"packet_id": "b, c", "score": ""}]
 def read(tmp_path, text, **options):
     path = tmp_path / "sheet.csv"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return list(Table(path, ["packet_id", "score"], **options).rows())
+    return list(Sheet(path, ["packet_id", "score"], **options).rows())
 
 
 @pytest.mark.parametrize(

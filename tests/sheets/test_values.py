@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from pilot.errors import BadInput
-from pilot.sheets import Dates, Numbers
+from pilot.sheets import DateReader, NumberReader
 
 NINE = 1791190800  # 2026-10-05 09:00 UTC
 
@@ -26,31 +26,31 @@ NINE = 1791190800  # 2026-10-05 09:00 UTC
     ],
 )
 def test_numbers(text, value):
-    assert Numbers().decimal(text) == Decimal(value)
+    assert NumberReader().decimal(text) == Decimal(value)
 
 
 @pytest.mark.parametrize("text", ["", "nan", "inf", "1,2,3", "5 €", "1e999", "1_0", "--1", "5%"])
 def test_not_numbers(text):
     with pytest.raises(ValueError, match=r"not a number|outside the limits"):
-        Numbers().decimal(text)
+        NumberReader().decimal(text)
 
 
 def test_an_ambiguous_mark_is_settled_by_the_flag_or_the_file():
     with pytest.raises(ValueError, match=r"could be 1234 or 1\.234.*--decimal"):
-        Numbers(usual=".").decimal("1,234")
-    assert Numbers(",").decimal("1,234") == Decimal("1.234")
-    assert Numbers(evidence=lambda: ["7", "0.5"]).decimal("1,234") == 1234
-    assert Numbers(evidence=lambda: ["0,5"], usual=".").decimal("1.234") == 1234
-    assert Numbers(usual=".").decimal("1.234") == Decimal("1.234")
+        NumberReader(usual=".").decimal("1,234")
+    assert NumberReader(",").decimal("1,234") == Decimal("1.234")
+    assert NumberReader(evidence=lambda: ["7", "0.5"]).decimal("1,234") == 1234
+    assert NumberReader(evidence=lambda: ["0,5"], usual=".").decimal("1.234") == 1234
+    assert NumberReader(usual=".").decimal("1.234") == Decimal("1.234")
 
 
 def test_counts():
-    assert [Numbers().count(text) for text in ("37.0", "2,100", "2.100")] == [37, 2100, 2100]
-    assert Numbers(evidence=lambda: ["520"], usual=".").count("96.000") == 96000
-    assert Numbers(evidence=lambda: ["7", "2100.000"]).count("96.000") == 96
+    assert [NumberReader().count(text) for text in ("37.0", "2,100", "2.100")] == [37, 2100, 2100]
+    assert NumberReader(evidence=lambda: ["520"], usual=".").count("96.000") == 96000
+    assert NumberReader(evidence=lambda: ["7", "2100.000"]).count("96.000") == 96
     for text in ("-1", "1.5", "1,000"):
         with pytest.raises(ValueError, match=r"whole number|--decimal"):
-            Numbers().count(text)
+            NumberReader().count(text)
 
 
 @pytest.mark.parametrize(
@@ -69,19 +69,19 @@ def test_counts():
     ],
 )
 def test_times(text, span):
-    assert Dates(zone="UTC").moment(text) == (NINE, span)
+    assert DateReader(zone="UTC").moment(text) == (NINE, span)
 
 
 def test_a_day_leaves_its_time_open():
-    assert Dates(zone="+09:00").moment("2026-10-05") == (NINE - 18 * 3600, 86400)
+    assert DateReader(zone="+09:00").moment("2026-10-05") == (NINE - 18 * 3600, 86400)
 
 
 def test_an_ambiguous_date_is_settled_by_the_flag_or_the_file():
     text = "10/05/2026 09:00Z"
     with pytest.raises(ValueError, match="--dates dmy"):
-        Dates().moment(text)
-    assert Dates("mdy").moment(text).at == NINE
-    assert Dates(evidence=lambda: ["10/13/2026"]).moment(text).at == NINE
+        DateReader().moment(text)
+    assert DateReader("mdy").moment(text).at == NINE
+    assert DateReader(evidence=lambda: ["10/13/2026"]).moment(text).at == NINE
 
 
 @pytest.mark.parametrize(
@@ -97,16 +97,16 @@ def test_an_ambiguous_date_is_settled_by_the_flag_or_the_file():
 )
 def test_bad_times(text, zone, cause):
     with pytest.raises(ValueError, match=cause):
-        Dates(zone=zone).moment(text)
+        DateReader(zone=zone).moment(text)
 
 
 def test_an_unknown_zone():
     with pytest.raises(BadInput, match="--zone"):
-        Dates(zone="Mars/Olympus")
+        DateReader(zone="Mars/Olympus")
 
 
 def test_written_times_of_one_hour_keep_their_own_minutes_and_halves_of_the_day():
-    dates = Dates(zone="UTC")
+    dates = DateReader(zone="UTC")
     clocks = ["9:05:07 AM", "9:59:00 AM", "9:30 AM", "9:05:07 PM", "9:05:07 AM +02:00"]
     first, *rest = (dates.moment(f"10/25/2026 {clock}").at for clock in clocks)
     assert [at - first for at in rest] == [3233, 1493, 12 * 3600, -7200]

@@ -10,7 +10,7 @@ from scipy import stats
 from pilot.stats.agreement import agreement
 from pilot.stats.exact import least_favourable_p, sign_flip
 from pilot.stats.intervals import clustered, share_won, wilson
-from pilot.stats.power import Assumptions, detectable, power, units_needed
+from pilot.stats.power import PowerAssumptions, detectable, power, units_needed
 from pilot.stats.ratios import geometric_ratio, ratio_of_totals
 from pilot.stats.stopping import anytime_test, should_stop
 
@@ -90,7 +90,7 @@ def test_agreement_with_nothing_rated_is_undefined():
 
 
 def test_anytime_power_matches_an_independent_enumeration():
-    assumed = Assumptions(anytime=True)
+    assumed = PowerAssumptions(anytime=True)
     assert [round(100 * power(n, 0.2, assumed), 1) for n in (30, 50, 100)] == [19.7, 46.0, 86.2]
     assert round(100 * power(200, 0, assumed), 1) == 2.4
     assert units_needed(0.1, assumed) == 411
@@ -101,7 +101,7 @@ def test_anytime_power_matches_an_independent_enumeration():
 )
 @pytest.mark.parametrize("repeats", [1, 50])
 def test_too_few_units_are_warned_of_whatever_the_repeats(comparisons, anytime, fewest, repeats):
-    assumed = Assumptions(repeats, comparisons, anytime=anytime)
+    assumed = PowerAssumptions(repeats, comparisons, anytime=anytime)
     short = detectable(fewest - 1, assumed)
     assert short.effect is None and "unreachable" in short.sentence
     assert detectable(fewest, assumed).effect >= 0.3
@@ -109,6 +109,7 @@ def test_too_few_units_are_warned_of_whatever_the_repeats(comparisons, anytime, 
 
 def test_repeats_help_but_less_than_as_many_tasks():
     plain, repeated, more = (
-        detectable(units, Assumptions(repeats)) for units, repeats in [(40, 1), (40, 5), (200, 1)]
+        detectable(units, PowerAssumptions(repeats))
+        for units, repeats in [(40, 1), (40, 5), (200, 1)]
     )
     assert plain.effect > repeated.effect > more.effect

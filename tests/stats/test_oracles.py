@@ -10,7 +10,7 @@ from pilot.stats.agreement import agreement, krippendorff_alpha
 from pilot.stats.counting import holm
 from pilot.stats.exact import sign_flip
 from pilot.stats.intervals import clustered, tango, wilson
-from pilot.stats.power import Assumptions, power, units_needed
+from pilot.stats.power import PowerAssumptions, power, units_needed
 from pilot.stats.ratios import geometric_ratio, ratio_of_totals
 from pilot.stats.stopping import e_value, one_sided_e
 
@@ -76,7 +76,7 @@ def test_holm(given, expected):
 
 @cases("mcnemar_power")
 def test_power(given, expected):
-    assumed, effect = Assumptions(discordance=given["discordance"]), given["difference"]
+    assumed, effect = PowerAssumptions(discordance=given["discordance"]), given["difference"]
     assert [power(n, effect, assumed) for n in given["n"]] == close(expected["power"])
     assert units_needed(effect, assumed) == expected["smallest_n_for_80_percent"]
 

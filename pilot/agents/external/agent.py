@@ -21,7 +21,7 @@ from pilot.ledger.recorder import texts
 from pilot.ledger.stop import Stop
 from pilot.sandbox import HOME
 from pilot.sandbox.archive import parents
-from pilot.sandbox.launcher import Output
+from pilot.sandbox.launcher import OutputBuffer
 from pilot.snapshots.rules import left_out
 from pilot.tools.repo import may_change
 
@@ -80,7 +80,7 @@ class ExternalProgram:
             own_usage=account.usage,
             tree_too_large=run.finished.too_large,
         )
-        output = Output(session.design.sandbox.output_bytes)
+        output = OutputBuffer(session.design.sandbox.output_bytes)
         output.add(run.output.encode())
         payloads = texts("transcript", output=output.text(), errors=run.finished.output)
         session.recorder.append(event, payloads)

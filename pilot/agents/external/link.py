@@ -14,8 +14,8 @@ from pilot.agents.external.relay import MAX_BODY_BYTES
 from pilot.errors import SandboxFault
 from pilot.files import Files
 from pilot.gateway.values import Json, dumps, mapping, string
-from pilot.sandbox import Attached, Finished, Job, Sandbox
-from pilot.sandbox.launcher import Output
+from pilot.sandbox import AttachedJob, Job, JobResult, Sandbox
+from pilot.sandbox.launcher import OutputBuffer
 from pilot.snapshots.rules import MAX_BYTES
 
 MAX_LINE_BYTES = 2 * MAX_BODY_BYTES
@@ -46,7 +46,7 @@ class Run:
     """None if the program did not end by itself."""
     output: str
     """Head and tail of its stdout."""
-    finished: Finished
+    finished: JobResult
 
 
 Serve = Callable[[Asked], Answer | None]
@@ -83,13 +83,13 @@ def run_program(
 
 
 class _Link:
-    def __init__(self, attached: Attached, deadline: float) -> None:
+    def __init__(self, attached: AttachedJob, deadline: float) -> None:
         self.attached = attached
         self.deadline = deadline
         self.started = False
         self.failure = ""
         self.exit_code: int | None = None
-        self.output = Output(OUTPUT_BYTES)
+        self.output = OutputBuffer(OUTPUT_BYTES)
 
     def send(self, message: Json) -> None:
         with suppress(OSError):  # The job has ended, which `finish` will explain.
