@@ -76,6 +76,3 @@ class Table(NamedTuple):
         lines = [self.header, ["---"] * len(self.header), *self.cells]
         title = f"### {markdown(self.title)}\n\n" if self.title else ""
         return title + "\n".join(f"| {' | '.join(map(markdown, line))} |" for line in lines)
-
-
-Section = Table

@@ -13,23 +13,20 @@ Reason = Annotated[
 
 def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = False) -> None:
     """Add tasks to a registration that is waiting for them."""
-    from pilot.outcomes import Study
+    from pilot.outcomes import open_study
     from pilot.registrar import enrol as enrolment
-    from pilot.registry.project import Project
     from pilot.runner.seen import seen_elsewhere
     from pilot.snapshots import find_tasks, load_task
 
-    project = Project()
-    registration = project.find(wanted)
-    registration.check()
-    with project.write(registration, "enrol") as writer:
-        study, enrolled = Study(project, registration), []
+    study, enrolled = open_study(wanted), []
+    study.registration.check()
+    with study.locked("enrol") as (study, writer):
         if exclude is not None:
             enrolment.exclude(study, writer, folders, exclude)
         else:
             tasks = [load_task(folder) for folder in find_tasks(Path(), map(str, folders))]
             enrolled = enrolment.enrol(study, writer, tasks)
-    study = Study(project, registration)
+    study = study.refreshed()
     target = study.design.enrolment and study.design.enrolment.target
     lines = [f"Enrolled {item.task} as {item.manifest[:12]}." for item in enrolled]
     lines.append(f"{len(study.tasks)} of {target} tasks are in; {len(study.excluded)} excluded.")
@@ -37,7 +34,7 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
     if known := [item.task for item in enrolled if item.task in seen]:
         lines.append(f"Warning: already run under another registration: {', '.join(known)}.")
     document = {
-        "registration": registration.id,
+        "registration": study.registration.id,
         "target": target,
         "enrolled": [
             {"task": e.task, "manifest": e.manifest, "orders": e.orders} for e in enrolled

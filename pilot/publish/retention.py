@@ -123,8 +123,7 @@ def _statements(study: Study, old: set[str]) -> Iterator[str]:
 
 def expire(study: Study, selection: Selection) -> DuePayloads:
     """Tombstones go first, so a crash at any point leaves nothing that looks missing."""
-    with study.project.write(study.registration, "expire") as writer:
-        study = Study(study.project, study.registration)
+    with study.locked("expire") as (study, writer):
         ledger, due = study.ledger, plan(study, selection)
         if any(name.startswith(ATTEMPTS) for name in due.streams):
             _keep_memory_figures(study, writer)
