@@ -16,8 +16,8 @@ Folder = Annotated[
 
 def demo(folder: Folder = None, as_json: Json = False) -> None:
     """Rehearse a whole pilot on the example tasks, with no key and at no cost."""
-    from pilot.cli.standin import bill_of
     from pilot.outcomes import open_study
+    from pilot.rehearsal.study import bill_of
     from pilot.starter.scaffold import examples, scaffold, usable_backend
 
     names = itertools.chain(["pilot-demo"], (f"pilot-demo-{n}" for n in itertools.count(2)))

@@ -7,7 +7,6 @@ import typer
 from msgspec import to_builtins
 
 from pilot.cli.common import Id, Jobs, Json, emit, note
-from pilot.cli.standin import gateway_for
 from pilot.errors import BadInput
 from pilot.text import count
 
@@ -71,6 +70,7 @@ def review(
 
 def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> None:
     from pilot import posthoc
+    from pilot.rehearsal.study import gateway_for
     from pilot.review import measure_quality, run, summarise, tables
 
     done = run.review(study, gateway_for, panel, jobs)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pilot.cli.common import Id, Jobs, Json, emit
-from pilot.cli.standin import gateway_for
 from pilot.errors import BadInput
 
 if TYPE_CHECKING:
@@ -47,6 +46,7 @@ def run_registration(
 ) -> "Study":
     """Run what is due, and return the study as it then stands."""
     from pilot.outcomes import Study
+    from pilot.rehearsal.study import gateway_for
     from pilot.runner import run as runner
     from pilot.runner.workshop import Workplace
 

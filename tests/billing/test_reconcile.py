@@ -11,9 +11,9 @@ from pilot.billing.options import StatementOptions
 from pilot.billing.other_costs import enter_costs, read_costs
 from pilot.billing.reconcile import covered, reconcile
 from pilot.billing.statement import read_statement
-from pilot.cli.standin import bill_of
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.check import check_ledger
+from pilot.rehearsal.study import bill_of
 from pilot.usage import Usage
 from tests.billing.made import again, new_api_row, pilot, record, register, write_rows
 

@@ -3,31 +3,27 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pilot.design.gateway import GatewaySettings
-    from pilot.outcomes import Study
+from pilot.design.gateway import GatewaySettings
+from pilot.outcomes import Study
+from pilot.rehearsal.server import RehearsalGateway
 
 MAX_REHEARSAL_WAIT_S = 0.05
 
 
-def bill_of(study: "Study") -> Path:
+def bill_of(study: Study) -> Path:
     """Where the stand-in keeps its bill."""
     return study.project.root / "statements" / f"rehearsal-{study.registration.id[:12]}.jsonl"
 
 
 @contextmanager
-def gateway_for(study: "Study") -> Iterator["GatewaySettings"]:
+def gateway_for(study: Study) -> Iterator[GatewaySettings]:
     """The design's own or, for a rehearsal, a stand-in that runs until the block ends."""
     design = study.design
     if design.rehearsal is None:
         assert design.gateway is not None
         yield design.gateway
         return
-    from pilot.design.gateway import GatewaySettings
-    from pilot.rehearsal import RehearsalGateway
-
     tasks = [task.load() for task in study.tasks.values()]
     bill_of(study).parent.mkdir(exist_ok=True)
     with RehearsalGateway(tasks, design.rehearsal, design.seed, bill=bill_of(study)) as standin:
