@@ -1,6 +1,7 @@
 """`pilot check`: add checks or an investigator's patch, then fill the matrix's empty cells."""
 
 import itertools
+import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from pilot.blobs import sha256
 from pilot.design.base import Name, Section
 from pilot.design.check import Check
 from pilot.design.reader import read_yaml
+from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Expired, SandboxFault
 from pilot.files import Changes, Files, Overlay
 from pilot.ledger.events import StreamBegun
@@ -192,7 +194,8 @@ def _load_checks(study: Study, task: str) -> Iterator[tuple[str, Check, Files]]:
     for item in added(study, CheckAdded, task):
         payloads = study.ledger.payloads(item.stream)
         try:
-            settings = Check.model_validate_json(payloads.get(item.record, "settings"))
+            fields = json.loads(payloads.get(item.record, "settings"))
+            settings = load_stored(Check, fields, "a post-hoc check")
             files = {path: file for path, file in read_tree(payloads, item.record).items() if file}
         except Expired:
             log.warning("the check %s has expired; rename it to add it anew", item.name)

@@ -41,9 +41,6 @@ class Numbered(Struct, frozen=True):
         except (ValueError, RecursionError) as error:
             raise Damaged(f"{source} is not as pilot writes it: {error}") from None
 
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
 
 class TreeListing(Numbered, frozen=True):
     """A tree of files."""

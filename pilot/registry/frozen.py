@@ -9,8 +9,7 @@ from pilot.blobs import BlobStore, sha256
 from pilot.design.stored import load_stored
 from pilot.design.task import TaskSpec
 from pilot.files import File, Files
-from pilot.registry.formats import PinnedImage, TaskManifest, TreeEntries, TreeListing
-from pilot.registry.formats import canonical as canonical
+from pilot.registry.formats import PinnedImage, TaskManifest, TreeEntries, TreeListing, canonical
 from pilot.task import Task
 
 

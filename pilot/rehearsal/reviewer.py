@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from pilot.design.wording import Wording
 from pilot.review.masks import MASK
-from pilot.review.prompts import FORM
 from pilot.review.secret import ALIAS_PREFIX
 
+FORM = Wording().reply_form
 SLIP_RATE = 0.15
 PROSE_RATE = 0.03
 _SECTION = re.compile(r"^## ([^\n]+)\n\n(`{4,})\n(.*?)\n\2$", re.MULTILINE | re.DOTALL)

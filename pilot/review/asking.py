@@ -8,6 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from pilot.design.review import Reviewer
+from pilot.design.wording import Wording
 from pilot.errors import Expired
 from pilot.gateway import Gateway, Reply, read_reply
 from pilot.gateway.reply import CONTEXT_OVERFLOW
@@ -57,6 +58,7 @@ def ask(
     panel: Panel,
     question: ReviewQuestion,
     earlier: Sequence[Reply],
+    wording: Wording,
 ) -> None:
     """Record a rating, or raise GatewayFault. `earlier` replies count before any new one."""
     problem = None
@@ -75,7 +77,8 @@ def ask(
                 params=question.reviewer.params,
                 prompt_version=panel.prompt_version,
             )
-            again = f"\n{panel.settings.prompts.reask} The problem was: {problem}.\n"
+            why = wording.reask_problem.format(problem=problem)
+            again = f"\n{panel.settings.prompts.reask} {why}\n"
             conversation.say(question.user + (again if problem else ""))
             yield conversation.ask()
 

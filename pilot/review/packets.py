@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from pilot.blobs import sha256
 from pilot.design.review import Dimension
+from pilot.design.wording import Wording, counted
 from pilot.errors import PilotError
 from pilot.files import matches
 from pilot.outcomes import Attempt, Study
@@ -18,7 +19,6 @@ from pilot.review.events import PacketFacts, PacketKind
 from pilot.review.masks import Masks
 from pilot.review.panel import Panel
 from pilot.review.secret import BlindingSecret
-from pilot.text import count
 
 KINDS: tuple[PacketKind, ...] = ("patch", "answer")
 MAX_GAPS_LISTED = 40
@@ -72,16 +72,17 @@ def build_packet(study: Study, slot: PlannedPacket, limit_chars: int) -> Packet:
     """Raises Expired if the candidate is gone."""
     candidate = read_candidate(study.ledger, slot.stream)
     assert candidate is not None
+    wording = study.registration.wording
     task, sources = _material(study, slot.attempt.task)
     masks = Masks(study, slot.stream, "\n".join(part.text or "" for part in task + sources))
     patch, in_patch = masks.patch(candidate.patch.decode(errors="backslashreplace"))
     answer, in_answer = masks.answer(candidate.answer) if slot.kind == "answer" else (None, 0)
-    main, gaps = _fit(task + _work(patch, answer), limit_chars)
-    files, more = _fit(sources, limit_chars - sum(len(part.text or "") for part in main))
+    main, gaps = _fit(task + _work(patch, answer, wording), limit_chars, wording)
+    files, more = _fit(sources, limit_chars - sum(len(part.text or "") for part in main), wording)
     # Only some agents can make such changes, so the notice would unblind a patch that is whole.
     if slot.kind == "answer" and (number := slot.attempt.out_of_scope):
-        gaps.append(f"Changes to {count(number, 'file')} that the task does not allow: discarded.")
-    text = _render(slot.alias, main + [part for part in files if part.text], gaps + more)
+        gaps.append(counted(number, wording.one_discarded, wording.discarded))
+    text = _render(slot.alias, main + [part for part in files if part.text], gaps + more, wording)
     digest = sha256(text.encode(errors="backslashreplace"))
     facts = PacketFacts(digest, bool(gaps or more), in_patch + in_answer, len(candidate.answer))
     return Packet(text, facts)
@@ -94,30 +95,31 @@ def quoted(text: str) -> str:
 
 
 def _material(study: Study, name: str) -> tuple[list[_PacketPart], list[_PacketPart]]:
-    task = study.tasks[name].load()
-    parts = [_PacketPart("Task", task.spec.prompt)]
+    task, wording = study.tasks[name].load(), study.registration.wording
+    parts = [_PacketPart(wording.packet_task, task.spec.prompt)]
     if task.spec.criteria:
         parts.append(
-            _PacketPart("Acceptance criteria", "\n".join(f"- {c}" for c in task.spec.criteria))
+            _PacketPart(wording.packet_criteria, "\n".join(f"- {c}" for c in task.spec.criteria))
         )
     sources = []
     for path in sorted(path for path in task.snapshot if matches(path, task.spec.review_files)):
         file = task.snapshot[path]
         text = None if file.link or b"\0" in file.data else file.data.decode(errors="replace")
-        sources.append(
-            _PacketPart(f"File {json.dumps(path, ensure_ascii=False)} before the work", text)
-        )
+        title = wording.packet_file.format(path=json.dumps(path, ensure_ascii=False))
+        sources.append(_PacketPart(title, text))
     return parts, sources
 
 
-def _work(patch: str, answer: str | None) -> list[_PacketPart]:
+def _work(patch: str, answer: str | None, wording: Wording) -> list[_PacketPart]:
     return [
-        _PacketPart("Patch", patch),
-        *([] if answer is None else [_PacketPart("Answer", answer)]),
+        _PacketPart(wording.packet_patch, patch),
+        *([] if answer is None else [_PacketPart(wording.packet_answer, answer)]),
     ]
 
 
-def _fit(parts: list[_PacketPart], room: int) -> tuple[list[_PacketPart], list[str]]:
+def _fit(
+    parts: list[_PacketPart], room: int, wording: Wording
+) -> tuple[list[_PacketPart], list[str]]:
     """Cut the longest parts to one length, so that no part crowds out another; say what went."""
     sizes = sorted(len(part.text or "") for part in parts)
     share = room
@@ -129,20 +131,21 @@ def _fit(parts: list[_PacketPart], room: int) -> tuple[list[_PacketPart], list[s
     gaps = []
     for part in parts:
         if part.text is None:
-            gaps.append(f"{part.title}: all of it, because it is not text.")
+            gaps.append(wording.part_not_text.format(title=part.title))
         elif len(part.text) > share:
             lost = len(part.text) - share
-            gaps.append(f"{part.title}: the last {lost:,} of {len(part.text):,} characters.")
+            gaps.append(wording.part_cut.format(title=part.title, lost=lost, length=len(part.text)))
     return [_PacketPart(part.title, part.text and part.text[:share]) for part in parts], gaps
 
 
-def _render(alias: str, parts: list[_PacketPart], gaps: list[str]) -> str:
-    blocks = [f"# Packet {alias}"]
+def _render(alias: str, parts: list[_PacketPart], gaps: list[str], wording: Wording) -> str:
+    blocks = [f"# {wording.packet.format(alias=alias)}"]
     if gaps:
         lines = [f"- {gap}" for gap in gaps[:MAX_GAPS_LISTED]]
         if unlisted := len(gaps) - len(lines):
-            lines.append(f"- Some or all of {count(unlisted, 'more file')}.")
-        blocks += ["## Missing from this packet", "\n".join(lines)]
+            lines.append(f"- {counted(unlisted, wording.one_more_file, wording.more_files)}")
+        blocks += [f"## {wording.packet_missing}", "\n".join(lines)]
     for part in parts:
-        blocks += [f"## {part.title}", quoted(part.text) if part.text else "There is none."]
+        body = quoted(part.text) if part.text else wording.packet_empty_part
+        blocks += [f"## {part.title}", body]
     return "\n\n".join(blocks) + "\n"

@@ -6,10 +6,9 @@ from typing import Any
 
 from pilot.design.design import Design
 from pilot.design.review import Dimension, Review
+from pilot.design.wording import Wording
 from pilot.review.packets import quoted
 from pilot.review.replies import Assessment
-
-FORM = "Reply with one JSON object of this form:"
 
 
 def rubric_text(dimensions: Sequence[Dimension]) -> str:
@@ -21,22 +20,23 @@ def rubric_text(dimensions: Sequence[Dimension]) -> str:
     )
 
 
-def rating_prompt(settings: Review, dimensions: Sequence[Dimension]) -> str:
-    form = {"ratings": _blank(dimensions), "concerns": []}
-    return _join(settings.prompts.rate, rubric_text(dimensions), form)
+def rating_prompt(settings: Review, dimensions: Sequence[Dimension], wording: Wording) -> str:
+    form = {"ratings": _blank(dimensions, wording), "concerns": []}
+    return _join(settings.prompts.rate, rubric_text(dimensions), form, wording)
 
 
-def adjudication_prompt(settings: Review, dimensions: Sequence[Dimension]) -> str:
-    form = {"ratings": _blank(dimensions), "upheld": []}
-    return _join(settings.prompts.adjudicate, rubric_text(dimensions), form)
+def adjudication_prompt(settings: Review, dimensions: Sequence[Dimension], wording: Wording) -> str:
+    form = {"ratings": _blank(dimensions, wording), "upheld": []}
+    return _join(settings.prompts.adjudicate, rubric_text(dimensions), form, wording)
 
 
-def guess_prompt(settings: Review, design: Design, arms: Sequence[str]) -> str:
-    conditions = "\n".join(f"- {arm}: {_describe(design, arm)}" for arm in arms)
-    return _join(settings.prompts.guess, conditions, {"reason": "...", "condition": "its name"})
+def guess_prompt(settings: Review, design: Design, arms: Sequence[str], wording: Wording) -> str:
+    conditions = "\n".join(f"- {arm}: {_describe(design, arm, wording)}" for arm in arms)
+    form = {"reason": "...", "condition": wording.blank_condition}
+    return _join(settings.prompts.guess, conditions, form, wording)
 
 
-def reviews_text(reviews: Sequence[Assessment]) -> str:
+def reviews_text(reviews: Sequence[Assessment], wording: Wording) -> str:
     """For the adjudicator: the reviews without their authors, and the concerns by number."""
     blocks = []
     for number, review in enumerate(reviews, 1):
@@ -44,35 +44,36 @@ def reviews_text(reviews: Sequence[Assessment]) -> str:
             f"{name}: {'unknown' if score is None else score}. {review.reasons.get(name, '')}"
             for name, score in review.scores.items()
         )
-        blocks += [f"## Review {number}", quoted("\n".join(lines))]
+        blocks += [f"## {wording.review_heading.format(number=number)}", quoted("\n".join(lines))]
     for number, concern in enumerate((c for review in reviews for c in review.concerns), 1):
-        blocks += [f"## Concern {number}", quoted(concern)]
+        blocks += [f"## {wording.concern_heading.format(number=number)}", quoted(concern)]
     return "\n" + "\n\n".join(blocks) + "\n"
 
 
-def _blank(dimensions: Sequence[Dimension]) -> dict[str, Any]:
-    return {d.name: {"reason": "...", "score": "0, 1, 2 or unknown"} for d in dimensions}
+def _blank(dimensions: Sequence[Dimension], wording: Wording) -> dict[str, Any]:
+    return {d.name: {"reason": "...", "score": wording.blank_score} for d in dimensions}
 
 
-def _join(wording: str, middle: str, form: dict[str, Any]) -> str:
-    return f"{wording}\n\n{middle}\n\n{FORM}\n{json.dumps(form, ensure_ascii=False)}"
+def _join(prompt: str, middle: str, form: dict[str, Any], wording: Wording) -> str:
+    return f"{prompt}\n\n{middle}\n\n{wording.reply_form}\n{json.dumps(form, ensure_ascii=False)}"
 
 
-def _describe(design: Design, name: str) -> str:
+def _describe(design: Design, name: str, wording: Wording) -> str:
     """All that a reviewer who had read the design would know of an arm."""
     arm = design.arms[name]
     delivery = {
-        "look": "was told to search its memory and cite ids",
-        "paged": "was shown stored entries",
-        "digest": "was shown a digest of its memory",
-        "handed": "was handed a note from earlier work",
+        "look": wording.arm_look,
+        "paged": wording.arm_paged,
+        "digest": wording.arm_digest,
+        "handed": wording.arm_handed,
     }
+    told = wording.arm_instructions.format(instructions=json.dumps(arm.instructions))
     facts = [
-        "the agent had a memory store" if arm.memory else "the agent had no memory store",
-        "it read the project's history beforehand" if arm.intake else "",
-        f"it {delivery[arm.delivery]}" if arm.delivery in delivery else "",
-        "it was a separate agent program" if arm.agent else "",
-        f"its model was {design.model_of(name)}",
-        f"it was told {json.dumps(arm.instructions)}" if arm.instructions else "",
+        wording.arm_memory if arm.memory else wording.arm_no_memory,
+        wording.arm_intake if arm.intake else "",
+        delivery.get(arm.delivery),
+        wording.arm_program if arm.agent else "",
+        wording.arm_model.format(model=design.model_of(name)),
+        told if arm.instructions else "",
     ]
     return "; ".join(filter(None, facts))

@@ -107,6 +107,7 @@ class _ReviewRun:
         self._ledger = study.ledger
         self._writer = writer
         self._panel = panel
+        self._wording = study.registration.wording
         self._secret = secret
         self._gateways = gateways
         self._slots = slots(study, panel, secret)
@@ -162,7 +163,8 @@ class _ReviewRun:
         begun = ReviewCallBegun(job.slot.attempt.task, job.slot.attempt.arm, *job.key)
         with self._writer.stream(CALLS, begun) as stream:
             try:
-                asking.ask(gateway, stream, self._panel, question, self._earlier.get(job.key, ()))
+                earlier = self._earlier.get(job.key, ())
+                asking.ask(gateway, stream, self._panel, question, earlier, self._wording)
             except GatewayFault as error:
                 fault = error
         self._note(job, fault)
@@ -174,23 +176,23 @@ class _ReviewRun:
         if job.key.role == GUESS:
             design = self._study.design
             arms = self._secret.shuffled(design.arms, slot.alias)
-            system = prompts.guess_prompt(settings, design, arms)
+            system = prompts.guess_prompt(settings, design, arms, self._wording)
             guess = partial(read_guess, shown=system + text, arms=arms)
             return ReviewQuestion(job.key, job.reviewer, system, text, guess, (), packet.facts)
-        system = prompts.rating_prompt(settings, dimensions)
+        system = prompts.rating_prompt(settings, dimensions, self._wording)
         if job.key.role == ADJUDICATION:
             disputed = conflicts([review.event for review in job.reviews])
             dimensions = [d for d in dimensions if d.name in disputed]
-            system = prompts.adjudication_prompt(settings, dimensions)
+            system = prompts.adjudication_prompt(settings, dimensions, self._wording)
             reviews = list(map(self._words, job.reviews))
-            text += prompts.reviews_text(reviews)
+            text += prompts.reviews_text(reviews, self._wording)
             concerns = sum(len(review.concerns) for review in reviews)
         names = [dimension.name for dimension in dimensions]
         read = partial(read_rating, shown=system + text, dimensions=names, concerns=concerns)
         return ReviewQuestion(job.key, job.reviewer, system, text, read, names, packet.facts)
 
     def _words(self, rating: StoredRating) -> Assessment:
-        gone, scores = "[expired]", rating.event.scores
+        gone, scores = self._wording.review_expired, rating.event.scores
         without = Assessment(scores, dict.fromkeys(scores, gone), (gone,) * rating.event.concerns)
         return rating.assessment(self._ledger.payloads(rating.stream)) or without
 

@@ -25,7 +25,7 @@ from pilot.ledger import pack
 from pilot.ledger.chain import read_chain
 from pilot.memory.ingest import ingest
 from pilot.memory.store import WorkLedger
-from pilot.registry.frozen import canonical
+from pilot.registry.formats import canonical
 from pilot.review.replies import UnusableReply, read_rating
 from pilot.review.sheet import read_sheet
 from pilot.sandbox.junit import required_results

@@ -5,8 +5,8 @@ import pytest
 from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal.dispatch import respond
 from pilot.rehearsal.request import Request
+from pilot.rehearsal.reviewer import FORM
 from pilot.rehearsal.stage import Stage
-from pilot.review.prompts import FORM
 from pilot.review.secret import ALIAS_PREFIX
 from tests.gateway.support import DIALECTS
 from tests.rehearsal.support import (

@@ -9,7 +9,7 @@ STYLE = {"name": "style", "question": "Does it fit in?", "anchors": ANCHORS}
 
 def test_the_default_rubric_and_prompts_are_frozen_in_full(lab):
     lab.task(checks=[])
-    frozen = lab.study(lab.register(review=PANEL)).registration.private["design"]["review"]
+    frozen = lab.study(lab.register(review=PANEL)).registration.private.design["review"]
     assert [d["name"] for d in frozen["rubric"]] == ["delivery", "analysis", "side_effects"]
     assert all(sorted(d["anchors"]) == ["0", "1", "2", "unknown"] for d in frozen["rubric"])
     assert frozen["prompts"] == Review().prompts.model_dump()
