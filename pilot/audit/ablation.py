@@ -20,7 +20,7 @@ from pilot.ledger.recorder import Payload
 from pilot.outcomes import Attempt, Study
 from pilot.outcomes.evidence import store_at
 from pilot.outcomes.naming import select
-from pilot.registrar import Draft, register
+from pilot.registrar import RegistrationDraft, register
 from pilot.registrar.worst_case import worst_case
 from pilot.registry.registration import Registration
 
@@ -189,12 +189,14 @@ def _design(study: Study, attempt: Attempt, arms: list[str], reruns: int, number
     return study.design.model_copy(update=changes)
 
 
-def _draft(study: Study, attempt: Attempt, design: Design, starts: Mapping[str, Files]) -> Draft:
+def _draft(
+    study: Study, attempt: Attempt, design: Design, starts: Mapping[str, Files]
+) -> RegistrationDraft:
     frozen = study.tasks[attempt.task]
     spec = frozen.spec.model_copy(
         update={"sessions": [], "image": frozen.image or frozen.spec.image}
     )
-    return Draft(
+    return RegistrationDraft(
         design,
         [replace(frozen.load(), spec=spec, session_snapshots=())],
         study.project.root / study.registration.private.folder,

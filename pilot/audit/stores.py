@@ -10,7 +10,7 @@ from typing import Any
 
 from pilot.audit.results import ids_in
 from pilot.design.arm import McpServer
-from pilot.design.memory_map import Call
+from pilot.design.memory_map import EntryCall
 from pilot.errors import MemoryFault
 from pilot.files import File, Files
 from pilot.memory.moving import moved
@@ -81,7 +81,7 @@ def _lines(store: Files) -> list[bytes]:
     return store[ROWS].data.splitlines(keepends=True) if ROWS in store else []
 
 
-def _make(call: Call, id: str, tools: Toolset) -> ToolResult:
+def _make(call: EntryCall, id: str, tools: Toolset) -> ToolResult:
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: filled(item) for key, item in value.items()}

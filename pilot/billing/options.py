@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pilot.design.base import AnyCase, OneOrMany, Section, Text
+from pilot.design.base import AnyCase, OneOrMany, Settings, Text
 
 
-class ColumnMap(Section):
+class ColumnMap(Settings):
     """Which column holds what. A dot goes into nested JSON, as in `usage.input`."""
 
     id: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
@@ -47,7 +47,7 @@ class ColumnMap(Section):
         return [*self.id, *filter(None, [self.time, self.end, self.model]), *self.numbers]
 
 
-class StatementOptions(Section):
+class StatementOptions(Settings):
     encoding: str = "utf-8-sig"
     decimal: Literal[".", ","] | None = None
     dates: Annotated[Literal["dmy", "mdy"], AnyCase] | None = None

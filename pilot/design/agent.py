@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from pilot.design.base import AnyCase, Command, Seconds, Section, Text
+from pilot.design.base import AnyCase, Command, Seconds, Settings, Text
 from pilot.design.gateway import DialectName
 from pilot.files import is_inside
 
@@ -12,7 +12,7 @@ PINNED = {"codex": "0.177.3", "claude-code": "2.1.358", "mini-swe-agent": "2.4.6
 PRESET_TIMEOUT_S = 1800
 
 
-class ExternalAgent(Section):
+class ExternalAgent(Settings):
     """`agent: codex` is short for `agent: {preset: codex}`."""
 
     preset: Annotated[Literal["codex", "claude-code", "mini-swe-agent"], AnyCase] | None = None

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pilot.design.base import AnyCase, Name, Section
+from pilot.design.base import AnyCase, Name, Settings
 
 
-class Analysis(Section):
+class Analysis(Settings):
     baseline: Name | None = None
     """The arm that the others are compared with: by default `control`, or else the first."""
     scope: Annotated[Literal["tasks", "groups"], AnyCase] | None = None

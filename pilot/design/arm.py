@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from pilot.design.agent import ExternalAgent
-from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Section, Text
+from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Settings, Text
 from pilot.design.memory_map import MapOrPreset
 
 STORE = "{store}"
 
 
-class McpServer(Section):
+class McpServer(Settings):
     """A memory server that speaks MCP over stdio. `{store}` is the attempt's own folder."""
 
     command: Command
@@ -63,7 +63,7 @@ AgentOrPreset = Annotated[
 Delivery = Annotated[Literal["silent", "look", "paged", "digest", "handed"], AnyCase]
 
 
-class Arm(Section):
+class Arm(Settings):
     memory: MemoryOrNone = None
     intake: bool = False
     """Whether a separate session first reads the task's archive into memory."""

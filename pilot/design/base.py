@@ -30,7 +30,7 @@ class _AsWritten(GenerateJsonSchema):
         return found if "required" in found else found | {"type": ["object", "null"]}
 
 
-class Section(BaseModel):
+class Settings(BaseModel):
     """A mapping in a user's YAML file. Unknown keys are errors; an empty key is its default."""
 
     model_config = ConfigDict(

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from pilot.design.base import Command, Name, OneOrMany, Seconds, Section, Text
+from pilot.design.base import Command, Name, OneOrMany, Seconds, Settings, Text
 from pilot.files import is_inside
 
 
@@ -19,7 +19,7 @@ def _collectable(path: str) -> str:
 ResultPath = Annotated[str, AfterValidator(_collectable)]
 
 
-class Reward(Section):
+class Reward(Settings):
     """A number that the command writes, and that decides the check."""
 
     files: Annotated[list[ResultPath], Field(min_length=1), OneOrMany]
@@ -30,7 +30,7 @@ class Reward(Section):
     """The lowest reward that passes."""
 
 
-class Check(Section):
+class Check(Settings):
     name: Name
     command: Command
     """Runs at the root of the candidate's tree."""

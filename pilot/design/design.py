@@ -13,7 +13,7 @@ from pydantic import (
 
 from pilot.design.analysis import Analysis
 from pilot.design.arm import Arm
-from pilot.design.base import AnyCase, Count, Name, OneOrMany, Section, Text
+from pilot.design.base import AnyCase, Count, Name, OneOrMany, Settings, Text
 from pilot.design.gateway import GatewaySettings
 from pilot.design.money import Budget, Price
 from pilot.design.prompts import Prompts
@@ -38,7 +38,7 @@ Tools = Annotated[
 RESERVED_PARAMS = ("model", "messages", "input", "system", "instructions", "tools")
 
 
-class Continuation(Section):
+class Continuation(Settings):
     """Fresh sessions that all start from one earlier candidate."""
 
     prompt: Text
@@ -49,19 +49,19 @@ class Continuation(Section):
     expects: Annotated[Literal["edit", "answer"], AnyCase] = "answer"
 
 
-class Amendment(Section):
+class Amendment(Settings):
     parent: Text
     """The earlier registration's name or hash."""
     reason: Text
     continuation: Continuation | None = None
 
 
-class Enrolment(Section):
+class Enrolment(Settings):
     target: Count
     """The number of tasks at which `pilot enrol` closes."""
 
 
-class Design(Section):
+class Design(Settings):
     name: Name
     question: str = ""
     seed: Annotated[int, Field(gt=-(2**53), lt=2**53)] = 0

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from pilot.design.base import AnyCase, Count, Seconds, Section
+from pilot.design.base import AnyCase, Count, Seconds, Settings
 
 DialectName = Annotated[Literal["openai-chat", "anthropic-messages", "openai-responses"], AnyCase]
 
@@ -40,7 +40,7 @@ def _variable(text: str) -> str:
     return text
 
 
-class Retry(Section):
+class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 4
     """Requests for one model call, the first included."""
     max_wait_s: Annotated[float, Field(ge=0, le=3600)] = 30
@@ -49,7 +49,7 @@ class Retry(Section):
     """HTTP statuses that are retried."""
 
 
-class GatewaySettings(Section):
+class GatewaySettings(Settings):
     base_url: Annotated[str, AfterValidator(_address)]
     dialect: DialectName = "openai-chat"
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from pilot.design.base import Section, Text
+from pilot.design.base import Settings, Text
 
 
 def _compiles(pattern: str) -> str:
@@ -22,7 +22,7 @@ def _compiles(pattern: str) -> str:
 Pattern = Annotated[Text, AfterValidator(_compiles)]
 
 
-class Ids(Section):
+class Ids(Settings):
     """Where a tool's result names entries. Its arguments prove nothing."""
 
     field: Text | None = None
@@ -43,7 +43,7 @@ class Ids(Section):
         return self
 
 
-class Call(Section):
+class EntryCall(Settings):
     """A call that the harness makes about one entry."""
 
     tool: Text
@@ -57,15 +57,15 @@ class Call(Section):
         return self
 
 
-class MemoryMap(Section):
+class MemoryMap(Settings):
     write: Annotated[dict[str, Ids], Field(min_length=1)]
     search: dict[str, Ids] = Field(default_factory=dict)
     open: dict[str, Ids] = Field(default_factory=dict)
     id_pattern: Pattern | None = None
     """What any id looks like, so that an invented one is noticed in an answer."""
-    control: Call | None = None
+    control: EntryCall | None = None
     """How the positive control opens an entry. Without it, `accessible` is unknown."""
-    remove: Call | None = None
+    remove: EntryCall | None = None
     """How `pilot ablate` deletes an entry."""
 
     @model_validator(mode="after")

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pilot.design.base import Count, Section
+from pilot.design.base import Count, Settings
 from pilot.usage import Usage
 
 Dollars = Annotated[Decimal, Field(ge=0)]
 
 
-class Price(Section):
+class Price(Settings):
     """US dollars for a million tokens. A cache price that is left out is the input price."""
 
     input: Dollars
@@ -36,7 +36,7 @@ class Price(Section):
         return cost.scaleb(-6)
 
 
-class Cap(Section):
+class Cap(Settings):
     requests: Count | None = None
     tokens: Count | None = None
     """Input plus output."""
@@ -44,7 +44,7 @@ class Cap(Section):
     """Estimated from `prices`."""
 
 
-class Budget(Section):
+class Budget(Settings):
     attempt: Cap = Cap()
     """Checked before each request. The checks then decide on the candidate as it stands."""
     run: Cap = Cap()

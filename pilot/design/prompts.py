@@ -1,10 +1,10 @@
 """What the harness says to a model, where a design may reword it. Frozen in full."""
 
-from pilot.design.base import Section, Text
+from pilot.design.base import Settings, Text
 from pilot.design.wording import NEW_WORDING
 
 
-class Prompts(Section):
+class Prompts(Settings):
     system: Text = NEW_WORDING.default_system
     intake_system: Text = (
         "You are preparing for later work on a project. A later session will have your memory "

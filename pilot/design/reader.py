@@ -1,4 +1,4 @@
-"""Read a user's YAML file into a Section, with errors that name the line."""
+"""Read a user's YAML file into settings, with errors that name the line."""
 
 import re
 from itertools import pairwise

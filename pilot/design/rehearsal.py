@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pilot.design.base import Chance, Section
+from pilot.design.base import Chance, Settings
 
 
-class Rehearsal(Section):
+class Rehearsal(Settings):
     solve_rate: Chance = 0.5
     """The solver's chance of applying a task's solution."""
     solve_rate_with_fact: Chance | None = None

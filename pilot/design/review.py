@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from pilot.design.base import AnyCase, Count, Name, Section, Text
+from pilot.design.base import AnyCase, Count, Name, Settings, Text
 from pilot.design.gateway import GatewaySettings
 
 LEVELS = ("0", "1", "2", "unknown")
@@ -19,7 +19,7 @@ _QUOTED = (
 )
 
 
-class Dimension(Section):
+class Dimension(Settings):
     name: Name
     question: Text
     anchors: dict[str, Text]
@@ -71,7 +71,7 @@ def _default_rubric() -> list[Dimension]:
     ]
 
 
-class ReviewPrompts(Section):
+class ReviewPrompts(Settings):
     """pilot adds the rubric, or the arms, and the form of the reply below each of these."""
 
     rate: Text = (
@@ -93,7 +93,7 @@ class ReviewPrompts(Section):
     reask: Text = "An earlier reply could not be used. Reply with one JSON object and nothing else."
 
 
-class Reviewer(Section):
+class Reviewer(Settings):
     model: Text
     name: Text | None = None
     """Tells apart two reviewers with one model. By default, the model."""
@@ -122,7 +122,7 @@ ModelOrReviewer = Annotated[
 ]
 
 
-class Review(Section):
+class Review(Settings):
     reviewers: Annotated[list[ModelOrReviewer], Field(max_length=20)] = Field(default_factory=list)
     """Two or more; or none, where only people will rate."""
     adjudicator: ModelOrReviewer | None = None

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pilot.design.base import AnyCase, Count, Seconds, Section, Text
+from pilot.design.base import AnyCase, Count, Seconds, Settings, Text
 
 DEFAULT_IMAGE = "pilot-python"
 
 
-class SandboxSettings(Section):
+class SandboxSettings(Settings):
     backend: Annotated[Literal["docker", "bubblewrap"], AnyCase] = "docker"
     image: Text = DEFAULT_IMAGE
     """A Docker image. Registration pins its id. Bubblewrap does not use it."""

@@ -4,17 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from pilot.design.base import AnyCase, Name, OneOrMany, Section, Text, TreePath
+from pilot.design.base import AnyCase, Name, OneOrMany, Settings, Text, TreePath
 from pilot.design.check import Check
 
 
-class GitSnapshot(Section):
+class GitSnapshot(Settings):
     git: str
     """A repository's URL or folder."""
     commit: Annotated[str, Field(pattern="^[0-9a-f]{7,64}$"), AnyCase]
 
 
-class ArchiveSnapshot(Section):
+class ArchiveSnapshot(Settings):
     archive: str
     """A tar or zip file. A single top folder is dropped."""
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), AnyCase]
@@ -36,7 +36,7 @@ Snapshot = Annotated[
 Paths = Annotated[list[TreePath], OneOrMany]
 
 
-class EarlierSession(Section):
+class EarlierSession(Settings):
     """Work that comes before the scored solve. Its edits are dropped; only the store stays."""
 
     prompt: Text
@@ -44,7 +44,7 @@ class EarlierSession(Section):
     """By default, the task's."""
 
 
-class TaskSpec(Section):
+class TaskSpec(Settings):
     prompt: Text
     snapshot: Snapshot
     editable: Paths = Field(default_factory=list)

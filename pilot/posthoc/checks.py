@@ -11,7 +11,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from pilot.blobs import sha256
-from pilot.design.base import Name, Section
+from pilot.design.base import Name, Settings
 from pilot.design.check import Check
 from pilot.design.reader import read_yaml
 from pilot.design.stored import load_stored
@@ -41,7 +41,7 @@ MAX_PATCH_BYTES = 32 << 20
 log = logging.getLogger(__name__)
 
 
-class ChecksFile(Section):
+class ChecksFile(Settings):
     task: Name | None = None
     checks: Annotated[list[Check], Field(min_length=1)]
 

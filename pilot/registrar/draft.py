@@ -21,7 +21,7 @@ from pilot.task import Task
 
 
 @dataclass(frozen=True)
-class Draft:
+class RegistrationDraft:
     design: Design
     tasks: Sequence[Task]
     folder: Path = Path()
@@ -35,7 +35,7 @@ class Draft:
     wording: Wording = NEW_WORDING
 
 
-def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:
+def read_draft(path: Path, project: Project, rehearse: bool = False) -> RegistrationDraft:
     design = read_yaml(path, Design)
     if rehearse and not design.rehearsal:
         changes = {"name": f"{design.name}-rehearsal", "rehearsal": Rehearsal()}
@@ -51,7 +51,9 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Draft:
         raise BadInput(f"{path}: {error}") from None
 
 
-def _complete(design: Design, tasks: list[Task], folder: Path, project: Project) -> Draft:
+def _complete(
+    design: Design, tasks: list[Task], folder: Path, project: Project
+) -> RegistrationDraft:
     stores: dict[str, Mapping[str, Files]] = {}
     for name, arm in design.arms.items():
         check_commands(name, arm, folder)
@@ -74,4 +76,4 @@ def _complete(design: Design, tasks: list[Task], folder: Path, project: Project)
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     check_tasks(design, tasks)
     parent_id = parent.registration.id if parent else None
-    return Draft(design, tasks, folder, stores, parent_id, fingerprints)
+    return RegistrationDraft(design, tasks, folder, stores, parent_id, fingerprints)

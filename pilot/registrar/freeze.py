@@ -12,7 +12,7 @@ from pilot.design.arm import McpServer
 from pilot.design.design import Design
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput, Fault
-from pilot.registrar.draft import Draft
+from pilot.registrar.draft import RegistrationDraft
 from pilot.registry.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
 from pilot.registry.frozen import freeze_task, freeze_tree
 from pilot.registry.project import Project
@@ -28,7 +28,7 @@ from pilot.version import __version__
 OWN_TOOLS = (*repo.SPECS, *archive.specs(NEW_WORDING))
 
 
-def register(project: Project, draft: Draft) -> Registration:
+def register(project: Project, draft: RegistrationDraft) -> Registration:
     """Registering the same inputs again gives the same registration, and changes nothing."""
     project.registrations.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=project.registrations, prefix=".partial-") as scratch:
@@ -60,7 +60,7 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
     return lambda task: pinned(task.spec.image) if design.needs_sandbox(task.spec) else None
 
 
-def _freeze(draft: Draft, blobs: BlobStore, project: Project) -> PublicPart:
+def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
     design, image_of = draft.design, image_pinner(draft.design)
     agents = agent_versions(design)
     fields = design.model_dump(mode="json")
@@ -112,7 +112,7 @@ def _programs(commands: list[list[str]], folder: Path) -> dict[str, str]:
     return {word: sha256(path.read_bytes()) for word, path in files.items()}
 
 
-def _memory_offers(draft: Draft) -> dict[str, MemoryOffer]:
+def _memory_offers(draft: RegistrationDraft) -> dict[str, MemoryOffer]:
     offers = {}
     for name, arm in draft.design.arms.items():
         if arm.memory is None:

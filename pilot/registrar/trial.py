@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from pilot.errors import BadInput
-from pilot.registrar.draft import Draft
+from pilot.registrar.draft import RegistrationDraft
 from pilot.registry.schedule import draw_schedule
 
 
-def trial_of(draft: Draft, tasks: int) -> Draft:
+def trial_of(draft: RegistrationDraft, tasks: int) -> RegistrationDraft:
     """The seed chooses the tasks, so that nobody picks the easy ones."""
     design = draft.design
     if not draft.tasks:
@@ -23,6 +23,6 @@ def trial_of(draft: Draft, tasks: int) -> Draft:
     )
 
 
-def full_pairs(draft: Draft) -> int:
+def full_pairs(draft: RegistrationDraft) -> int:
     design = draft.design
     return (design.enrolment.target if design.enrolment else len(draft.tasks)) * design.repeats

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import model_validator
 
 from pilot.blobs import sha256
-from pilot.design.base import Section
+from pilot.design.base import Settings
 from pilot.design.reader import read_yaml
 from pilot.design.review import Review, Reviewer
 from pilot.ledger.recorder import Payload
@@ -20,7 +20,7 @@ from pilot.review.events import PANELS, PanelFrozen, PanelMember
 REGISTERED = "registered"
 
 
-class _PanelFile(Section):
+class _PanelFile(Settings):
     review: Review
 
     @model_validator(mode="before")

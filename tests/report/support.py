@@ -32,7 +32,7 @@ def register(root, tasks, parent=None, text="words", **fields):
     usual = {"snapshot": ".", "editable": "a", "checks": [CHECK]}
     specs = {n: TaskSpec(**usual | {"prompt": f"{n} {text}"} | own) for n, own in named.items()}
     loaded = [Task(name, spec, {"a": File(b"")}, {}, None, {}) for name, spec in specs.items()]
-    draft = registrar.Draft(design, loaded, parent=parent and parent.registration.id)
+    draft = registrar.RegistrationDraft(design, loaded, parent=parent and parent.registration.id)
     return Study(Project(root), registrar.register(Project(root), draft))
 
 
