@@ -180,9 +180,6 @@ class BuiltinStore:
             yield
 
 
-WorkLedger = BuiltinStore
-
-
 def _searchable(row: MemoryRow) -> str:
     """Without the id and the body's labels, or `503` and `outcome` would match by chance."""
     return fold(" | ".join([row.repository, row.text, row.outcome, *row.commits, *row.tools]))

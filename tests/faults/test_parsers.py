@@ -24,7 +24,7 @@ from pilot.gateway.reading import read_reply
 from pilot.ledger import pack
 from pilot.ledger.chain import read_chain
 from pilot.memory.ingest import ingest
-from pilot.memory.store import WorkLedger
+from pilot.memory.store import BuiltinStore
 from pilot.registry.formats import canonical
 from pilot.review.replies import UnusableReply, read_rating
 from pilot.review.sheet import read_sheet
@@ -232,7 +232,7 @@ def test_transcripts(saved, tmp_path, entries):
     def parse(raw):
         for path in tmp_path.glob("store/*"):
             path.unlink()
-        assert ingest(WorkLedger(tmp_path / "store"), [saved(raw)]).sessions == 1
+        assert ingest(BuiltinStore(tmp_path / "store"), [saved(raw)]).sessions == 1
 
     sample = samples.save(tmp_path / "sample", entries).read_bytes()
     fuzz(sample, parse, BadInput, share=2)
