@@ -100,16 +100,17 @@ def run_all(
 
 def run_with_progress(items: Sequence[T], work: Callable[[T], R], jobs: int, unit: str) -> list[R]:
     """`run_all`, while stderr shows how many of `unit` are done."""
-    done, lock = itertools.count(1), threading.Lock()
+    done, lock, halt = itertools.count(1), threading.Lock(), threading.Event()
     with progress(unit, len(items)) as update:
 
         def counted(item: T) -> R:
             result = work(item)
             with lock:
-                update(next(done), "")
+                if not halt.is_set():  # Abandoned work ends too, but is not done.
+                    update(next(done), "")
             return result
 
-        return run_all(items, counted, jobs)
+        return run_all(items, counted, jobs, halt)
 
 
 def _affordable(jobs: int) -> int:
