@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from pilot.analysis.gather import family
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged, PilotError
@@ -13,12 +15,20 @@ from pilot.ledger.ledger import Ledger
 from pilot.outcomes import Study
 from pilot.publish.authority import TimestampAuthority
 from pilot.registry.registration import PROTOCOL_FILE
-from pilot.report.document import Json, build_report, read_report
+from pilot.report.document import build_report, read_report
+from pilot.verify import versions
 from pilot.verify.claims import Verification
 from pilot.verify.ledger import check_stage
-from pilot.verify.manifest import as_bytes, manifest_bytes, renderings
+from pilot.verify.manifest import (
+    BundleManifest,
+    LedgerHead,
+    as_bytes,
+    manifest_bytes,
+    renderings,
+    this_build,
+)
 from pilot.verify.names import DOCUMENT, MANIFEST, TOKEN, protocol_name, token_name
-from pilot.version import FORMAT, __version__
+from pilot.version import BUNDLE_FORMAT, __version__
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +62,16 @@ def publish(
     if heads != _heads(stage.project.ledger(stage.registration) for stage in stages):
         raise PilotError("the results changed while they were being read; publish again")
     files = {DOCUMENT: as_bytes(document), **renderings(report), **_protocols(stages)}
-    manifest = {
-        "format": FORMAT,
-        "harness": __version__,
-        "registration": study.registration.id,
-        "ledgers": heads,
-        "files": {name: sha256(content) for name, content in files.items()},
-    }
-    files[MANIFEST] = manifest_bytes(manifest)
+    manifest = BundleManifest(
+        format=BUNDLE_FORMAT,
+        harness=__version__,
+        registration=study.registration.id,
+        ledgers=heads,
+        files={name: sha256(content) for name, content in files.items()},
+        rules=versions.rules(),
+        build=this_build(),
+    )
+    files[MANIFEST] = manifest_bytes(msgspec.to_builtins(manifest))
     if authority:
         files[TOKEN] = authority.stamp(files[MANIFEST])
     elif study.registration.timestamp_path.exists():
@@ -77,9 +89,9 @@ def publish(
     )
 
 
-def _heads(ledgers: Iterable[Ledger]) -> dict[str, Json]:
+def _heads(ledgers: Iterable[Ledger]) -> dict[str, LedgerHead]:
     return {
-        ledger.registration: {"records": len(ledger.journal.records), "hash": ledger.journal.head}
+        ledger.registration: LedgerHead(len(ledger.journal.records), ledger.journal.head)
         for ledger in ledgers
     }
 

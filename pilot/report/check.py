@@ -6,7 +6,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -18,11 +18,17 @@ from pilot.usage import TOKENS, add_totals
 COUNTS = ("requests", "failed_requests", "input_tokens", "output_tokens")
 
 
-def differences(document: Json) -> list[str]:
-    """What does not follow from the rows. Raises Damaged if they cannot be read."""
+def differences(
+    document: Json, allow: Callable[[Json, Json], Json] = lambda published, today: today
+) -> list[str]:
+    """What does not follow from the rows. Raises Damaged if they cannot be read.
+
+    `allow` adapts today's document to one that another version of pilot made.
+    """
     report = read_report(document)
     try:
         again = report.document()  # 1, 2
+        again = allow(document, again)
         wrong = [
             key for key in again | document if rounded(document.get(key)) != rounded(again.get(key))
         ]

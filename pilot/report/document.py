@@ -1,7 +1,7 @@
 """The report as data. It holds no free text of a task or a model, so it can be published."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -14,12 +14,12 @@ from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
 from pilot.billing import CostSummary
 from pilot.billing.facts import plain
-from pilot.errors import Damaged
+from pilot.errors import BadInput, Damaged
 from pilot.outcomes import Study
 from pilot.posthoc import PosthocSummary
 from pilot.report import caveats
 from pilot.review import RatingRow, ReviewSummary
-from pilot.version import FORMAT
+from pilot.version import REPORT_FORMAT
 
 Json = dict[str, Any]
 
@@ -60,7 +60,11 @@ class Report:
             review.measure_quality(self.review)
         )
         stage = rows.pop("stage")
-        head = {"format": FORMAT, "registration": stage["registration"], "name": stage["name"]}
+        head = {
+            "format": REPORT_FORMAT,
+            "registration": stage["registration"],
+            "name": stage["name"],
+        }
         return {**head, **findings, **stage, **rows}
 
 
@@ -107,6 +111,8 @@ def registered_ratings(rows: list[RatingRow]) -> dict[str, dict[str, Rating]]:
 
 def read_report(document: Json) -> Report:
     """A document's rows alone. If it is honest, `read_report(d).document()` equals `d`."""
+    if isinstance(number := document.get("format"), int) and number > REPORT_FORMAT:
+        raise BadInput("the report needs a newer pilot")
     try:
         rows = document | {"stage": document, "posthoc": document.get("review")}
         return msgspec.convert(
@@ -121,8 +127,13 @@ def read_report(document: Json) -> Report:
 
 
 def _as_json(value: Report | Findings) -> Any:
-    """The hook is for the design's `analysis` section, which is a pydantic model."""
-    raw = msgspec.json.encode(value, enc_hook=lambda section: section.model_dump(mode="json"))
+    """The hook is for the design's `analysis` section, which is a pydantic model.
+
+    Without `asdict`, a field that was read as its default would be left out.
+    """
+    raw = msgspec.json.encode(
+        asdict(value), enc_hook=lambda section: section.model_dump(mode="json")
+    )
     return msgspec.json.decode(raw)
 
 

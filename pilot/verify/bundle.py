@@ -3,16 +3,19 @@
 1. The bundle holds the files that its manifest lists, and no others.
 2. Each stage's plan and rows are those of the registration whose hash it bears.
 3. Every figure follows from the rows.
-4. The Markdown, CSV and HTML say what the rows give.
+4. The verdict, its limits, and the Markdown, CSV and HTML say what the rows give.
 5. A trusted authority signed the tokens.
 6. With the full results: they verify, and give this very report.
 7. On request, the frozen checks give the same results again.
+
+In 3, 4 and 6, what another version of pilot would give differently is named as not checked.
 """
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import msgspec
 
 from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
@@ -26,17 +29,19 @@ from pilot.verify import names
 from pilot.verify.bundle_against_ledger import check_against_ledger
 from pilot.verify.claims import Claim, Verification
 from pilot.verify.ledger import OWNER, SOURCE, check_stage, rerun_checks
-from pilot.verify.manifest import RENDERINGS, as_bytes, manifest_bytes, renderings
+from pilot.verify.manifest import RENDERINGS, BundleManifest, as_bytes, manifest_bytes, renderings
 from pilot.verify.protocol import departures
 from pilot.verify.timestamps import TimestampChecks, TrustRoots
-from pilot.version import FORMAT, __version__
+from pilot.verify.versions import VersionDifferences, rules
+from pilot.verify.wording import check_rendering, check_wording
+from pilot.version import BUNDLE_FORMAT
 
 MAX_FILE_BYTES = 256 << 20
 
 LISTED = "The bundle holds the files that its manifest lists, unchanged, and no others."
 REGISTERED = "The plan is the registered one, and every scheduled attempt has its row."
-FIGURES = "The verdict, its limits and every figure follow from the rows."
-RENDERED = "The Markdown, CSV and HTML say what the rows give."
+FIGURES = "Every figure follows from the rows."
+RENDERED = "The verdict, its limits, and the Markdown, CSV and HTML say what the rows give."
 TIED = "Each row is what the ledger recorded."
 OUTSIDER = [
     "That the outcomes, tokens, costs, ratings and memory counts are what happened. They agree "
@@ -57,7 +62,7 @@ def verify_bundle(
     manifest, document, report = None, {}, None
     with listed.reading(folder / names.MANIFEST):  # 1
         manifest = _read_manifest(folder)
-        verification.registration = manifest["registration"]
+        verification.registration = manifest.registration
         _check_files(folder, manifest, listed)
     with figures.reading(folder / names.DOCUMENT):
         document = _read_json(folder / names.DOCUMENT)
@@ -67,21 +72,21 @@ def verify_bundle(
             claim.unchecked = "the bundle cannot be read"
         return verification
     verification.subject = (
-        f"{report.stage.name} ({manifest['registration'][:12]}), published in {folder}"
+        f"{report.stage.name} ({manifest.registration[:12]}), published in {folder}"
     )
     verification.rehearsal = any(stage.rehearsal for stage in report.stages)
     _check_plans(folder, manifest, report, registered)  # 2
+    versions = VersionDifferences(manifest, report)
     with figures.reading(folder / names.DOCUMENT):  # 3
-        figures.problems += differences(document)
+        figures.problems += differences(document, versions.allow)
     with rendered.reading(folder / names.DOCUMENT):  # 4
-        _check_renderings(folder, report, rendered)
-    if (figures.problems or rendered.problems) and manifest["harness"] != __version__:
-        verification.notes.append(
-            f"The bundle says that pilot {manifest['harness']} made it, and this is "
-            f"{__version__}. Wording can differ between versions: verify it with that one."
-        )
+        check_wording(document, report, versions, rendered)
+        for name, expected in renderings(report).items():
+            with rendered.reading(folder / name):
+                check_rendering(folder / name, _read(folder / name), expected, versions, rendered)
     _check_dates(folder, manifest, report, verification, trust)  # 5
-    _check_results(project, manifest, document, verification, rerun_jobs)  # 6, 7
+    _check_results(project, manifest, document, versions, verification, rerun_jobs)  # 6, 7
+    _name_unchecked(versions, report, document, verification)
     verification.notes += _status_notes(report)
     return verification
 
@@ -103,22 +108,20 @@ def _read_json(path: Path, spell: Callable[[Json], bytes] = as_bytes) -> Json:
     return document
 
 
-def _read_manifest(folder: Path) -> Json:
+def _read_manifest(folder: Path) -> BundleManifest:
     path = folder / names.MANIFEST
-    manifest = _read_json(path, manifest_bytes)
-    if manifest["format"] > FORMAT:
+    fields = _read_json(path, manifest_bytes)
+    if fields["format"] > BUNDLE_FORMAT or fields.get("rules", 1) > rules():
         raise BadInput(f"{path} needs a newer pilot")
-    stages = manifest["ledgers"]
-    hashes = all(re.fullmatch("[0-9a-f]{64}", key) for key in stages)
-    counted = all(type(head["records"]) is int for head in stages.values())
-    if not (hashes and counted and manifest["registration"] in stages and manifest["harness"]):
+    manifest = msgspec.convert(fields, BundleManifest)
+    if manifest.registration not in manifest.ledgers:
         raise Damaged(f"{path} does not name its stages as pilot does")
     return manifest
 
 
-def _check_files(folder: Path, manifest: Json, claim: Claim) -> None:
+def _check_files(folder: Path, manifest: BundleManifest, claim: Claim) -> None:
     """Only names from the allowlist are opened, whatever the manifest says."""
-    files, stages = manifest["files"], manifest["ledgers"]
+    files, stages = manifest.files, manifest.ledgers
     required = {names.DOCUMENT, *RENDERINGS, *map(names.protocol_name, stages)}
     allowed = required | (files.keys() & set(map(names.token_name, stages)))
     for name in sorted(allowed):
@@ -132,9 +135,9 @@ def _check_files(folder: Path, manifest: Json, claim: Claim) -> None:
     claim.problems += [f"{folder}/{name} is no part of a bundle" for name in sorted(extra)]
 
 
-def _check_plans(folder: Path, manifest: Json, report: Report, claim: Claim) -> None:
+def _check_plans(folder: Path, manifest: BundleManifest, report: Report, claim: Claim) -> None:
     ids = [stage.registration for stage in report.stages]
-    if ids != list(manifest["ledgers"]) or report.stage.registration != manifest["registration"]:
+    if ids != list(manifest.ledgers) or report.stage.registration != manifest.registration:
         claim.problems.append("the report's stages are not those of the manifest")
         return
     for number, stage in enumerate(report.stages):
@@ -146,29 +149,48 @@ def _check_plans(folder: Path, manifest: Json, report: Report, claim: Claim) -> 
             claim.problems += departures(stage, PublicPart.read(raw, path))
         if stage.parent and stage.parent not in ids[:number]:
             claim.problems.append(f"{stage.name}: the stage that it amends is left out")
-        if stage.timestamped and names.token_name(stage.registration) not in manifest["files"]:
+        if stage.timestamped and names.token_name(stage.registration) not in manifest.files:
             claim.problems.append(f"{stage.name}: it claims a timestamp, and has no token")
 
 
-def _check_renderings(folder: Path, report: Report, claim: Claim) -> None:
-    for name, expected in renderings(report).items():
-        with claim.reading(folder / name):
-            if (found := _read(folder / name)) != expected:
-                lines = zip(found.split(b"\n"), expected.split(b"\n"), strict=False)
-                first = next((n for n, (a, b) in enumerate(lines, 1) if a != b), None)
-                where = f"from line {first}" if first else "at its end"
-                claim.problems.append(f"{folder / name} differs from what the rows give, {where}")
+def _name_unchecked(
+    versions: VersionDifferences, report: Report, document: Json, verification: Verification
+) -> None:
+    """In the claims and in the last line, and with what the rows give in its place."""
+    figures = "; ".join(f"{path} {why}" for path, why in versions.figures.items())
+    reworded = versions.wording - versions.checked
+    wording = ", ".join(sorted(reworded))
+    if figures:
+        verification.claim(FIGURES).unchecked = f"the rest do, but {figures}"
+    if wording:
+        verification.claim(RENDERED).unchecked = f"this pilot words or draws anew: {wording}"
+    if left := sorted({*versions.figures, *reworded}):
+        verification.warning = (
+            "The bundle says that another version of pilot made it. These differ from what this "
+            f"one gives, and were not checked: {', '.join(left)}."
+        )
+        verification.cannot_check.append(verification.warning)
+    if versions.absent:
+        absent = ", ".join(sorted(versions.absent))
+        verification.notes.append(f"The bundle lacks these, which later reports have: {absent}.")
+    with verification.claim(RENDERED).reading(names.DOCUMENT):
+        if left:
+            verification.notes.append(f"The rows give this verdict: {report.findings.verdict}")
+        if "limits" in versions.wording:
+            stated = [limit["text"] for limit in document["limits"]]
+            limits = (it for it in report.findings.limits if it.text not in stated)
+            verification.notes += [f"The rows give this limit: {it.text}" for it in limits]
 
 
 def _check_dates(
     folder: Path,
-    manifest: Json,
+    manifest: BundleManifest,
     report: Report,
     verification: Verification,
     trust: TrustRoots | None,
 ) -> None:
     tokens = TimestampChecks(verification, trust)
-    for stage in (stage for stage in report.stages if stage.registration in manifest["ledgers"]):
+    for stage in (stage for stage in report.stages if stage.registration in manifest.ledgers):
         key, ran = stage.registration, any(row.ran for row in stage.attempts + stage.replaced)
         token, protocol = folder / names.token_name(key), folder / names.protocol_name(key)
         tokens.registration(key, stage.name, token, protocol, stage.timestamped if ran else None)
@@ -180,9 +202,14 @@ def _check_dates(
 
 
 def _check_results(
-    project: Project, manifest: Json, document: Json, verification: Verification, rerun_jobs: int
+    project: Project,
+    manifest: BundleManifest,
+    document: Json,
+    versions: VersionDifferences,
+    verification: Verification,
+    rerun_jobs: int,
 ) -> None:
-    stages = [Registration(project.registrations / key) for key in manifest["ledgers"]]
+    stages = [Registration(project.registrations / key) for key in manifest.ledgers]
     verification.cannot_check.append(SOURCE)
     if not any(project.ledger(stage).folder.exists() for stage in stages):
         where = "the folder that holds the study's registrations/ and results/"
@@ -199,7 +226,7 @@ def _check_results(
         claim.unchecked = "the evidence for it is damaged"
     else:
         with claim.reading(project.results):
-            check_against_ledger(project, manifest, document, verification, claim)
+            check_against_ledger(project, manifest, document, versions, verification, claim)
     rerun_checks(project, stages, verification, rerun_jobs)
 
 

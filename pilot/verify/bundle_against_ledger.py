@@ -16,6 +16,8 @@ from pilot.registry.registration import Registration
 from pilot.report.document import Json, build_report, rounded
 from pilot.text import count
 from pilot.verify.claims import Claim, Verification
+from pilot.verify.manifest import BundleManifest, LedgerHead
+from pilot.verify.versions import VersionDifferences
 
 MAX_DIFFERENCES = 200
 
@@ -45,10 +47,10 @@ class _EarlierLedger(Ledger):
 
 
 class _EarlierProject(Project):
-    def __init__(self, now: Project, heads: Mapping[str, Json]) -> None:
+    def __init__(self, now: Project, heads: Mapping[str, LedgerHead]) -> None:
         super().__init__(now.root)
         self._ledgers = {
-            key: _EarlierLedger(Ledger(now.results / key, key), head["records"])
+            key: _EarlierLedger(Ledger(now.results / key, key), head.records)
             for key, head in heads.items()
         }
 
@@ -60,30 +62,37 @@ class _EarlierProject(Project):
 
 
 def check_against_ledger(
-    project: Project, manifest: Json, document: Json, verification: Verification, claim: Claim
+    project: Project,
+    manifest: BundleManifest,
+    document: Json,
+    versions: VersionDifferences,
+    verification: Verification,
+    claim: Claim,
 ) -> None:
-    heads = manifest["ledgers"]
+    heads = manifest.ledgers
     then = _EarlierProject(project, heads)
     for registration in then.all():
         ledger, head = then.ledger(registration), heads[registration.id]
-        if (len(ledger.journal.records), ledger.journal.head) != (head["records"], head["hash"]):
+        if (len(ledger.journal.records), ledger.journal.head) != (head.records, head.hash):
             claim.problems.append(
                 f"{ledger.journal_path} does not hold the published head at record "
-                f"{head['records']}: it was cut or rewritten, or is an older copy"
+                f"{head.records}: it was cut or rewritten, or is an older copy"
             )
-        elif grown := len(project.ledger(registration).journal.records) - head["records"]:
+        elif grown := len(project.ledger(registration).journal.records) - head.records:
             verification.notes.append(
                 f"The journal of {registration.name} has grown by {count(grown, 'record')} since "
                 "this was published. The bundle is tied to the ledger as it then was."
             )
     if claim.problems:
         return
-    registration = Registration(project.registrations / manifest["registration"])
+    registration = Registration(project.registrations / manifest.registration)
     earlier = Study(then, registration)
     report = build_report(earlier)
     for stage in family(earlier):
         _mend_rungs(Study(project, stage.registration), stage, report.memory, document, claim)
-    found = list(differences(document, report.document(), ""))
+    found = list(differences(document, versions.allow(document, report.document()), ""))
+    if versions.figures:
+        claim.unchecked = f"the rest is, but for {', '.join(versions.figures)}"
     claim.problems += [f"{line} in the ledger" for line in found[:MAX_DIFFERENCES]]
     if more := found[MAX_DIFFERENCES:]:
         claim.problems.append(f"and {count(len(more), 'more difference')}")
@@ -131,7 +140,7 @@ def differences(published: Any, recorded: Any, place: str) -> Iterator[str]:
         yield f"{place[1:]} is {published!r:.60} in the bundle, but {recorded!r:.60}"
 
 
-def _since(earlier: Study, now: Study, heads: Mapping[str, Json]) -> Iterator[str]:
+def _since(earlier: Study, now: Study, heads: Mapping[str, LedgerHead]) -> Iterator[str]:
     if others := [s.registration.name for s in family(now) if s.registration.id not in heads]:
         yield f"The study has stages that this bundle does not show: {', '.join(others)}."
     if now.ledger.journal.head != earlier.ledger.journal.head:

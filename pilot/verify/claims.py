@@ -8,7 +8,7 @@ from typing import Any
 
 from pilot.errors import BadInput, PilotError
 from pilot.text import count
-from pilot.version import FORMAT
+from pilot.version import VERIFICATION_FORMAT
 
 REHEARSAL = "This is a rehearsal: a stand-in answered, so it says nothing of any model or memory."
 COUNTS = ("streams", "records", "payloads", "expired")
@@ -51,6 +51,8 @@ class Verification:
     notes: list[str] = field(default_factory=list)
     """True, no fault, and worth a reader's knowing."""
     cannot_check: list[str] = field(default_factory=list)
+    warning: str = ""
+    """What must be read along with "Verified"."""
     rehearsal: bool | None = None
     timestamped: bool = False
     """Whether a trusted authority stamped the registration, and its first run names that token."""
@@ -78,7 +80,7 @@ class Verification:
 
     def document(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": VERIFICATION_FORMAT,
             "ok": self.ok,
             "registration": self.registration,
             "problems": self.problems,
@@ -117,4 +119,5 @@ class Verification:
         if self.unfinished:
             return "NOT VERIFIED: unfinished, with no sign of tampering."
         left = sum(claim.state == "not checked" for claim in self.claims)
-        return f"Verified, but for {count(left, 'claim')} not checked." if left else "Verified."
+        but = f", but for {count(left, 'claim')} not checked" if left else ""
+        return f"Verified{but}. {self.warning}".strip()

@@ -10,9 +10,9 @@ from pilot.ledger.events import CheckRan
 from pilot.ledger.recorder import Payload
 from pilot.outcomes import Attempt, Outcome, Study
 from pilot.outcomes.evidence import read_candidate
+from pilot.parallel import Interrupted, run_all
 from pilot.progress import progress
 from pilot.runner.judging import Judge
-from pilot.runner.pool import Interrupted, run_all
 from pilot.runner.workshop import swept_sandbox
 from pilot.sandbox import Sandbox
 from pilot.text import count
