@@ -7,11 +7,23 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: test lint setup system demo bench corpus model-server faults
+.PHONY: test quick coverage lint setup system demo bench corpus model-server faults
 .NOTPARALLEL:
 
 test: setup lint
 	$(TOOLS) scripts/with-engine pytest $(PYTEST_ARGS)
+
+# With no engine and no package index, so that a test which lacks its marker fails here.
+quick: lint
+	@scripts/need bwrap=bubblewrap openssl git
+	PATH="$(BIN):$$PATH" DOCKER_HOST=unix://$(CURDIR)/.cache/no-engine PIP_NO_INDEX=1 \
+	  pytest -q -m 'not (engine or download or browser or slow)' $(PYTEST_ARGS)
+
+coverage: setup
+	rm -rf .cache/coverage
+	$(TOOLS) scripts/with-engine coverage run -m pytest $(PYTEST_ARGS); passed=$$?; \
+	  $(BIN)/coverage combine --quiet && $(BIN)/coverage html --quiet -d .cache/coverage/html \
+	  && $(BIN)/coverage report && exit $$passed
 
 lint: .venv/.installed
 	.venv/bin/ruff check

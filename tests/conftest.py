@@ -2,6 +2,12 @@ import pytest
 
 from tests.support.gateway import ScriptedGateway
 from tests.support.lab import Lab
+from tests.support.markers import implied_markers
+
+
+def pytest_itemcollected(item):
+    for marker in implied_markers(item):
+        item.add_marker(marker)
 
 
 @pytest.fixture

@@ -27,6 +27,8 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.engine
+@pytest.mark.slow
 def test_the_tutorial_ends_in_a_verified_bundle(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.S)
     printed = run("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=tmp_path)
@@ -106,6 +108,7 @@ def test_the_demo_runs_from_a_wheel_as_an_ordinary_user_with_no_engine(outside):
     check_demo(run(pilot, "demo", "--json", cwd=home, env=env, **user), "bubblewrap")
 
 
+@pytest.mark.engine
 def test_the_demo_runs_from_a_git_url_in_docker(outside):
     pilot = install(outside / "from-git", f"git+{(outside / 'source').as_uri()}")
     check_demo(run(pilot, "demo", "--json", cwd=outside), "docker")

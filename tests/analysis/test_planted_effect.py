@@ -1,6 +1,10 @@
 """Whole rehearsals: registration, gateway, tools, sandbox, ledger and report."""
 
+import pytest
+
 from pilot.report.check import differences
+
+pytestmark = pytest.mark.slow
 
 ARMS = {"control": {}, "memory": {"memory": "builtin", "intake": True, "delivery": "look"}}
 

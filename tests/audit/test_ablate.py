@@ -6,6 +6,8 @@ from pilot.audit.verdicts import decide, fewest_reruns
 from tests.support.gateway import call, tools_of, turns
 from tests.support.lab import FACT, MCP_MEMORY
 
+pytestmark = pytest.mark.slow
+
 NEEDS_THE_FACT = {"solve_rate": 0, "solve_rate_with_fact": 1, "overload_rate": 0}
 
 
@@ -52,6 +54,7 @@ def test_a_noisy_solver_and_no_such_entry_give_none(lab):
     assert 0 < sum(it["passed"] for it in result["verdicts"]) < 18
 
 
+@pytest.mark.download
 def test_the_reference_server_removes_its_own_entry(lab):
     study_of(lab, NEEDS_THE_FACT, decoys=0, memory=MCP_MEMORY | {"map": "server-memory"})
     [row] = lab.json("ablate", "study", "--reruns", 4, "--jobs", 2)["verdicts"]

@@ -163,6 +163,7 @@ def test_expiry_keeps_what_was_measured_and_no_more(lab, kinds):
     lab.pilot("verify", "audited")
 
 
+@pytest.mark.download
 def test_the_reference_server_is_judged_by_its_results(lab, scripted):
     def entity(name):
         return {"entities": [{"name": name, "entityType": "rule", "observations": [FACT]}]}
@@ -179,6 +180,7 @@ def test_the_reference_server_is_judged_by_its_results(lab, scripted):
 
 
 @pytest.mark.parametrize("map", [None, "memex"])
+@pytest.mark.download
 def test_with_no_map_that_fits_the_rungs_are_unknown_and_the_preset_is_named(lab, map):
     lab.task(checks=[])
     line = "'map: server-memory' under arms.memory.memory"
@@ -192,6 +194,7 @@ def test_with_no_map_that_fits_the_rungs_are_unknown_and_the_preset_is_named(lab
 @pytest.mark.parametrize(
     ("written", "expected"), [("entities.name", [1, None, None, None]), ("typo", [None] * 4)]
 )
+@pytest.mark.download
 def test_what_a_map_misses_is_unknown_and_not_zero(lab, scripted, written, expected):
     lab.task(checks=[])
     entity = {"name": "Rule", "entityType": "rule", "observations": [FACT]}
@@ -214,6 +217,7 @@ def test_a_starting_stores_notes_count_though_none_was_looked_up(lab, scripted):
     assert (worth["conditions"]["has curated notes"], worth["net_positive"]) == (True, None)
 
 
+@pytest.mark.slow
 def test_the_control_fails_for_a_server_that_keeps_nothing_in_its_store(lab, scripted):
     lab.task(checks=[])
     forgetful = {

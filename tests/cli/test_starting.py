@@ -9,6 +9,7 @@ from tests.support.gateway import call, error, turns
 from tests.support.lab import MCP_MEMORY, REPOSITORY
 
 
+@pytest.mark.engine
 def test_init_gives_a_project_that_validates_and_never_overwrites(lab):
     assert lab.json("init")["sandbox"] == "docker"
     lab.pilot("task", "validate", "tasks/slugify")
@@ -18,6 +19,7 @@ def test_init_gives_a_project_that_validates_and_never_overwrites(lab):
     assert (lab.root / "design.yaml").read_text() == "mine"
 
 
+@pytest.mark.download
 def test_doctor_tries_each_part_and_names_the_one_that_fails(lab, scripted):
     lab.task()
     lab.design(scripted, arms={"control": {}, "memory": {"memory": MCP_MEMORY}})

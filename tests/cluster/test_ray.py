@@ -5,12 +5,16 @@ import sys
 from collections import Counter
 from secrets import token_hex
 
+import pytest
+
 from tests.support.lab import REPOSITORY, Lab
 
 ALONE = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
 ALONE += ["--tmpfs", "/dev/shm", "--die-with-parent"]
 
 
+@pytest.mark.engine
+@pytest.mark.slow
 def test_a_run_survives_a_lost_worker_with_no_shared_disk(tmp_path):
     done = subprocess.run(
         [*ALONE, sys.executable, "-m", "tests.cluster.scenario", tmp_path],

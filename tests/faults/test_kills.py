@@ -32,6 +32,8 @@ from tests.support.events import Note
 from tests.support.gateway import FIX_CALL, turns
 from tests.support.lab import MCP_MEMORY
 
+pytestmark = pytest.mark.slow
+
 RUN = ("run", "study", "--jobs", 2, "--grace", 0)
 RECOVERY_STEPS = 40
 
@@ -61,6 +63,7 @@ def resume(lab, gateway, forks, earlier):
 @pytest.mark.parametrize(
     ("backend", "kills"), [("bubblewrap", size(6, 150)), ("docker", size(1, 50))]
 )
+@pytest.mark.download
 def test_a_run_killed_at_random_steps(lab, gateway, forks, draw, backend, kills):
     prepare(lab, gateway, backend)
     steps = resume(lab, gateway, forks, {}).steps
@@ -197,6 +200,7 @@ def test_a_kill_as_the_gateway_receives_request_k(lab, gateway, forks, k):
     assert (used.requests, used.input_tokens) == (len(gateway.seen), 100 * (len(gateway.seen) - 1))
 
 
+@pytest.mark.engine
 def test_a_kill_during_a_check_costs_no_candidate_and_no_other_container(lab, gateway):
     lab.task(checks=[{"name": "slow", "command": "sleep 4"}])
     lab.register(gateway, sandbox={"backend": "docker"})

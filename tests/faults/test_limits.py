@@ -13,6 +13,8 @@ from pilot.errors import BadInput
 from pilot.sandbox.junit import MAX_TAGS, junit_results
 from tests.faults.campaign import FIGURES
 
+pytestmark = pytest.mark.slow
+
 MEMORY = 128 << 20
 MIB = bytes(1 << 20)
 

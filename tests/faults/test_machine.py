@@ -94,6 +94,7 @@ def test_many_jobs_fit_the_limit_on_open_files(lab, gateway, forks, hard, at_onc
 
 
 @pytest.mark.parametrize("moment", size(["wait"], ["start", "output", "wait", "remove"]))
+@pytest.mark.engine
 def test_an_engine_that_dies_in_a_check_is_no_failure(lab, gateway, monkeypatch, moment):
     """The engine is reached through a relay, and it is the relay that dies."""
     lab.task()

@@ -16,6 +16,8 @@ from tests.gateway.support import reply
 from tests.review.support import PANEL
 from tests.support.gateway import FIX_CALL, call, calls, error, say, tools_of, turn_of, turns
 
+pytestmark = pytest.mark.slow
+
 MEMORY = 384 << 20
 KEY = "sk-Zq7/vT41+mmWc9Xr2LbN8yHd"
 

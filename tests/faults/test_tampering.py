@@ -20,6 +20,8 @@ from tests.support.events import Note
 from tests.support.gateway import FIX_CALL, say, turns
 from tests.support.lab import Lab
 
+pytestmark = pytest.mark.slow
+
 ODD = [None, True, -1, 10**30, 1.5, "", "../x", "\ud800", [], [[]], {}, {"a": None}]
 
 

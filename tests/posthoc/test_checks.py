@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 import yaml
 
 from pilot import posthoc
@@ -25,6 +26,7 @@ def solving(request):
     return say() if turn_of(request) else FIX_CALL if has_memory(request) else sloppy
 
 
+@pytest.mark.engine
 def test_four_checks_separate_a_fix_of_the_ordering_from_a_full_repair(lab, scripted):
     task = lab.example("citations")
     lab.register(scripted, sandbox={"backend": "docker", "image": "pilot-python"})

@@ -15,6 +15,8 @@ from tests.prepare.support import (
     with_bug,
 )
 
+pytestmark = pytest.mark.slow
+
 REPAIR = {"stats.py": FIXED, "tests/test_stats.py": NEW_TESTS}
 SHELL_REPAIR = {"stats.py": FIXED, "tests/run.sh": "grep -q max stats.py\n"}
 

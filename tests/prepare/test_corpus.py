@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from pilot.files import File
 from pilot.prepare.corpus import entries, release_notes
 from pilot.snapshots import load_task
@@ -11,6 +13,7 @@ def test_a_limit_draws_on_every_project():
     assert len(entries(["h11", "idna-3.18-core"])) == 4
 
 
+@pytest.mark.download
 def test_a_task_is_built_from_the_real_releases_and_is_valid(lab):
     name = "h11-0.15.0-headers"
     lab.pilot("task", "corpus", "--out", "tasks", "--only", name)

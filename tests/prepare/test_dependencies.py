@@ -27,6 +27,8 @@ def npm(folder, *words):
     return subprocess.run(["npm", *words], cwd=folder, check=True, capture_output=True).stdout
 
 
+@pytest.mark.engine
+@pytest.mark.download
 def test_python_dependencies_reach_the_check_and_the_registration(lab):
     # charset-normalizer has a compiled wheel and a console script.
     probe = "normalizer --version | grep 'Normalizer 3.4.0.*SpeedUp ON' && grep -x right value.txt"
@@ -43,6 +45,8 @@ def test_python_dependencies_reach_the_check_and_the_registration(lab):
     assert lab.study().tasks["one"].image == pin(SandboxSettings(), image).id
 
 
+@pytest.mark.engine
+@pytest.mark.download
 def test_an_incomplete_lock_or_a_wrong_hash_builds_nothing(lab):
     folder = lab.task()
     for line, cause in [
@@ -105,6 +109,7 @@ def test_what_is_not_locked_is_refused(name, text, cause):
         locked_in(tree(**{name: text}))
 
 
+@pytest.mark.engine
 def test_an_image_is_built_with_no_network_and_readable_files(tmp_path):
     private = tmp_path / "private"
     private.write_text("here ")

@@ -3,6 +3,8 @@ import pytest
 from pilot.snapshots import load_task
 from tests.support.gateway import FIX_CALL, say, turns
 
+pytestmark = pytest.mark.engine
+
 VERIFIER = """#!/bin/bash
 test "$PWD $MODE" = "/app strict" || exit
 cmp /app/value.txt /tests/expected.txt && echo 1 >/logs/verifier/reward.txt && exit

@@ -12,6 +12,8 @@ from pilot.snapshots import apply_patch, load_task, read_folder
 from tests.prepare.support import QUICK
 from tests.support.lab import CHECK, REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = sorted((REPOSITORY / "tasks").iterdir())
 ALWAYS = {"name": "always", "command": ["true"]}
 
@@ -27,6 +29,7 @@ def flags(task):
     return [finding["message"] for finding in task["findings"] if finding["flag"]]
 
 
+@pytest.mark.engine
 def test_the_examples_are_valid_in_docker(lab):
     found = lab.json("task", "validate", *EXAMPLES, "--sandbox", "docker", "--repeats", 1)
     assert {task["task"]: task["status"] for task in found["tasks"]} == {
@@ -120,6 +123,7 @@ def test_without_a_solution_nothing_is_called_valid(lab):
     assert (task["status"], task["checks"][0]["after"]) == ("no solution", None)
 
 
+@pytest.mark.engine
 def test_a_sandbox_fault_is_unknown_and_not_a_failure_before(lab):
     folder = lab.task(image="pilot-test-absent")
     with temporary_sandbox(SandboxSettings(backend="docker")) as sandbox:

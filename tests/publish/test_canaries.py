@@ -3,11 +3,15 @@
 import json
 import re
 
+import pytest
+
 from tests.billing.made import new_api_row
 from tests.review.support import blank_sheet, filled, save, verdict
 from tests.support.gateway import FIX_CALL, call, calls, error, say, tools_of, turn_of
 from tests.support.lab import MCP_MEMORY
 from tests.verify.support import contents, verify
+
+pytestmark = pytest.mark.download
 
 PLANTED = set()
 NEVER_STORED = {"canarykey", "canarybillfile"}

@@ -66,6 +66,7 @@ def tells_its_story(lab):
     assert not any("passed more" in stage["verdict"] for stage in report["stages"])
 
 
+@pytest.mark.slow
 def test_the_script_rehearses_the_study(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     command = [EXAMPLE / "run.sh", tmp_path / "study"]

@@ -82,7 +82,9 @@ def test_a_run_reads_only_the_frozen_copies(lab, scripted):
     [
         ({"tasks": ["nothing/*"]}, "design.yaml: tasks: 'nothing/*' matches no task folder"),
         ({"arms": {"a": {}, "b": {"delivery": "handed"}}}, "the task 'one' has no 'record'"),
-        ({"sandbox": {"image": "no-such-image"}}, "no-such-image"),
+        pytest.param(
+            {"sandbox": {"image": "no-such-image"}}, "no-such-image", marks=pytest.mark.engine
+        ),
         ({"amends": {"parent": "lost", "reason": "r"}}, "there is no registration 'lost'"),
     ],
 )

@@ -2,6 +2,8 @@ import json
 import re
 import shutil
 
+import pytest
+
 from tests.review.support import PANEL, blank_sheet, has_memory, packets, ran, rows, solver
 from tests.support.gateway import FIX_CALL, call, results_of, say, tools_of, turn_of
 from tests.support.lab import MCP_MEMORY
@@ -48,6 +50,7 @@ def test_a_word_that_the_task_itself_uses_stays(lab, scripted):
     assert "masked" not in "".join(packets(lab))
 
 
+@pytest.mark.download
 def test_a_real_mcp_servers_ids_and_tools_are_masked(lab, scripted):
     def script(request):
         if turn_of(request) or "create_entities" not in tools_of(request):

@@ -6,6 +6,8 @@ from pilot.files import File
 from pilot.sandbox import run_check, runner_config
 from tests.sandbox.support import tree
 
+pytestmark = pytest.mark.slow
+
 TESTS = tree(
     {
         "tests/test_a.py": """

@@ -16,6 +16,7 @@ def no_engine(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
 
 
+@pytest.mark.engine
 def test_an_image_is_pinned_by_id():
     pinned = pin(SandboxSettings())
     assert f"{pinned.id} {pinned.architecture}\n" == docker(
@@ -29,6 +30,7 @@ def test_an_image_is_pinned_by_id():
 @pytest.mark.parametrize(
     ("image", "advice"), [("pilot-absent", "never pulls"), ("sha256:" + "0" * 64, "docker load")]
 )
+@pytest.mark.engine
 def test_a_missing_image_is_fatal_and_says_what_to_do(image, advice):
     with closing(open_sandbox(SandboxSettings(), "missing-image")) as sandbox:
         for attempt in (lambda: pin(SandboxSettings(), image), lambda: sandbox.probe(image)):
@@ -50,6 +52,7 @@ def test_with_neither_backend_the_package_is_named(no_engine, monkeypatch, tmp_p
         detect_backend()
 
 
+@pytest.mark.engine
 def test_the_current_docker_context_is_used(monkeypatch, tmp_path):
     expected = pin(SandboxSettings())
     host = engine_address()

@@ -11,6 +11,8 @@ from pilot.errors import SandboxFault
 from pilot.sandbox import Job
 from tests.sandbox.support import docker, eventually, leftovers
 
+pytestmark = pytest.mark.slow
+
 DOOMED = """
 import sys, time
 from pilot.design.sandbox import SandboxSettings

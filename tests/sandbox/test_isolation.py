@@ -8,6 +8,8 @@ import pytest
 
 from tests.sandbox.support import python, shell
 
+pytestmark = pytest.mark.slow
+
 LOOK_AROUND = """
 import json, os, socket
 

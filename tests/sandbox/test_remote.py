@@ -14,6 +14,8 @@ from pilot.errors import SandboxFault
 from pilot.sandbox import open_sandbox, run_check
 from tests.sandbox.support import docker, engine_address, eventually, leftovers, shell, tree
 
+pytestmark = pytest.mark.engine
+
 
 class Relay:
     def __init__(self):

@@ -13,6 +13,8 @@ from tests.agents.external.support import run, script
 from tests.support.gateway import call, error, say
 from tests.support.lab import CHECK, MCP_MEMORY
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-real-0123456789abcdef"
 
 
@@ -177,6 +179,7 @@ def test_a_read_counts_only_if_it_reaches_the_model(lab, scripted):
     assert [shown.get(seq) for seq in opens] == [True, None, False, None]
 
 
+@pytest.mark.download
 def test_concurrent_writes_all_reach_a_server_that_would_lose_them(lab):
     source = """
         from concurrent.futures import ThreadPoolExecutor
@@ -216,6 +219,7 @@ def test_memory_that_a_command_hides_is_a_fault(lab, scripted, source, delivery,
     assert cause in seen.fault
 
 
+@pytest.mark.download
 def test_a_memory_server_that_dies_is_a_fault(lab):
     lab.write("dying.sh", """sed -u '/"tools.call"/Q' | mcp-server-memory\n""")
     memory = MCP_MEMORY | {"command": ["sh", "dying.sh"], "timeout_s": 30}
