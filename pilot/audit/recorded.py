@@ -2,9 +2,9 @@
 
 from msgspec.structs import asdict
 
-from pilot.audit import events
 from pilot.audit.events import (
     ABLATION,
+    AUDIT,
     AblationDecided,
     AblationPlanned,
     ArmAudited,
@@ -14,8 +14,6 @@ from pilot.audit.figures import AblationSummary, ArmFigures, RungCounts
 from pilot.blobs import sha256
 from pilot.outcomes import Study
 from pilot.outcomes.study import ATTEMPTS
-
-AUDIT = events.AUDIT
 
 
 def controls(study: Study) -> dict[str, bool]:

@@ -23,8 +23,6 @@ from pilot.ledger.writer import Writer
 from pilot.outcomes import Study
 
 CLAIMS = ("accepted", "rejected", "other_entries", "no", "unknown", "none")
-NO_EVIDENCE = RungCounts.__struct_fields__
-PROBED = ("stored_entries", "net_value")
 
 
 def summarise(study: Study) -> AuditSummary:

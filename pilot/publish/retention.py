@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import get_args
 
 from pilot import audit
-from pilot.audit import recorded
-from pilot.audit.summary import NO_EVIDENCE, PROBED
 from pilot.billing.events import STREAM as RECONCILE
 from pilot.blobs import PARTIAL, replace_file, sync_folder
 from pilot.errors import BadInput, Damaged
@@ -126,7 +124,7 @@ def expire(study: Study, selection: Selection) -> DuePayloads:
     with study.locked("expire") as (study, writer):
         ledger, due = study.ledger, plan(study, selection)
         if any(name.startswith(ATTEMPTS) for name in due.streams):
-            _keep_memory_figures(study, writer)
+            audit.keep_figures(study, writer)  # No other figure is read from payloads.
         _tombstone(ledger, due, writer)
         for name, kinds in due.streams.items():
             contents = pack.read_pack(ledger.pack_path(name)).contents
@@ -135,17 +133,6 @@ def expire(study: Study, selection: Selection) -> DuePayloads:
         # A killed command's half-written copy of a file may hold what is being removed.
         _remove([*map(ledger.files.path, due.files), *ledger.folder.rglob(f"{PARTIAL}*")])
     return due
-
-
-def _keep_memory_figures(study: Study, writer: Writer) -> None:
-    """The rungs are the only figures that are read from payloads, so they are written down."""
-    known = recorded.figures(study)
-    for arm, summary in audit.summarise(study)["arms"].items():
-        if summary["basis"] == "ledger" and arm not in known:
-            figures = {key: summary[key] for key in (*NO_EVIDENCE, *PROBED)}
-            data = {"arm": arm, "covers": recorded.coverage(study), "figures": figures}
-            with writer.stream(recorded.AUDIT) as stream:
-                stream.append("figures", data)
 
 
 def _tombstone(ledger: Ledger, due: DuePayloads, writer: Writer) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pilot.analysis.limits import Limit, Limits
 from pilot.analysis.wording import listed
+from pilot.audit import AuditSummary
 from pilot.billing import CostSummary
 from pilot.posthoc import PosthocSummary
 from pilot.review import ReviewSummary, measure_quality
@@ -55,13 +56,13 @@ def billing_limits(billing: CostSummary) -> Limits:
         yield Limit("billing-discrepancies", f"The bill and the ledger differ: {found}.")
 
 
-def memory_limits(memory: Summary) -> Limits:
-    for arm, rungs in sorted(memory["arms"].items()):
-        others = rungs["other_entries"]
-        if rungs["attempts"] and rungs["read"] is None:
+def memory_limits(memory: AuditSummary) -> Limits:
+    for arm, rungs in sorted(memory.arms.items()):
+        others = rungs.other_entries
+        if rungs.attempts and rungs.read is None:
             yield Limit("memory-unknown", f"Whether {arm} read its memory is unknown.")
-        elif rungs["read"] == 0 and not (others and others["read"]):
-            shown = rungs["reads"] and rungs["reads"]["only_listed"]
+        elif rungs.read == 0 and not (others and others.read):
+            shown = rungs.reads and rungs.reads.only_listed
             rest = (
                 f"though searches listed {shown}, and a listing can show an entry whole"
                 if shown
@@ -69,7 +70,7 @@ def memory_limits(memory: Summary) -> Limits:
             )
             unread = f"No memory entry was opened or paged in under {arm}, {rest}."
             yield Limit("memory-unread", unread)
-        if faults := rungs["memory_faults"]:
+        if faults := rungs.memory_faults:
             yield Limit(
                 "memory-faults",
                 f"The memory of {arm} failed in {count(faults, 'attempt')}: a fault of the "

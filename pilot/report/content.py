@@ -168,11 +168,11 @@ def _memory(report: Report) -> Blocks:
         [
             stage.name,
             arm,
-            *(counts[rung] for rung in rungs),
-            (counts["other_entries"] or {}).get("read"),
+            *(getattr(counts, rung) for rung in rungs),
+            counts.other_entries and counts.other_entries.read,
         ]
         for stage in report.stages
-        for arm, counts in report.memory[stage.registration]["arms"].items()
+        for arm, counts in report.memory[stage.registration].arms.items()
     ]
     if rows and len(report.stages) > 1:
         yield Table(

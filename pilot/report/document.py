@@ -34,7 +34,7 @@ class Report:
     review: ReviewSummary
     posthoc: PosthocSummary
     """The document holds it under `review`."""
-    memory: dict[str, Json]
+    memory: dict[str, audit.AuditSummary]
     """Each stage's audit, by registration."""
 
     @property

@@ -1,8 +1,7 @@
 """What a trial says about a design, before the study is paid for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
 
 from msgspec import Struct
 
@@ -60,7 +59,7 @@ class TrialSummary(Struct, frozen=True):
 
 def summarise(study: Study, full_pairs: int) -> TrialSummary:
     """`full_pairs` is the size of the study that the design describes."""
-    rungs = audit.summarise(study)["arms"]
+    rungs = audit.summarise(study).arms
     arms = {
         name: _arm([a for a in study.attempts if a.arm == name], rungs.get(name), study.design)
         for name in study.design.arms
@@ -77,13 +76,13 @@ def summarise(study: Study, full_pairs: int) -> TrialSummary:
     )
 
 
-def _arm(attempts: Sequence[Attempt], rungs: Mapping[str, Any] | None, design: Design) -> TrialArm:
+def _arm(attempts: Sequence[Attempt], rungs: audit.ArmAudit | None, design: Design) -> TrialArm:
     done = [attempt for attempt in attempts if attempt.edited is not None]
     answered = [r for attempt in done for r in attempt.requests if not r.failed]
     edited = sum(bool(attempt.edited) for attempt in done)
-    written, read = (rungs["written"], rungs["read"]) if rungs else (0, 0)
-    if rungs and read is not None:
-        read += rungs["other_entries"]["read"]
+    written, read = (rungs.written, rungs.read) if rungs else (0, 0)
+    if rungs and rungs.other_entries and read is not None:
+        read += rungs.other_entries.read
     return TrialArm(
         attempts=len(attempts),
         completed=len(done),
@@ -94,7 +93,7 @@ def _arm(attempts: Sequence[Attempt], rungs: Mapping[str, Any] | None, design: D
         tool_calls=sum(attempt.tool_calls or 0 for attempt in attempts),
         memory_writes=written,
         memory_reads=read,
-        memory_only_listed=rungs["reads"]["only_listed"] if rungs and rungs["reads"] else None,
+        memory_only_listed=rungs.reads.only_listed if rungs and rungs.reads else None,
         tokens=_mean([request.usage.total for request in answered], len(done)),
         usd=_mean([_cost(request, design) for request in answered], len(done)),
     )

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 from pilot.analysis.gather import family
-from pilot.audit import recorded
-from pilot.audit.summary import NO_EVIDENCE
+from pilot.audit import ArmAudit, recorded
 from pilot.ledger.chain import Chain, events_in
 from pilot.ledger.journal import StreamStarted
 from pilot.ledger.ledger import Ledger, StreamState
 from pilot.outcomes import Study
 from pilot.registry.project import Project
 from pilot.registry.registration import Registration
-from pilot.report.document import Json, build_report, rounded
+from pilot.report.document import Json, build_report, read_report, rounded
 from pilot.text import count
 from pilot.verify.claims import Claim, Verification
 from pilot.verify.manifest import BundleManifest, LedgerHead
@@ -87,9 +88,11 @@ def check_against_ledger(
         return
     registration = Registration(project.registrations / manifest.registration)
     earlier = Study(then, registration)
-    report = build_report(earlier)
+    report, published = build_report(earlier), read_report(document)
     for stage in family(earlier):
-        _mend_rungs(Study(project, stage.registration), stage, report.memory, document, claim)
+        key = stage.registration.id
+        now = Study(project, stage.registration)
+        _mend_rungs(now, stage, report.memory[key].arms, published.memory[key].arms, claim)
     found = list(differences(document, versions.allow(document, report.document()), ""))
     if versions.figures:
         claim.unchecked = f"the rest is, but for {', '.join(versions.figures)}"
@@ -99,26 +102,26 @@ def check_against_ledger(
     verification.notes += _since(earlier, Study(project, registration), heads)
 
 
-def _mend_rungs(now: Study, earlier: Study, memory: Json, document: Json, claim: Claim) -> None:
+def _mend_rungs(
+    now: Study,
+    earlier: Study,
+    rebuilt: dict[str, ArmAudit],
+    published: Mapping[str, ArmAudit],
+    claim: Claim,
+) -> None:
     """Where transcripts have expired since, the rungs are those that were written down first."""
-    key, covers = now.registration.id, recorded.coverage(earlier)
-    audits = (record.data for record in now.events(f"{recorded.AUDIT}.", "figures"))
-    kept: dict[str, Json] = {}
-    for data in audits:
-        if data["covers"] == covers:
-            kept.setdefault(data["arm"], data["figures"])
-    for arm, rebuilt in memory[key]["arms"].items():
-        published = document["memory"][key]["arms"][arm]
-        if published["basis"] != "ledger" or rebuilt["basis"] not in ("expired", "last audit"):
+    kept = recorded.first_figures(now, earlier)
+    for name, arm in rebuilt.items():
+        if published[name].basis != "ledger" or arm.basis not in ("expired", "last audit"):
             continue
-        if rebuilt["basis"] == "expired":
-            # A later audit may have tried entries that were then untried.
-            untried = {"accessible": None} if published["accessible"] is None else {}
-            figures = kept.get(arm, published) | untried
-            rebuilt |= {name: figures[name] for name in NO_EVIDENCE}
-            if arm not in kept:
+        rungs = arm.rungs()
+        if arm.basis == "expired":
+            rungs = kept.get(name, published[name].rungs())
+            if published[name].accessible is None:  # A later audit may have tried more entries.
+                rungs = replace(rungs, accessible=None)
+            if name not in kept:
                 claim.unchecked = "the rows were, but the transcripts behind the rungs have expired"
-        rebuilt["basis"] = "ledger"
+        rebuilt[name] = replace(arm, **asdict(rungs), basis="ledger")
 
 
 def differences(published: Any, recorded: Any, place: str) -> Iterator[str]:
