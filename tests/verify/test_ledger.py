@@ -140,7 +140,7 @@ def test_an_amendment_is_only_as_sound_as_its_parent(done):
         (lambda records: last(records, "finished").update(outcome="passed"), "its checks do not"),
         (lambda records: records[0].data.update(rerun=1), "not in the schedule"),
         (lambda records: records[0].data.update(task="two", position=3), "not in the schedule"),
-        (lambda records: last(records, "check").clear(), "cannot be read"),
+        (lambda records: last(records, "check").clear(), "is no 'check' record"),
     ],
 )
 def test_a_rewrite_with_mended_hashes_must_still_make_sense(done, change, words):
