@@ -14,6 +14,7 @@ from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
 from pilot.billing import CostSummary
 from pilot.billing.facts import plain
+from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Damaged
 from pilot.outcomes import Study
 from pilot.posthoc import PosthocSummary
@@ -115,15 +116,21 @@ def read_report(document: Json) -> Report:
         raise BadInput("the report needs a newer pilot")
     try:
         rows = document | {"stage": document, "posthoc": document.get("review")}
-        return msgspec.convert(
-            rows, Report, dec_hook=lambda kind, value: kind.model_validate(value)
-        )
+        return msgspec.convert(rows, Report, dec_hook=_stored_settings)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).rpartition(" - at `$.")
         where = (
             f"the report's {place.rstrip('`').removeprefix('stage.')}" if cause else "the report"
         )
         raise Damaged(f"{where} is unreadable: {' '.join((cause or place).split())}") from None
+
+
+def _stored_settings(kind: Any, value: Any) -> Any:
+    """The published analysis plan, which today's defaults and validators must not touch."""
+    try:
+        return load_stored(kind, dict(value), "analysis")
+    except (BadInput, Damaged):
+        raise ValueError("a key is missing, unknown or of the wrong kind") from None
 
 
 def _as_json(value: Report | Findings) -> Any:
