@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: test quick coverage lint setup system demo bench corpus model-server faults
+.PHONY: reference test quick coverage lint setup system demo bench corpus model-server faults
 .NOTPARALLEL:
 
 test: setup lint
@@ -30,6 +30,9 @@ lint: .venv/.installed
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+reference: .venv/.installed
+	.venv/bin/python scripts/write_reference.py
 
 setup: system .venv/.installed .cache/node/.installed
 

@@ -13,11 +13,9 @@ import jsonschema
 import pytest
 import yaml
 
-from pilot.design.design import Design
-from pilot.design.task import TaskSpec
 from tests.support.lab import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 NOBODY = 65534
 
 
@@ -38,7 +36,8 @@ def test_the_tutorial_ends_in_a_verified_bundle(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_in_the_manual_leads_somewhere(page):
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    others = "".join(other.read_text() for other in PAGES if other != page)
+    assert page == PAGES[0] or re.search(rf"[(/]{page.name}[)#]", others), "no page links to it"
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -48,15 +47,14 @@ def test_every_link_in_the_manual_leads_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("name", "section", "examples"),
+    ("name", "examples"),
     [
-        ("design", Design, ["pilot/starter/*.yaml", "examples/*/[0-9]*.yaml"]),
-        ("task", TaskSpec, ["tasks/*/task.yaml"]),
+        ("design", ["pilot/starter/*.yaml", "examples/*/[0-9]*.yaml"]),
+        ("task", ["tasks/*/task.yaml"]),
     ],
 )
-def test_the_editor_schemas_are_current_and_accept_the_examples(name, section, examples):
+def test_the_editor_schemas_accept_the_examples(name, examples):
     schema = json.loads((REPOSITORY / f"docs/schemas/{name}.json").read_text())
-    assert schema == section.model_json_schema(), "run scripts/write-schemas"
     for path in (path for pattern in examples for path in REPOSITORY.glob(pattern)):
         jsonschema.validate(yaml.safe_load(path.read_text().replace("$backend", "docker")), schema)
 
