@@ -4,7 +4,6 @@ Each format has a number of its own, and a stored record is read by the number i
 """
 
 __version__ = "0.1.0"
-FORMAT = 1
 
 RECORD_FORMAT = 1
 PAYLOAD_FORMAT = 1

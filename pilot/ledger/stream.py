@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, overload
-
-import msgspec
+from typing import Any
 
 from pilot.blobs import replace_file, sync_folder
 from pilot.errors import PilotError
@@ -67,26 +65,9 @@ class Stream:
         with self._lock():
             self._chain.append_data(StreamBegun.type, labels)
 
-    @overload
     def append(
         self, event: Event, payloads: Mapping[str, Payload] | None = None, *, durable: bool = False
-    ) -> int: ...
-
-    @overload
-    def append(
-        self,
-        type: str,
-        data: Mapping[str, Any],
-        payloads: Mapping[str, Payload] | None = None,
-        /,
-        *,
-        durable: bool = False,
-    ) -> int: ...
-
-    def append(self, *parts: Any, durable: bool = False, **named: Any) -> int:
-        if isinstance(parts[0], Event):
-            parts = (parts[0].type, msgspec.to_builtins(parts[0]), *parts[1:])
-        type, data, payloads = [*parts, named.get("payloads", {})][:3]
+    ) -> int:
         with self._lock():
             if self._closed:
                 raise StreamClosed(f"{self.name} was interrupted")
@@ -96,7 +77,7 @@ class Stream:
                 names = {name: self._store(item, fresh) for name, item in (payloads or {}).items()}
                 if durable:
                     self._pack.sync()
-                number = self._chain.append_data(type, data, names)
+                number = self._chain.append(event, names)
             except Exception:
                 self._pack.cut_back(size)  # A payload that no record names would fail `verify`.
                 raise

@@ -61,9 +61,7 @@ class Writer:
         self._counts = Counter(name.rpartition(".")[0] for name in ledger.streams)
 
     @contextmanager
-    def stream(
-        self, prefix: str, begin: Event | Mapping[str, Any] | None = None
-    ) -> Iterator[Stream]:
+    def stream(self, prefix: str, begin: Event | None = None) -> Iterator[Stream]:
         """A new stream, named `prefix.N`. If the block raises, it ends as interrupted."""
         labels = msgspec.to_builtins(begin) or {}
         with self._lock():

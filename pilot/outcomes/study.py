@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
 
 from pilot.ledger.chain import E, Record, records_of
 from pilot.ledger.events import (
@@ -18,7 +17,6 @@ from pilot.ledger.events import (
     TaskEnrolled,
     TaskExcluded,
 )
-from pilot.ledger.stop import Stop
 from pilot.ledger.writer import Writer
 from pilot.outcomes.reading import read_attempt, read_checks, read_requests
 from pilot.outcomes.rows import Attempt, Override, Request
@@ -28,9 +26,6 @@ from pilot.registry.registration import Registration
 from pilot.registry.schedule import Pair, unit_of
 
 ATTEMPTS = "attempts/"
-PENDING = (Stop.NOT_RUN, Stop.UNFINISHED)
-VOID = Stop.REFUSED
-"""The stop of an attempt that a fatal fault ended before any model answered. It runs again."""
 
 
 def open_study(wanted: str, root: Path = Path()) -> "Study":
@@ -69,15 +64,7 @@ class Study:
         """Each event of one kind in those streams, with its record."""
         return [it for _, records in self.streams(prefix) for it in records_of(records, kind)]
 
-    @overload
-    def events(self, prefix: str, kind: type[E]) -> list[E]: ...
-
-    @overload
-    def events(self, prefix: str, kind: str) -> list[Record]: ...
-
-    def events(self, prefix: str, kind: Any) -> Any:
-        if isinstance(kind, str):
-            return [r for _, records in self.streams(prefix) for r in records if r.type == kind]
+    def events(self, prefix: str, kind: type[E]) -> list[E]:
         return [event for _, event in self.records(prefix, kind)]
 
     def _side_stream(self, name: str) -> list[Record]:

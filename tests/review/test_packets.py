@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from pilot.review.events import SecretDrawn
 from tests.review.support import PANEL, blank_sheet, has_memory, packets, ran, rows, solver
 from tests.support.gateway import FIX_CALL, call, results_of, say, tools_of, turn_of
 from tests.support.lab import MCP_MEMORY
@@ -112,7 +113,7 @@ def test_aliases_come_from_a_secret_that_is_shown_nowhere(lab, scripted):
     assert blank_sheet(lab, "again") == first
     shown = lab.pilot("review", "study", "--json").out + lab.pilot("report", "study", "--json").out
     study = lab.study()
-    (record,) = study.events("review/secret", "secret")
+    ((record, _),) = study.records("review/secret", SecretDrawn)
     secret = study.ledger.payloads("review/secret.1").get(record, "secret")
     holders = [p.name for p in lab.root.rglob("*") if p.is_file() and secret in p.read_bytes()]
     assert holders == ["secret.1.payloads"]
