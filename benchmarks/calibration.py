@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pilot.analysis.evidence import ArmFacts, AttemptRow, PlanFacts, Stage, TaskFacts
 from pilot.analysis.success import compare
 from pilot.design.analysis import Analysis
+from pilot.display import table
 from pilot.ledger.stop import Stop
 from pilot.stats.stopping import should_stop
-from pilot.text import table
 
 ALPHA = 0.05
 EFFECT = 0.2

@@ -11,8 +11,8 @@ from itertools import pairwise
 
 from measuring import PILOT, measure, scratch
 
-from pilot.outcomes import open_study
-from pilot.text import table
+from pilot.display import table
+from pilot.study import open_study
 
 DESIGN = """\
 name: corpus

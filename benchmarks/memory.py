@@ -17,9 +17,9 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from pilot.memory import lines
-from pilot.memory.store import ROWS, MemoryRow
-from pilot.text import table
+from pilot.addons.memory import lines
+from pilot.addons.memory.store import ROWS, MemoryRow
+from pilot.display import table
 
 SIZE = 100_000
 REPEATS = 30

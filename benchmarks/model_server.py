@@ -17,8 +17,8 @@ from pathlib import Path
 import httpx
 from measuring import PILOT, measure, scratch
 
-from pilot.outcomes import open_study
-from pilot.text import table
+from pilot.display import table
+from pilot.study import open_study
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_LIMIT_S = 600

@@ -22,9 +22,9 @@ from measuring import (
 
 from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
-from pilot.files import File
+from pilot.display import table
 from pilot.sandbox import open_sandbox, run_check
-from pilot.text import table
+from pilot.trees.files import File
 
 TIMES = 3
 SCRIPTS = {

@@ -22,11 +22,11 @@ from pathlib import Path
 
 import msgspec
 
-from pilot import registrar
+from pilot.display import table
 from pilot.ledger.events import AttemptBegun, AttemptFinished, ReplyReceived, RequestSent
 from pilot.ledger.stop import Stop
-from pilot.registry.project import Project
-from pilot.text import table
+from pilot.register import read_draft, register
+from pilot.study.project import Project
 from pilot.usage import Usage
 
 PER_ATTEMPT = 20
@@ -51,7 +51,7 @@ def build(root: Path, requests: int) -> Decimal:
         " repeats: 1000, prices: {m: {input: 2, output: 8}}}"
     )
     project = Project(root)
-    registration = registrar.register(project, registrar.read_draft(root / "design.yaml", project))
+    registration = register(project, read_draft(root / "design.yaml", project))
     draw, quota = random.Random(1), 0
     with (
         project.write(registration, "run") as writer,

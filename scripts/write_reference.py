@@ -23,7 +23,7 @@ from pilot.design.task import TaskSpec
 from pilot.ledger import events, journal
 from pilot.ledger.event import Event
 from pilot.ledger.stop import Stop
-from pilot.registry import formats
+from pilot.study import formats
 
 REGISTRATION = (formats.PublicPart, formats.PrivatePart, formats.TaskManifest, formats.TreeListing)
 SECTIONS = {

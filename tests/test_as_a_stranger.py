@@ -49,7 +49,7 @@ def test_every_link_in_the_manual_leads_somewhere(page):
 @pytest.mark.parametrize(
     ("name", "examples"),
     [
-        ("design", ["pilot/starter/*.yaml", "examples/*/[0-9]*.yaml"]),
+        ("design", ["pilot/cli/starter/*.yaml", "examples/*/[0-9]*.yaml"]),
         ("task", ["tasks/*/task.yaml"]),
     ],
 )

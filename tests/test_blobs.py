@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pilot.blobs import replace_file
+from pilot.ledger.blobs import replace_file
 
 
 @pytest.mark.parametrize(("keep_umask", "mode"), [(True, 0o600), (False, 0o644)])

@@ -1,13 +1,13 @@
 """The constrained loop: a model, a round budget and the registered tools."""
 
 from pilot.agents.session import BudgetSpent, Ending, Session
+from pilot.agents.toolbox import Offered
 from pilot.design.wording import counted
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
 from pilot.ledger.events import TextSaid, TurnTaken
 from pilot.ledger.recorder import texts
 from pilot.ledger.stop import Stop
 from pilot.tools.repo import Repository
-from pilot.tools.toolbox import Offered
 
 
 class ConstrainedLoop:

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
-from pilot.blobs import sha256
+from pilot.addons.memory import guard
+from pilot.agents.toolbox import Offered, Toolbox
 from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.design.wording import Wording
-from pilot.files import Changes, Files
 from pilot.gateway import Gateway
+from pilot.ledger.blobs import sha256
 from pilot.ledger.events import SessionBegun
 from pilot.ledger.recorder import Recorder, texts
 from pilot.ledger.stop import Stop
-from pilot.memory import guard
-from pilot.registry.registration import Registration
 from pilot.sandbox import Sandbox
-from pilot.task import Task
+from pilot.study.registration import Registration
+from pilot.study.task import Task
 from pilot.tools.host import Host
-from pilot.tools.toolbox import Offered, Toolbox
+from pilot.trees.files import Changes, Files
 
 
 class BudgetSpent(Exception):

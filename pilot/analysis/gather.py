@@ -18,8 +18,8 @@ from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.ledger.events import RunBegun
-from pilot.outcomes import Attempt, Request, Study, totals
-from pilot.outcomes.study import ATTEMPTS
+from pilot.study import Attempt, Request, Study, totals
+from pilot.study.study import ATTEMPTS
 from pilot.usage import Usage
 
 

@@ -8,7 +8,7 @@ from pilot.analysis.evidence import Stage
 from pilot.analysis.success import Comparison
 from pilot.analysis.verdict import units_required
 from pilot.analysis.wording import listed, span
-from pilot.text import count
+from pilot.display import count
 from pilot.usage import add_totals
 
 

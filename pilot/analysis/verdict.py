@@ -3,8 +3,8 @@
 from pilot.analysis.evidence import PlanFacts, Stage
 from pilot.analysis.success import Comparison
 from pilot.analysis.wording import level, p_value, percents, span
+from pilot.display import count
 from pilot.stats.power import PowerAssumptions, fewest_units
-from pilot.text import count
 
 
 def verdict(stage: Stage, comparisons: list[Comparison]) -> str:

@@ -15,14 +15,14 @@ from pilot.design.analysis import Analysis
 from pilot.design.arm import McpServer
 from pilot.design.design import Amendment, Design
 from pilot.errors import BadInput, Expired, PilotError
-from pilot.files import Files
 from pilot.ledger.recorder import Payload
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.evidence import store_at
-from pilot.outcomes.naming import select
-from pilot.registrar import RegistrationDraft, register
-from pilot.registrar.worst_case import worst_case
-from pilot.registry.registration import Registration
+from pilot.register import RegistrationDraft, register
+from pilot.register.worst_case import worst_case
+from pilot.study import Attempt, Study
+from pilot.study.evidence import store_at
+from pilot.study.naming import select
+from pilot.study.registration import Registration
+from pilot.trees.files import Files
 
 UNCHANGED = "unchanged"
 MAX_ENTRIES = 99

@@ -7,10 +7,10 @@ from pilot.audit.rungs import StoreHistory, TrackedEntry
 from pilot.audit.stores import open_builtin, open_served
 from pilot.design.arm import Arm, McpServer
 from pilot.errors import Expired, MemoryFault
-from pilot.files import Files
-from pilot.outcomes.evidence import store_at
 from pilot.parallel import run_all
+from pilot.study.evidence import store_at
 from pilot.tools.host import Host
+from pilot.trees.files import Files
 
 log = logging.getLogger(__name__)
 

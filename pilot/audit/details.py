@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from pilot.audit.figures import AuditSummary, EntryVerdict, NetValue, RerunCounts
 from pilot.audit.stored import EntryLabel
-from pilot.registrar.worst_case import WorstCase
+from pilot.register.worst_case import WorstCase
 
 
 class JudgedTerm(Struct, frozen=True, kw_only=True):

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from pilot.addons.memory import hook, lines
+from pilot.addons.memory.transcripts import read_session
 from pilot.audit.figures import DecisionCounts, GuardFigures, MedianTurnCost
+from pilot.display import count, table
 from pilot.errors import BadInput
-from pilot.memory import hook, lines
-from pilot.memory.transcripts import read_session
-from pilot.text import count, table
 
 DECISIONS = ("complied", "blocked", "conversion", "bypass")
 TURN_CAP = timedelta(seconds=900)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from pilot.addons.memory import lines
+from pilot.addons.memory.store import LOOKUPS, BuiltinStore
 from pilot.audit import value
 from pilot.audit.details import LiveNetValue
 from pilot.errors import BadInput
-from pilot.memory import lines
-from pilot.memory.store import LOOKUPS, BuiltinStore
 from pilot.version import MEMORY_FORMAT
 
 _BATCH = 1 << 22

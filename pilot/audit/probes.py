@@ -19,8 +19,8 @@ from pilot.audit.trace import MemoryTrace, MemoryUse
 from pilot.errors import Expired
 from pilot.ledger.chain import events_in
 from pilot.ledger.events import SessionBegun, ToolCalled
-from pilot.outcomes import Study
-from pilot.outcomes.evidence import store_at
+from pilot.study import Study
+from pilot.study.evidence import store_at
 
 _NOT_SHOWN = re.compile(r"^\[([\d,]+) older rows? not shown\]\Z", re.MULTILINE)
 _INHERITED = EntryLabel(

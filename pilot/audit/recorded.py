@@ -11,9 +11,9 @@ from pilot.audit.events import (
     ControlRan,
 )
 from pilot.audit.figures import AblationSummary, ArmFigures, RungCounts
-from pilot.blobs import sha256
-from pilot.outcomes import Study
-from pilot.outcomes.study import ATTEMPTS
+from pilot.ledger.blobs import sha256
+from pilot.study import Study
+from pilot.study.study import ATTEMPTS
 
 
 def controls(study: Study) -> dict[str, bool]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pilot.design.arm import McpServer
 from pilot.design.memory_map import PRESETS, Ids, MemoryMap
-from pilot.outcomes import Study
+from pilot.study import Study
 
 
 def map_of(study: Study, arm: str) -> MemoryMap | None:

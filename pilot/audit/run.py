@@ -17,8 +17,8 @@ from pilot.audit.stored import EntryLabel
 from pilot.audit.summary import count_rungs, summarise
 from pilot.errors import Expired
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
-from pilot.runner.workshop import host_of
+from pilot.runner.executor import host_of
+from pilot.study import Study
 from pilot.tools.host import Host
 
 LABELS = ("connective", "inert", "undecidable")

@@ -7,7 +7,7 @@ from pilot.audit.citation import MemoryAccess, mentioned, rule_on
 from pilot.audit.results import map_of
 from pilot.audit.trace import MemoryTrace, MemoryUse, SessionUses
 from pilot.design.memory_map import MemoryMap
-from pilot.outcomes import Attempt, Study
+from pilot.study import Attempt, Study
 
 
 @dataclass

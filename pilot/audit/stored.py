@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from pilot.design.arm import Arm
 from pilot.design.design import Design
-from pilot.files import Files
-from pilot.task import Task
+from pilot.study.task import Task
+from pilot.trees.files import Files
 
 _POINTER = re.compile(r"(?:(?i:see|from|in) )?`?(?P<path>[^\s:`]+?)(?::(?P<line>\d{1,9}))?`?\.?")
 _QUOTE = re.compile(r"(?:(?i:from|in) )?`?(?P<path>[^\s:`]+)`?: (?P<words>.+)", re.DOTALL)

@@ -8,17 +8,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from pilot.addons.memory.opening import open_memory
+from pilot.addons.memory.relocate import moved
+from pilot.addons.memory.store import ROWS, MemoryRow, parse_row
 from pilot.audit.results import ids_in
 from pilot.design.arm import McpServer
 from pilot.design.memory_map import EntryCall
 from pilot.errors import MemoryFault
-from pilot.files import File, Files
-from pilot.memory.moving import moved
-from pilot.memory.store import ROWS, MemoryRow, parse_row
-from pilot.snapshots import read_folder, write_folder
 from pilot.tools.host import Host
-from pilot.tools.memory import open_memory
-from pilot.toolset import ToolResult, Toolset
+from pilot.tools.toolset import ToolResult, Toolset
+from pilot.trees.files import File, Files
+from pilot.trees.folder import read_folder, write_folder
 
 EntriesToOpen = tuple[Files, Sequence[str]]
 """A store, and the ids to open in it."""
@@ -28,7 +28,7 @@ def open_builtin(questions: Sequence[EntriesToOpen], host: Host) -> list[set[str
     """The ids that open. One process serves all the stores, as starting it costs the most."""
     with ExitStack() as stack:
         asked = {str(stack.enter_context(_copy(store, host))): ids for store, ids in questions}
-        command = [sys.executable, "-P", "-m", "pilot.memory.control"]
+        command = [sys.executable, "-P", "-m", "pilot.addons.memory.control"]
         done = subprocess.run(
             command, input=json.dumps(asked), capture_output=True, text=True, check=False
         )

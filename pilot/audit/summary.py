@@ -20,7 +20,7 @@ from pilot.ledger.chain import Record, events_in
 from pilot.ledger.events import GuardDecided, ReplyReceived, SessionBegun, SessionEnded, ToolCalled
 from pilot.ledger.stop import Stop
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
+from pilot.study import Study
 
 CLAIMS = ("accepted", "rejected", "other_entries", "no", "unknown", "none")
 

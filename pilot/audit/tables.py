@@ -8,7 +8,7 @@ from pilot.audit import value
 from pilot.audit.details import AblationCost, AblationResult, EntryAudit, FullAudit
 from pilot.audit.figures import AblationSummary, ArmAudit, AuditSummary, GuardFigures, NetValue
 from pilot.design.memory_map import map_advice
-from pilot.text import Table, count, shown
+from pilot.display import Table, count, shown
 
 MAX_ENTRIES = 40
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."

@@ -24,7 +24,7 @@ from pilot.ledger.events import (
     ToolCalled,
 )
 from pilot.ledger.ledger import Ledger, Payloads
-from pilot.outcomes import Attempt, Study
+from pilot.study import Attempt, Study
 
 _ASKS = re.compile(
     rf"(?<!-)(?<!out of )\bmemory(?:_\w+)?\b{NOT_RAM}"

@@ -10,13 +10,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from pilot.addons.memory.scrub import REDACTED
+from pilot.addons.memory.store import fold
 from pilot.audit.details import JudgedTerm
 from pilot.audit.figures import MemoryOverhead, NetValue, RowSpread, SearchPrecision, Uniqueness
+from pilot.display import count, table
 from pilot.errors import PilotError
-from pilot.memory.scrub import REDACTED
-from pilot.memory.store import fold
 from pilot.stats.intervals import wilson
-from pilot.text import count, table
 
 BURST_LOOKUPS = 20
 BURST_SPAN = timedelta(seconds=30)

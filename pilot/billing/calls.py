@@ -3,8 +3,8 @@
 from decimal import localcontext
 
 from pilot.billing.facts import EXACT, BilledRequest
-from pilot.outcomes import Study
-from pilot.outcomes.study import ATTEMPTS
+from pilot.study import Study
+from pilot.study.study import ATTEMPTS
 
 DEFAULT_TIMEOUT_S = 300
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from pilot.billing.facts import BillMatch, Discrepancy
 from pilot.ledger.event import Event
-from pilot.outcomes import Study
+from pilot.study import Study
 
 STREAM = "reconcile"
 

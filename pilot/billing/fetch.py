@@ -19,7 +19,7 @@ from pilot.billing.calls import calls_of
 from pilot.billing.match import span
 from pilot.errors import BadInput, PilotError
 from pilot.gateway.key import Key
-from pilot.outcomes import Study
+from pilot.study import Study
 
 TIMEOUT_S = 60
 TRIES = 8

@@ -30,7 +30,7 @@ from pilot.billing.facts import (
 )
 from pilot.billing.windows import clusters
 from pilot.design.model_names import family
-from pilot.text import count
+from pilot.display import count
 
 SLACK_S = 60
 """How far a row's time may lie outside its request's: clocks differ, and rows are written late."""

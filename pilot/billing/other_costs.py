@@ -7,8 +7,8 @@ from decimal import Decimal
 from pilot.billing.events import STREAM, CostsEntered
 from pilot.billing.facts import plain
 from pilot.errors import BadInput
-from pilot.outcomes import Study
 from pilot.sheets import NumberReader
+from pilot.study import Study
 
 
 def read_costs(entries: Iterable[str], decimal: str | None = None) -> dict[str, Decimal]:

@@ -15,10 +15,10 @@ from pilot.billing.match import Matching, match, span
 from pilot.billing.merge import merge
 from pilot.billing.options import StatementOptions
 from pilot.billing.statement import Statement, read_statement
+from pilot.display import count
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
-from pilot.text import count
+from pilot.study import Study
 
 
 @dataclass(frozen=True)

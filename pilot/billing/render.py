@@ -12,7 +12,7 @@ import msgspec
 from pilot.billing.amounts import Amount
 from pilot.billing.facts import EXACT, LABEL, Discrepancy, grouped, plain
 from pilot.billing.summary import CostSummary, SuccessCost
-from pilot.text import Table, count, csv_cell, markdown, printable
+from pilot.display import Table, count, csv_cell, markdown, printable
 from pilot.usage import TOKENS
 
 SHOWN = 10

@@ -13,8 +13,8 @@ from pilot.billing.calls import calls_of
 from pilot.billing.events import Reconciled, last_reconciled
 from pilot.billing.facts import EXACT, BilledRequest, Discrepancy, add, grouped
 from pilot.billing.other_costs import entered_costs
-from pilot.outcomes import Study
-from pilot.text import count
+from pilot.display import count
+from pilot.study import Study
 from pilot.version import COST_SUMMARY_FORMAT
 
 REQUIRED_COSTS = ("labour", "compute")

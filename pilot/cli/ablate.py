@@ -23,7 +23,7 @@ def ablate(
     """Rerun an attempt with one memory entry removed, beside unchanged reruns."""
     from pilot.audit import ablation as library
     from pilot.audit import tables
-    from pilot.outcomes import open_study
+    from pilot.study import open_study
 
     study = open_study(wanted)
     ablation = library.plan(study, attempt, entry or [], reruns)

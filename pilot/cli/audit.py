@@ -4,7 +4,7 @@ from pilot.cli.common import Id, Jobs, Json, emit
 def audit(wanted: Id, jobs: Jobs = 1, as_json: Json = False) -> None:
     """Show whether memory was written, accessible, read and cited. Calls no model."""
     from pilot.audit import run, tables
-    from pilot.outcomes import open_study
+    from pilot.study import open_study
 
     document = run.audit(open_study(wanted), jobs)
     emit(document, tables.render(document), as_json)

@@ -25,9 +25,9 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Run post-hoc checks on every candidate of a task. They change no outcome."""
-    from pilot.outcomes import open_study
     from pilot.posthoc import checks, tables
     from pilot.posthoc.matrix import matrices
+    from pilot.study import open_study
 
     study = open_study(wanted)
     done = checks.check(study, file, task, patch or [], jobs)

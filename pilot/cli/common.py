@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pilot.text import printable
+from pilot.display import printable
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A registration's name or hash prefix.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]

@@ -16,8 +16,8 @@ def correct(
     as_json: Json = False,
 ) -> None:
     """Override an attempt's outcome. The original stays visible."""
-    from pilot.outcomes import open_study
     from pilot.posthoc import corrections
+    from pilot.study import open_study
 
     done = corrections.correct(open_study(wanted), attempt, outcome, who, why)
     emit(done, f"{done.attempt} was {done.was} and is now {done.outcome}, by {done.who}.", as_json)

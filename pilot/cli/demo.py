@@ -16,9 +16,9 @@ Folder = Annotated[
 
 def demo(folder: Folder = None, as_json: Json = False) -> None:
     """Rehearse a whole pilot on the example tasks, with no key and at no cost."""
-    from pilot.outcomes import open_study
+    from pilot.cli.starter.scaffold import examples, scaffold, usable_backend
     from pilot.rehearsal.study import bill_of
-    from pilot.starter.scaffold import examples, scaffold, usable_backend
+    from pilot.study import open_study
 
     names = itertools.chain(["pilot-demo"], (f"pilot-demo-{n}" for n in itertools.count(2)))
     folder = folder or next(Path(name) for name in names if not Path(name).exists())

@@ -16,7 +16,7 @@ def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
     """Test the tasks, sandbox, memory and gateway. Sends one short request for each model."""
     from pilot.design.design import Design
     from pilot.design.reader import read_yaml
-    from pilot.starter.doctor import examine
+    from pilot.workflow.doctor import examine
 
     path = design or DEFAULT
     read = read_yaml(path, Design) if design or path.exists() else None

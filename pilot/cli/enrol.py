@@ -13,10 +13,10 @@ Reason = Annotated[
 
 def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = False) -> None:
     """Add tasks to a registration that is waiting for them."""
-    from pilot.outcomes import open_study
-    from pilot.registrar import enrol as enrolment
-    from pilot.runner.seen import seen_elsewhere
-    from pilot.snapshots import find_tasks, load_task
+    from pilot.register import enrol as enrolment
+    from pilot.runner.prior_exposure import seen_elsewhere
+    from pilot.study import open_study
+    from pilot.study.task_folders import find_tasks, load_task
 
     study, enrolled = open_study(wanted), []
     study.registration.check()

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from pilot.cli.common import Id, Json, emit
+from pilot.display import count, table
 from pilot.errors import BadInput
-from pilot.text import count, table
 
 KINDS = "transcript, candidate, check, store, review, statement or note"
 
@@ -27,8 +27,8 @@ def expire(
 ) -> None:
     """Remove payloads for good, by age or kind. Outcomes, figures and hashes stay."""
     from pilot.analysis.gather import family
-    from pilot.outcomes import open_study
     from pilot.publish import retention
+    from pilot.study import open_study
 
     if older_than is None and not kind:
         raise BadInput("say what is to expire: --older-than AGE, --kind KIND, or both")

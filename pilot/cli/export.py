@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pilot.cli.common import Id, Json, emit
-from pilot.text import count
+from pilot.display import count
 
 
 def export(
@@ -17,8 +17,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write one arm's candidates as SWE-bench predictions."""
-    from pilot.outcomes import open_study
-    from pilot.prepare.predictions import predictions, write_predictions
+    from pilot.study import open_study
+    from pilot.tasks.predictions import predictions, write_predictions
 
     study = open_study(registration)
     found = predictions(study, arm, repeat)

@@ -13,8 +13,8 @@ Then name your model and gateway in design.yaml, and run: pilot doctor"""
 
 def init(folder: Annotated[Path, typer.Argument()] = Path(), as_json: Json = False) -> None:
     """Start a project with a design and one example task."""
+    from pilot.cli.starter.scaffold import scaffold, usable_backend
     from pilot.errors import SandboxFault
-    from pilot.starter.scaffold import scaffold, usable_backend
 
     try:
         backend = usable_backend()

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pilot.cli.common import Json, emit
+from pilot.display import count
 from pilot.errors import BadInput
-from pilot.text import count
 
 if TYPE_CHECKING:
-    from pilot.memory.toolset import BuiltinMemory
+    from pilot.addons.memory.toolset import BuiltinMemory
 
 app = typer.Typer(no_args_is_help=True, help="Keep and search the built-in memory.")
 
@@ -76,7 +76,7 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Add one line for each Claude Code or Codex session. Safe to repeat."""
-    from pilot.memory import ingest as library
+    from pilot.addons.memory import ingest as library
 
     done = library.ingest(_memory(store).store, paths or library.usual_folders())
     text = f"Read {count(done.sessions, 'session')}; {done.added:,} new or changed."
@@ -88,7 +88,7 @@ def ingest(
 @app.command()
 def serve(store: Store = None) -> None:
     """Serve the memory as an MCP server on standard input and output."""
-    from pilot.memory import server
+    from pilot.addons.memory import server
 
     server.serve(_memory(store, f"mcp-{os.urandom(4).hex()}"))
 
@@ -114,8 +114,8 @@ def value(
 @app.command()
 def guard(store: Store = None, as_json: Json = False) -> None:
     """Report the decisions of the pilot-guard hook, and what those turns cost."""
+    from pilot.addons.memory import lines
     from pilot.audit.guard import hook_report, render
-    from pilot.memory import lines
 
     report = hook_report(store or lines.default_store(), lines.now())
     emit(report, render(report), as_json)
@@ -129,8 +129,8 @@ def _existing(store: Path | None) -> Path:
 
 
 def _memory(store: Path | None, session: str = "cli") -> "BuiltinMemory":
-    from pilot.memory.lines import default_store
-    from pilot.memory.toolset import BuiltinMemory
+    from pilot.addons.memory.lines import default_store
+    from pilot.addons.memory.toolset import BuiltinMemory
 
     folder, here = store or default_store(), Path.cwd()
     if folder.exists() and not folder.is_dir():

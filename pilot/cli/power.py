@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from pilot.cli.common import Json, emit
+from pilot.display import count, table
 from pilot.errors import BadInput
-from pilot.text import count, table
 
 USUAL_EFFECTS = (5, 10, 15, 20, 30)
 

@@ -19,9 +19,9 @@ def publish(
     """Write a public bundle: hashes, outcomes and the report, with no transcript or diff."""
     from dataclasses import asdict
 
-    from pilot.outcomes import open_study
     from pilot.publish import bundle
     from pilot.publish.authority import TimestampAuthority
+    from pilot.study import open_study
 
     authority = None if timestamp is None else TimestampAuthority(timestamp)
     done = bundle.publish(open_study(wanted), out, authority)

@@ -80,7 +80,7 @@ def reconcile(
     from pilot.billing.reconcile import GatewayLog, import_statements, refreshed
     from pilot.design.reader import read_yaml
     from pilot.errors import BadInput
-    from pilot.outcomes import open_study
+    from pilot.study import open_study
 
     if not fetch and (key_env or user is not None):
         raise BadInput("--key-env and --user go with --fetch")

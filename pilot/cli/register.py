@@ -18,12 +18,12 @@ def register(
     """Freeze a design, its tasks and its schedule under a SHA-256."""
     import msgspec
 
-    from pilot import registrar
-    from pilot.outcomes import Study
+    from pilot import register as registrar
     from pilot.publish.authority import TimestampAuthority, stamp_registration
-    from pilot.registrar import summary
-    from pilot.registry.project import Project
-    from pilot.runner.seen import seen_elsewhere
+    from pilot.register import summary
+    from pilot.runner.prior_exposure import seen_elsewhere
+    from pilot.study import Study
+    from pilot.study.project import Project
 
     project = Project()
     authority = None if timestamp is None else TimestampAuthority(timestamp)

@@ -20,11 +20,11 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give a study's verdict, its limits and the figures behind it."""
-    from pilot.outcomes import open_study
     from pilot.report.document import build_report
     from pilot.report.page import full_page
     from pilot.report.plain import as_csv, as_markdown, as_text
     from pilot.report.private import read_words
+    from pilot.study import open_study
 
     gc.set_threshold(100_000)  # Rows hold no cycles, and scanning them takes a tenth of the time.
     study = open_study(id)

@@ -7,13 +7,13 @@ import typer
 from msgspec import to_builtins
 
 from pilot.cli.common import Id, Jobs, Json, emit, note
+from pilot.display import count
 from pilot.errors import BadInput
-from pilot.text import count
 
 if TYPE_CHECKING:
-    from pilot.outcomes import Study
     from pilot.review.export import WrittenPackets
     from pilot.review.people import ImportedRatings
+    from pilot.study import Study
 
 
 def review(
@@ -41,9 +41,9 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Have models or people rate every attempt blind, or resume."""
-    from pilot.outcomes import open_study
     from pilot.review import export as packets
     from pilot.review.people import import_sheet
+    from pilot.study import open_study
 
     if sum(map(bool, (dry_run, export, sheet))) > 1:
         raise BadInput("give only one of --dry-run, --export and --import")

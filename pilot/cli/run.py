@@ -10,10 +10,10 @@ from pilot.errors import BadInput
 
 if TYPE_CHECKING:
     from pilot.design.gateway import GatewaySettings
-    from pilot.outcomes import Study
-    from pilot.registry.project import Project
-    from pilot.registry.registration import Registration
-    from pilot.runner.workshop import Workplace
+    from pilot.runner.executor import Workplace
+    from pilot.study import Study
+    from pilot.study.project import Project
+    from pilot.study.registration import Registration
 
 Grace = Annotated[
     float, typer.Option(min=0, help="Seconds that running attempts get to end after Ctrl-C.")
@@ -27,12 +27,12 @@ def run(
     wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = 5, as_json: Json = False
 ) -> None:
     """Run every arm on every task, or resume."""
-    from pilot.outcomes import standing
-    from pilot.registry.project import Project
+    from pilot.study import status
+    from pilot.study.project import Project
 
     project = Project()
-    document = standing.summarise(run_registration(project, project.find(wanted), jobs, grace, ray))
-    emit(document, standing.as_text(document), as_json)
+    document = status.summarise(run_registration(project, project.find(wanted), jobs, grace, ray))
+    emit(document, status.as_text(document), as_json)
     if document.pending and document.stopped != "stopping-rule":
         raise typer.Exit(1)
 
@@ -45,10 +45,10 @@ def run_registration(
     ray: str | None = None,
 ) -> "Study":
     """Run what is due, and return the study as it then stands."""
-    from pilot.outcomes import Study
     from pilot.rehearsal.study import gateway_for
     from pilot.runner import run as runner
-    from pilot.runner.workshop import Workplace
+    from pilot.runner.executor import Workplace
+    from pilot.study import Study
 
     @contextmanager
     def workplace(study: Study) -> Iterator[Workplace]:
@@ -63,11 +63,11 @@ def _machines(
     study: "Study", settings: "GatewaySettings", ray: str | None, jobs: int
 ) -> AbstractContextManager["Workplace"]:
     if ray is None:
-        from pilot.runner.workshop import this_machine
+        from pilot.runner.executor import this_machine
 
         return this_machine(study, settings)
     if find_spec("ray") is None:
         raise BadInput("--ray needs pilot's 'ray' extra: pip install '.[ray]' in pilot's folder")
-    from pilot.cluster.driver import on_cluster
+    from pilot.runner.ray.driver import on_cluster
 
     return on_cluster(study, settings, ray, jobs)

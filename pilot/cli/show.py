@@ -14,12 +14,12 @@ Label = Annotated[
 
 def show(wanted: Id, label: Label = None, as_json: Json = False) -> None:
     """Print attempts as they happened: what the model saw, did and changed."""
-    from pilot.outcomes import open_study, standing
-    from pilot.outcomes.naming import select
-    from pilot.outcomes.transcript import read_transcript
+    from pilot.study import open_study, status
+    from pilot.study.naming import select
+    from pilot.study.transcript import read_transcript
 
     study = open_study(wanted)
-    lines = [standing.REHEARSAL] if study.rehearsal else []
+    lines = [status.REHEARSAL] if study.rehearsal else []
     lines += [] if study.finished else ["The run is unfinished."]
     shown = []
     for latest in select(study, "/".join(label or [])):

@@ -9,10 +9,11 @@ AnyId = Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, a
 
 def status(wanted: AnyId = None, as_json: Json = False) -> None:
     """Say how far a registration has run."""
+    from pilot.display import table
     from pilot.errors import Damaged
-    from pilot.outcomes import Study, open_study, standing
-    from pilot.registry.project import Project
-    from pilot.text import table
+    from pilot.study import Study, open_study
+    from pilot.study import status as standing
+    from pilot.study.project import Project
 
     if wanted is not None:
         document = standing.summarise(open_study(wanted))

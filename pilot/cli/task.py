@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pilot.cli.common import Jobs, Json, emit
+from pilot.display import count
 from pilot.errors import BadInput
-from pilot.text import count
 
 if TYPE_CHECKING:
     from pilot.design.sandbox import SandboxSettings
@@ -96,10 +96,10 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
-    from pilot.prepare.importing import ImportOptions, import_all
-    from pilot.prepare.sources import find_sources
-    from pilot.prepare.summaries import import_text
     from pilot.sandbox import temporary_sandbox
+    from pilot.tasks.importers.importing import ImportOptions, import_all
+    from pilot.tasks.importers.sources import find_sources
+    from pilot.tasks.summaries import import_text
 
     globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
     options = ImportOptions(check, globs[0], globs[1], image, build, external, clone, timeout)
@@ -131,12 +131,12 @@ def build(
 ) -> None:
     """Install locked Python and Node dependencies into an image, and name it in each task."""
     from pilot.parallel import run_with_progress
-    from pilot.prepare.agents import preset_names
-    from pilot.prepare.building import ImageRequest, build_image, build_task
-    from pilot.prepare.drafts import task_folders
-    from pilot.prepare.locks import locked_by
-    from pilot.prepare.summaries import build_text
     from pilot.sandbox import temporary_sandbox
+    from pilot.tasks.drafts import task_folders
+    from pilot.tasks.environments.agents import preset_names
+    from pilot.tasks.environments.building import ImageRequest, build_image, build_task
+    from pilot.tasks.environments.locks import locked_by
+    from pilot.tasks.summaries import build_text
 
     tasks = task_folders(folders or [])
     wanted = ImageRequest(image, locked_by(lock) if lock else None, preset_names(agent or []))
@@ -172,12 +172,12 @@ def archive(
     as_json: Json = False,
 ) -> None:
     """Preview, then write, a task's history from git log, transcripts and issue threads."""
-    from pilot.memory.lines import moment
+    from pilot.addons.memory.lines import moment
     from pilot.parallel import run_with_progress
-    from pilot.prepare.drafts import task_folders
-    from pilot.prepare.history import HistorySources, gather, write_archives
-    from pilot.prepare.summaries import archive_text
-    from pilot.prepare.threads import read_issues, read_transcripts
+    from pilot.tasks.drafts import task_folders
+    from pilot.tasks.history import HistorySources, gather, write_archives
+    from pilot.tasks.summaries import archive_text
+    from pilot.tasks.threads import read_issues, read_transcripts
 
     if (cutoff := moment(before)) is None and before is not None:
         raise BadInput(f"--before: '{before}' is not like 2025-03-07 or 2025-03-07T09:00+01:00")
@@ -203,9 +203,9 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Show that checks fail before the solution and pass after it, and that nothing leaks."""
-    from pilot.prepare.drafts import task_folders
-    from pilot.prepare.summaries import validation_text
-    from pilot.prepare.validate import validate_all
+    from pilot.tasks.drafts import task_folders
+    from pilot.tasks.summaries import validation_text
+    from pilot.tasks.validate import validate_all
 
     tasks = task_folders(folders)
     settings = _settings(backend, image)
@@ -233,7 +233,7 @@ def corpus(
     as_json: Json = False,
 ) -> None:
     """Build the starter set: repairs from the releases of public Python projects."""
-    from pilot.prepare.corpus import build_corpus, entries
+    from pilot.tasks.importers.corpus import build_corpus, entries
 
     built = build_corpus(entries([*(only or []), *(more or [])], limit), out, jobs)
     kept = sum(not task.new for task in built)

@@ -16,14 +16,14 @@ def trial(
     as_json: Json = False,
 ) -> None:
     """Run a design on a few tasks, to find its faults and its cost. They then count as seen."""
-    from pilot import registrar
-    from pilot.registrar.trial import full_pairs, trial_of
-    from pilot.registry.project import Project
+    from pilot import register
+    from pilot.register.trial import full_pairs, trial_of
     from pilot.report import trial as findings
+    from pilot.study.project import Project
 
     project = Project()
-    draft = registrar.read_draft(design, project, rehearsal)
-    study = run_registration(project, registrar.register(project, trial_of(draft, tasks)), jobs)
+    draft = register.read_draft(design, project, rehearsal)
+    study = run_registration(project, register.register(project, trial_of(draft, tasks)), jobs)
     document = findings.summarise(study, full_pairs(draft))
     emit(document, findings.as_text(document), as_json)
     if not study.finished:

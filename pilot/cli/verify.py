@@ -27,7 +27,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check a study's results, or a published bundle, against their hashes."""
-    from pilot.registry.project import Project
+    from pilot.study.project import Project
     from pilot.verify.ledger import verify_results
     from pilot.verify.names import MANIFEST, is_bundle
     from pilot.verify.timestamps import read_trust

@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from pilot.design.base import AnyCase, Command, Seconds, Settings, Text
 from pilot.design.gateway import DialectName
-from pilot.files import is_inside
+from pilot.trees.files import is_inside
 
 PINNED = {"codex": "0.177.3", "claude-code": "2.1.358", "mini-swe-agent": "2.4.6"}
 PRESET_TIMEOUT_S = 1800

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticCustomError, core_schema
 
-from pilot.files import is_inside
+from pilot.trees.files import is_inside
 
 
 class _AsWritten(GenerateJsonSchema):

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pilot.design.base import Command, Name, OneOrMany, Seconds, Settings, Text
-from pilot.files import is_inside
+from pilot.trees.files import is_inside
 
 
 def _collectable(path: str) -> str:

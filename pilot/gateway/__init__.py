@@ -2,10 +2,10 @@
 
 from pilot.gateway.client import Gateway
 from pilot.gateway.conversation import Conversation
-from pilot.gateway.dialect import Dialect
+from pilot.gateway.deltas import Trail, rebuild_request
+from pilot.gateway.dialects.dialect import Dialect
 from pilot.gateway.reading import DIALECTS, read_reply
 from pilot.gateway.reply import Exchange, Reply, ToolCall
-from pilot.gateway.trail import Trail, rebuild_request
 
 __all__ = [
     "DIALECTS",

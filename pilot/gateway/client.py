@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway.conversation import Conversation
+from pilot.gateway.deltas import Trail
 from pilot.gateway.reading import DIALECTS
 from pilot.gateway.reply import Exchange
 from pilot.gateway.retry import with_retries
-from pilot.gateway.trail import Trail
 from pilot.gateway.transport import Call, Transport
 from pilot.gateway.values import dumps, name
 from pilot.ledger.recorder import Recorder
-from pilot.toolset import ToolSpec
+from pilot.tools.toolset import ToolSpec
 
 
 class Gateway:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from pilot.gateway.dialect import Dialect, Results
+from pilot.gateway.dialects.dialect import Dialect, Results
 from pilot.gateway.reply import Exchange, Reply
 from pilot.gateway.transport import Call
 from pilot.gateway.values import Json, dumps

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pilot.gateway.chat import OpenAIChat
-from pilot.gateway.dialect import Dialect, Turn
-from pilot.gateway.messages import AnthropicMessages
+from pilot.gateway.dialects.chat import OpenAIChat
+from pilot.gateway.dialects.dialect import Dialect, Turn
+from pilot.gateway.dialects.messages import AnthropicMessages
+from pilot.gateway.dialects.responses import OpenAIResponses
 from pilot.gateway.reply import CONTEXT_OVERFLOW, MALFORMED, Reading, Reply
-from pilot.gateway.responses import OpenAIResponses
 from pilot.gateway.values import Json, events, loads, mapping, mappings, name, string
 
 DIALECTS: Mapping[str, Dialect] = {

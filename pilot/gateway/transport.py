@@ -9,12 +9,12 @@ import httpx
 
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
+from pilot.gateway.deltas import Trail
 from pilot.gateway.faults import diagnose
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
 from pilot.gateway.reading import DIALECTS, dollars, read_reply
 from pilot.gateway.reply import Exchange, Reading, Reply
-from pilot.gateway.trail import Trail
 from pilot.gateway.values import dumps, name
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder

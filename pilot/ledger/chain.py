@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
+from pilot.ledger.blobs import sha256
 from pilot.ledger.event import Event
 from pilot.version import RECORD_FORMAT
 

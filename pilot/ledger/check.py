@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from pilot.blobs import sha256
 from pilot.errors import Damaged, Expired
 from pilot.ledger import pack
+from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import Record, read_chain
 from pilot.ledger.ledger import Ledger, lost_payloads
 
@@ -33,7 +33,7 @@ _LINE = re.compile(
 
 
 @dataclass
-class Findings:
+class LedgerFindings:
     problems: list[str] = field(default_factory=list)
     """Evidence that is not what was recorded."""
     unfinished: list[str] = field(default_factory=list)
@@ -48,8 +48,8 @@ class Findings:
     """Payloads that a power cut took, as a resume recorded."""
 
 
-def check_ledger(ledger: Ledger, visit: Visit | None = None) -> Findings:
-    found = Findings()
+def check_ledger(ledger: Ledger, visit: Visit | None = None) -> LedgerFindings:
+    found = LedgerFindings()
     try:
         # The head first: a command that ends meanwhile must not make the journal look cut.
         head = ledger.head_path.read_bytes() if ledger.head_path.is_file() else None
@@ -84,7 +84,7 @@ def listed_files(records: Iterable[Record]) -> set[str]:
     return {str(digest) for listed in lists if isinstance(listed, list) for digest in listed}
 
 
-def _check_head(ledger: Ledger, head: bytes | None, found: Findings) -> None:
+def _check_head(ledger: Ledger, head: bytes | None, found: LedgerFindings) -> None:
     journal, path = ledger.journal, ledger.journal_path
     length = len(journal.records)
     if journal.torn:
@@ -118,7 +118,7 @@ def _sealed_length(head: bytes) -> int:
         return 0
 
 
-def _check_stream(ledger: Ledger, name: str, found: Findings) -> list[Record]:
+def _check_stream(ledger: Ledger, name: str, found: LedgerFindings) -> list[Record]:
     chain = ledger.chain(name)
     found.streams += 1
     found.records += len(chain.records)
@@ -134,7 +134,7 @@ def _check_stream(ledger: Ledger, name: str, found: Findings) -> list[Record]:
 
 
 def _payload_faults(
-    ledger: Ledger, name: str, records: list[Record], found: Findings
+    ledger: Ledger, name: str, records: list[Record], found: LedgerFindings
 ) -> Iterator[str]:
     path, expired = ledger.pack_path(name), ledger.streams[name].expired
     if not path.is_file():
@@ -175,7 +175,7 @@ def _state_in(raw: bytes, reference: str) -> str:
     return "intact" if pack.reference(pack.kind_of(reference), content) == reference else "corrupt"
 
 
-def _check_unlisted(ledger: Ledger, found: Findings) -> None:
+def _check_unlisted(ledger: Ledger, found: LedgerFindings) -> None:
     paths = [ledger.stream_path(n) for n in ledger.streams_on_disk() if n not in ledger.streams]
     root = ledger.folder / "streams"
     for path in sorted(root.rglob("[!.]*.payloads")):

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pilot.blobs import BlobStore, sha256
 from pilot.errors import Damaged, Expired
-from pilot.files import is_inside
+from pilot.ledger.blobs import BlobStore, sha256
 from pilot.ledger.chain import Chain, Record, events_in, read_chain
 from pilot.ledger.events import StreamInterrupted
 from pilot.ledger.journal import GapFound, StreamSealed, StreamStarted, Tombstone
 from pilot.ledger.pack import kind_of, read_pack
+from pilot.trees.files import is_inside
 from pilot.version import HEAD_FORMAT
 
 

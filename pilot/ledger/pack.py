@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pilot.blobs import sha256
+from pilot.ledger.blobs import sha256
 from pilot.version import PAYLOAD_FORMAT
 
 _HEADER = re.compile(

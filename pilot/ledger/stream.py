@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
-from pilot.blobs import replace_file, sync_folder
 from pilot.errors import PilotError
 from pilot.ledger import pack
+from pilot.ledger.blobs import replace_file, sync_folder
 from pilot.ledger.chain import AppendOnly, ChainWriter
 from pilot.ledger.event import Event
 from pilot.ledger.events import StreamBegun, StreamInterrupted
 from pilot.ledger.ledger import Ledger, lost_payloads
+from pilot.ledger.lock import Shield
 from pilot.ledger.recorder import Payload
-from pilot.ledger.shield import Shield
 
 
 class StreamClosed(PilotError):

@@ -2,10 +2,10 @@
 
 import json
 
-from pilot.files import Changes, File
 from pilot.ledger.chain import Record
 from pilot.ledger.ledger import Payloads
 from pilot.ledger.recorder import Kind, Payload
+from pilot.trees.files import Changes, File
 
 CHUNK_BYTES = 1 << 16
 """Equal chunks are stored once, so a store that only grows costs little at each snapshot."""

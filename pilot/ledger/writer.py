@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from pilot.blobs import PARTIAL, replace_file
 from pilot.errors import Damaged, PilotError
+from pilot.ledger.blobs import PARTIAL, replace_file
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.event import Event
 from pilot.ledger.journal import (
@@ -24,7 +24,7 @@ from pilot.ledger.journal import (
     Tombstone,
 )
 from pilot.ledger.ledger import Ledger
-from pilot.ledger.shield import Shield
+from pilot.ledger.lock import Shield
 from pilot.ledger.stream import Stream, StreamClosed
 from pilot.version import __version__
 

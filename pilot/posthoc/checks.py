@@ -10,31 +10,32 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from pilot.blobs import sha256
 from pilot.design.base import Name, Settings
 from pilot.design.check import Check
 from pilot.design.reader import read_yaml
 from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Expired, SandboxFault
-from pilot.files import Changes, Files, Overlay
+from pilot.ledger.blobs import sha256
 from pilot.ledger.events import StreamBegun
 from pilot.ledger.recorder import Payload
 from pilot.ledger.trees import read_tree, tree_payloads
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
-from pilot.outcomes.candidates import candidates
-from pilot.outcomes.evidence import read_candidate
 from pilot.parallel import FaultBreaker, run_all
 from pilot.posthoc.events import ADDED, RUNS, Addition, CheckAdded, PatchAdded, PosthocRunBegun
 from pilot.posthoc.matrix import StoredAddition, added, patch_key, results, tasks_with_additions
 from pilot.progress import progress
-from pilot.registry.formats import canonical
+from pilot.runner.executor import owner_of, swept_sandbox
 from pilot.runner.judging import record_check
-from pilot.runner.workshop import owner_of, swept_sandbox
 from pilot.sandbox import CheckResult, Sandbox, run_check
-from pilot.snapshots import apply_patch, read_folder
-from pilot.task import Task
+from pilot.study import Study
+from pilot.study.candidates import candidates
+from pilot.study.evidence import read_candidate
+from pilot.study.formats import canonical
+from pilot.study.task import Task
 from pilot.tools.repo import may_change
+from pilot.trees.files import Changes, Files, Overlay
+from pilot.trees.folder import read_folder
+from pilot.trees.patch import apply_patch
 
 MAX_PATCH_BYTES = 32 << 20
 

@@ -6,10 +6,10 @@ from pilot.errors import BadInput
 from pilot.ledger.chain import records_of
 from pilot.ledger.events import OutcomeChanged
 from pilot.ledger.recorder import texts
-from pilot.outcomes import Attempt, Outcome, Study
-from pilot.outcomes.candidates import named
-from pilot.outcomes.naming import select
 from pilot.posthoc.events import CORRECTIONS
+from pilot.study import Attempt, Outcome, Study
+from pilot.study.candidates import named
+from pilot.study.naming import select
 
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "unverified", "unknown")
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.events import CheckRan
-from pilot.outcomes import Attempt, Outcome, Study
-from pilot.outcomes.candidates import candidates
 from pilot.posthoc.events import ADDED, RUNS, Addition, CheckAdded, PatchAdded, PosthocRunBegun
+from pilot.study import Attempt, Outcome, Study
+from pilot.study.candidates import candidates
 
 Passes = dict[tuple[str, str, bool], dict[str, bool]]
 """Whether each check passed, by task, candidate and whether the check is post hoc."""

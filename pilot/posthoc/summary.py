@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from pilot.ledger.events import OutcomeChanged
-from pilot.outcomes import Study
-from pilot.outcomes.candidates import named
 from pilot.posthoc.corrections import CorrectionResult
 from pilot.posthoc.events import CORRECTIONS
 from pilot.posthoc.matrix import CheckMatrix, matrices
+from pilot.study import Study
+from pilot.study.candidates import named
 
 
 class CorrectionRow(CorrectionResult, frozen=True):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from pilot.display import Table
 from pilot.posthoc.corrections import CorrectionReason
 from pilot.posthoc.matrix import CheckMatrix
 from pilot.posthoc.summary import PosthocSummary
-from pilot.text import Table
 
 
 def sections(

@@ -2,10 +2,10 @@
 
 import logging
 
-from pilot.blobs import replace_file
 from pilot.errors import BadInput, PilotError
-from pilot.registry.project import Project
-from pilot.registry.registration import PROTOCOL_FILE, Registration
+from pilot.ledger.blobs import replace_file
+from pilot.study.project import Project
+from pilot.study.registration import PROTOCOL_FILE, Registration
 from pilot.verify.timestamps import MAX_BYTES, check_token, is_for, require_library
 
 TIMEOUT_S = 30

@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 
 from pilot.analysis.gather import family
-from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged, PilotError
+from pilot.ledger.blobs import sha256
 from pilot.ledger.ledger import Ledger
-from pilot.outcomes import Study
 from pilot.publish.authority import TimestampAuthority
-from pilot.registry.registration import PROTOCOL_FILE
 from pilot.report.document import build_report, read_report
+from pilot.study import Study
+from pilot.study.registration import PROTOCOL_FILE
 from pilot.verify import versions
 from pilot.verify.claims import Verification
 from pilot.verify.ledger import check_stage

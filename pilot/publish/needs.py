@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from pilot import review
-from pilot.outcomes import Study
-from pilot.outcomes.candidates import candidates
 from pilot.review.events import STREAMS
 from pilot.review.summary import unfinished
+from pilot.study import Study
+from pilot.study.candidates import candidates
 
 Need = tuple[str, str, str]
 """A stream, a kind of payload, and why."""

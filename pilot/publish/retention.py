@@ -10,9 +10,9 @@ from typing import get_args
 
 from pilot import audit
 from pilot.billing.events import STREAM as RECONCILE
-from pilot.blobs import PARTIAL, replace_file, sync_folder
 from pilot.errors import BadInput, Damaged
 from pilot.ledger import pack
+from pilot.ledger.blobs import PARTIAL, replace_file, sync_folder
 from pilot.ledger.chain import records_of
 from pilot.ledger.check import check_ledger, listed_files
 from pilot.ledger.events import TaskEnrolled
@@ -20,9 +20,9 @@ from pilot.ledger.journal import StreamSealed, StreamStarted, Tombstone
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.recorder import Kind
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
-from pilot.outcomes.study import ATTEMPTS
 from pilot.publish.needs import needs
+from pilot.study import Study
+from pilot.study.study import ATTEMPTS
 
 KINDS: tuple[str, ...] = get_args(Kind)
 STATEMENT = "statement"

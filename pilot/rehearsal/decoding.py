@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pilot.gateway.dialect import tool_call
+from pilot.gateway.dialects.dialect import tool_call
 from pilot.gateway.values import Json, mapping, mappings, string, visible_text
 from pilot.rehearsal.request import Call, Request, Round
 

@@ -9,8 +9,8 @@ from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchSet
 
 from pilot.errors import BadInput
-from pilot.files import matches
-from pilot.task import Task
+from pilot.study.task import Task
+from pilot.trees.files import matches
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ from pilot.rehearsal.dispatch import respond
 from pilot.rehearsal.encoding import Answer, encode, encode_error
 from pilot.rehearsal.request import Turn
 from pilot.rehearsal.stage import Stage
-from pilot.task import Task
+from pilot.study.task import Task
 
 MAX_REQUEST_BYTES = 64 * 2**20
 BYTES_PER_TOKEN = 4

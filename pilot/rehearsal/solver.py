@@ -10,7 +10,7 @@ from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal import memory
 from pilot.rehearsal.request import Call, Request, Round, Turn
 from pilot.rehearsal.stage import Match, Script, Stage, mentions
-from pilot.task import Task
+from pilot.study.task import Task
 
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal.edits import Plan, plan
 from pilot.rehearsal.request import Call, Request, Round, Turn
-from pilot.task import Task
+from pilot.study.task import Task
 
 Script = Generator[Sequence[Call], Round, str]
 """A whole session: it yields each turn's calls, is sent their results, and returns its answer."""

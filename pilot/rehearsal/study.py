@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pilot.design.gateway import GatewaySettings
-from pilot.outcomes import Study
 from pilot.rehearsal.server import RehearsalGateway
+from pilot.study import Study
 
 MAX_REHEARSAL_WAIT_S = 0.05
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pilot.text import Table
+from pilot.display import Table
 
 
 @dataclass(frozen=True)

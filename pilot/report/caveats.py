@@ -7,9 +7,9 @@ from pilot.analysis.limits import Limit, Limits
 from pilot.analysis.wording import listed
 from pilot.audit import AuditSummary
 from pilot.billing import CostSummary
+from pilot.display import count
 from pilot.posthoc import PosthocSummary
 from pilot.review import ReviewSummary, measure_quality
-from pilot.text import count
 
 Summary = Mapping[str, Any]
 

@@ -10,10 +10,10 @@ from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
 from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
 from pilot.analysis.wording import level, p_value, percents, span
+from pilot.display import Table, count
 from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
 from pilot.report.private import Words
-from pilot.text import Table, count
 from pilot.usage import sum_known
 
 Blocks = Iterator[Block]

@@ -16,10 +16,10 @@ from pilot.billing import CostSummary
 from pilot.billing.facts import plain
 from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Damaged
-from pilot.outcomes import Study
 from pilot.posthoc import PosthocSummary
 from pilot.report import caveats
 from pilot.review import RatingRow, ReviewSummary
+from pilot.study import Study
 from pilot.version import REPORT_FORMAT
 
 Json = dict[str, Any]

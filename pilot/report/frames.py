@@ -9,9 +9,9 @@ import pandas as pd
 from pilot.analysis.evidence import TaskFacts
 from pilot.analysis.secondary import UseRatio
 from pilot.analysis.success import Comparison
-from pilot.outcomes import Request, open_study
 from pilot.report.document import build_report
 from pilot.report.plain import attempt_rows
+from pilot.study import Request, open_study
 from pilot.usage import Usage
 
 

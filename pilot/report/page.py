@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pilot.outcomes import Study
+from pilot.display import Table, count, printable, shown
 from pilot.report.blocks import Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.plain import task_grid
 from pilot.report.plots import plots
 from pilot.report.private import Side, Words, read_pairs
-from pilot.text import Table, count, printable, shown
+from pilot.study import Study
 
 MARKS = {"passed": "✓", "failed": "✗", "unverified": "○", "unknown": "?"}
 GRID_COLUMNS = 3

@@ -8,11 +8,11 @@ from typing import Any
 
 from pilot.analysis.evidence import AttemptRow
 from pilot.analysis.secondary import merged
+from pilot.display import Table, csv_cell, markdown, table
 from pilot.report.blocks import Block, Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.private import Words
-from pilot.text import Table, csv_cell, markdown, table
 
 WIDTH = 100
 MAX_ROWS = 40

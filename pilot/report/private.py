@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from pilot import posthoc, review
 from pilot.analysis.gather import family
+from pilot.display import clip, count
 from pilot.errors import Expired
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.evidence import read_candidate
-from pilot.outcomes.transcript import Step, read_transcript
-from pilot.text import clip, count
+from pilot.study import Attempt, Study
+from pilot.study.evidence import read_candidate
+from pilot.study.transcript import Step, read_transcript
 
 MAX_PAIRS = 500
 PAGE_CHARS = 12_000_000

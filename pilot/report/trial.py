@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from pilot import audit
 from pilot.design.design import Design
+from pilot.display import count, table
 from pilot.ledger.stop import Stop
-from pilot.outcomes import Attempt, Request, Study
-from pilot.outcomes.standing import REHEARSAL
-from pilot.text import count, table
+from pilot.study import Attempt, Request, Study
+from pilot.study.status import REHEARSAL
 
 COLUMNS = {
     "completed": "completed",

@@ -16,11 +16,11 @@ from pilot.ledger.chain import records_of
 from pilot.ledger.event import Event
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.outcomes import Study
 from pilot.review.events import CALLS, PacketFacts, RatingGiven, RatingKey, ReviewCallBegun, key_of
 from pilot.review.panel import Panel
 from pilot.review.records import new_rating, record_rating
 from pilot.review.replies import Assessment, UnusableReply
+from pilot.study import Study
 
 
 @dataclass(frozen=True)

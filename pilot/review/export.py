@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.design.review import ACCEPT
+from pilot.display import csv_cell
 from pilot.errors import BadInput, Expired
-from pilot.outcomes import Study
 from pilot.review.events import EXPORTS, ExportedPacket, PacketsExported
 from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
 from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.prompts import rubric_text
 from pilot.review.secret import ALIAS_PREFIX, BlindingSecret, secret_of
-from pilot.text import csv_cell
+from pilot.study import Study
 
 SHEET = "ratings.csv"
 COLUMNS = ("packet", "dimension", "score", "reason", "rater")

@@ -9,7 +9,7 @@ from pilot.design.arm import McpServer
 from pilot.design.design import Design, ToolName
 from pilot.design.memory_map import Ids, MemoryMap
 from pilot.ledger.events import ContextPaged, ToolCalled
-from pilot.outcomes import Study
+from pilot.study import Study
 
 MASK = "[masked]"
 MIN_CHARS = 3

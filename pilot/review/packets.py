@@ -7,18 +7,18 @@ import json
 import re
 from dataclasses import dataclass
 
-from pilot.blobs import sha256
 from pilot.design.review import Dimension
 from pilot.design.wording import Wording, counted
 from pilot.errors import PilotError
-from pilot.files import matches
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.candidates import candidates
-from pilot.outcomes.evidence import read_candidate
+from pilot.ledger.blobs import sha256
 from pilot.review.events import PacketFacts, PacketKind
 from pilot.review.masks import Masks
 from pilot.review.panel import Panel
 from pilot.review.secret import BlindingSecret
+from pilot.study import Attempt, Study
+from pilot.study.candidates import candidates
+from pilot.study.evidence import read_candidate
+from pilot.trees.files import matches
 
 KINDS: tuple[PacketKind, ...] = ("patch", "answer")
 MAX_GAPS_LISTED = 40

@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 from pydantic import model_validator
 
-from pilot.blobs import sha256
 from pilot.design.base import Settings
 from pilot.design.reader import read_yaml
 from pilot.design.review import Review, Reviewer
+from pilot.ledger.blobs import sha256
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
-from pilot.registry.formats import canonical
 from pilot.review.events import PANELS, PanelFrozen, PanelMember
+from pilot.study import Study
+from pilot.study.formats import canonical
 
 REGISTERED = "registered"
 

@@ -11,7 +11,6 @@ from pilot.design.review import ACCEPT
 from pilot.errors import BadInput
 from pilot.ledger.events import OutcomeChanged
 from pilot.ledger.recorder import Recorder, texts
-from pilot.outcomes import Attempt, Outcome, Study
 from pilot.review.events import (
     EXPORTS,
     IMPORTS,
@@ -26,6 +25,7 @@ from pilot.review.events import (
 from pilot.review.records import HUMAN, new_rating, record_rating
 from pilot.review.replies import Assessment
 from pilot.review.sheet import RatingSheetRow, read_sheet
+from pilot.study import Attempt, Outcome, Study
 
 Votes = dict[str, dict[str, bool | None]]
 """By attempt stream, each rater's acceptance."""

@@ -12,7 +12,6 @@ from msgspec.structs import asdict
 from pilot.ledger.chain import Record
 from pilot.ledger.ledger import Payloads
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.outcomes import Study
 from pilot.review.events import (
     STREAMS,
     PacketFacts,
@@ -22,6 +21,7 @@ from pilot.review.events import (
     RatingKey,
 )
 from pilot.review.replies import Assessment
+from pilot.study import Study
 
 REVIEW: Final = "review"
 ADJUDICATION: Final = "adjudication"

@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from pilot.design.review import ACCEPT
 from pilot.ledger.chain import records_of
-from pilot.outcomes import Study
-from pilot.outcomes.candidates import named
 from pilot.review.events import IMPORTS, AcceptanceGiven, RaterRole
 from pilot.review.records import GUESS, read_ratings
+from pilot.study import Study
+from pilot.study.candidates import named
 
 
 class _Remark(Struct, frozen=True):

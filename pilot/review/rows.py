@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pilot.outcomes import Outcome
 from pilot.review.events import PacketKind, PanelFrozen, Score
+from pilot.study import Outcome
 
 RaterKind = Literal["model", "human"]
 

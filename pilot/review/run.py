@@ -13,7 +13,6 @@ from pilot.design.review import Reviewer
 from pilot.errors import BadInput, Expired, GatewayFault
 from pilot.gateway import Gateway
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
 from pilot.parallel import FaultBreaker, run_all
 from pilot.progress import progress
 from pilot.review import asking, prompts
@@ -31,6 +30,7 @@ from pilot.review.records import (
 )
 from pilot.review.replies import Assessment, read_guess, read_rating
 from pilot.review.secret import BlindingSecret, secret_of
+from pilot.study import Study
 
 log = logging.getLogger(__name__)
 

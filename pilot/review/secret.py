@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Study
 from pilot.review.events import SECRET, SecretDrawn
+from pilot.study import Study
 
 ALIAS_PREFIX = "pk-"
 _LETTERS = "bcdfghjkmnpqrstv"

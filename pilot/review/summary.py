@@ -7,8 +7,7 @@ from operator import attrgetter
 from msgspec.structs import asdict, replace
 
 from pilot.design.model_names import family
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.candidates import candidates, named
+from pilot.display import count
 from pilot.review.events import CALLS, PANELS, PanelFrozen, RatingGiven, Score, key_of
 from pilot.review.panel import REGISTERED, Panel, describe
 from pilot.review.people import read_votes
@@ -30,7 +29,8 @@ from pilot.review.rows import (
     RatingRow,
     ReviewSummary,
 )
-from pilot.text import count
+from pilot.study import Attempt, Study
+from pilot.study.candidates import candidates, named
 
 Attempts = Mapping[str, Attempt]
 _ORDER = attrgetter("post_hoc", "panel", "raters", "task", "arm", "repeat", "stream", "dimension")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from pilot.display import Table, count
 from pilot.review.quality import AgreementRow, BlindRow, CalibrationRow, measure_quality
 from pilot.review.rows import AcceptanceRow, ConflictRow, PanelRow, RatingRow, ReviewSummary
-from pilot.text import Table, count
 
 
 def sections(summary: ReviewSummary) -> list[Table]:

@@ -5,28 +5,28 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+from pilot.addons.memory.opening import open_memory, require_unchanged
+from pilot.addons.memory.toolset import BuiltinMemory
 from pilot.agents.choose import agent_for
 from pilot.agents.loop import ConstrainedLoop
 from pilot.agents.session import Ending, Session, Workshop
+from pilot.agents.toolbox import Offered
 from pilot.design.arm import McpServer
 from pilot.errors import Fault
-from pilot.files import Changes, Files
 from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded
 from pilot.ledger.recorder import Payload, Recorder, texts
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
-from pilot.memory.toolset import BuiltinMemory
-from pilot.outcomes import Outcome
-from pilot.registry.frozen import FrozenTask
 from pilot.runner.delivery import Delivery
 from pilot.runner.judging import Judge
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.store import Store
-from pilot.snapshots import make_patch
+from pilot.study import Outcome
+from pilot.study.frozen import FrozenTask
 from pilot.tools.archive import Archive
-from pilot.tools.memory import open_memory, require_unchanged
 from pilot.tools.repo import may_change
-from pilot.tools.toolbox import Offered
+from pilot.trees.files import Changes, Files
+from pilot.trees.patch import make_patch
 
 _load = lru_cache(maxsize=4)(FrozenTask.load)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from pilot.addons.memory.toolset import BuiltinMemory
 from pilot.design.arm import Arm
 from pilot.errors import MemoryFault
 from pilot.ledger.events import ContextPaged
 from pilot.ledger.recorder import Payload, Recorder
-from pilot.memory.toolset import BuiltinMemory
-from pilot.registry.registration import Registration
+from pilot.study.registration import Registration
 from pilot.tools.host import Host
 
 PAGER_TIMEOUT_S = 60

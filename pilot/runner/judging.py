@@ -4,12 +4,12 @@ import json
 
 from pilot.design.check import Check
 from pilot.design.wording import NEW_WORDING, Wording
-from pilot.files import Changes, Files, Overlay
 from pilot.ledger.events import CheckedBy, CheckRan
 from pilot.ledger.recorder import Recorder, texts
-from pilot.outcomes import Outcome
 from pilot.sandbox import CheckResult, Sandbox, run_check
-from pilot.task import Task
+from pilot.study import Outcome
+from pilot.study.task import Task
+from pilot.trees.files import Changes, Files, Overlay
 
 
 def record_check(recorder: Recorder, check: Check, result: CheckResult, by: CheckedBy) -> None:

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from pilot.blobs import sha256
 from pilot.errors import Expired, Fault, PilotError
-from pilot.files import Files
+from pilot.ledger.blobs import sha256
 from pilot.ledger.events import (
     AttemptBegun,
     EarlyEnd,
@@ -23,21 +22,22 @@ from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.writer import Writer
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.evidence import read_candidate, store_at
-from pilot.outcomes.reading import read_attempt
-from pilot.outcomes.study import ATTEMPTS
 from pilot.parallel import GRACE_S, FaultBreaker, Interrupted, run_all
 from pilot.progress import Update, progress
-from pilot.registry.project import Project
-from pilot.registry.registration import Registration
-from pilot.registry.schedule import Pair, carries
 from pilot.runner.attempt import Slot
-from pilot.runner.seen import seen_elsewhere
+from pilot.runner.executor import Workplace, owner_of
+from pilot.runner.prior_exposure import seen_elsewhere
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.stopping import StoppingRule
-from pilot.runner.workshop import Workplace, owner_of
+from pilot.study import Attempt, Study
+from pilot.study.evidence import read_candidate, store_at
+from pilot.study.project import Project
+from pilot.study.reading import read_attempt
+from pilot.study.registration import Registration
+from pilot.study.schedule import Pair, carries
+from pilot.study.study import ATTEMPTS
 from pilot.tools.host import Host
+from pilot.trees.files import Files
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pilot.outcomes import Outcome, Study
-from pilot.registry.schedule import Pair
 from pilot.stats.stopping import Bounds, should_stop
+from pilot.study import Outcome, Study
+from pilot.study.schedule import Pair
 
 _SCORE: dict[Outcome, Bounds] = {
     "passed": (1, 1),

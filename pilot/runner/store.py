@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from pilot.addons.memory.relocate import moved
+from pilot.addons.memory.store import LOOKUPS
 from pilot.errors import BadInput, MemoryFault
-from pilot.files import File, Files
 from pilot.ledger.events import StoreChanged, StoredBy
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.trees import tree_payloads
-from pilot.memory.moving import moved
-from pilot.memory.store import LOOKUPS
-from pilot.snapshots import read_folder, write_folder
+from pilot.trees.files import File, Files
+from pilot.trees.folder import read_folder, write_folder
 
 
 class Store:

@@ -12,7 +12,7 @@ from pilot.sandbox.choose import (
 )
 from pilot.sandbox.job import HOME, TREE, AttachedJob, Job, JobResult, Sandbox
 from pilot.sandbox.junit import junit_results, required_results
-from pilot.sandbox.steering import runner_config
+from pilot.sandbox.runner_config import runner_config
 
 __all__ = [
     "HOME",

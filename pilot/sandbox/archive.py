@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pilot.errors import BadInput
-from pilot.files import File, Files, is_inside
 from pilot.sandbox.job import MIB, TREE, USER
+from pilot.trees.files import File, Files, is_inside
 
 TOP = posixpath.basename(TREE)
 

@@ -19,13 +19,13 @@ import psutil
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import SandboxFault
-from pilot.files import Files
 from pilot.sandbox.archive import TOP, pack
 from pilot.sandbox.footprint import exceeds
 from pilot.sandbox.hostview import PATH, prepare_view
 from pilot.sandbox.job import HOME, MIB, TREE, USER, Job
 from pilot.sandbox.launcher import KILLED
 from pilot.sandbox.running import CHUNK, ENVIRONMENT, STDERR, STDOUT, SandboxBase
+from pilot.trees.files import Files
 
 POLL_S = 0.02
 SCRATCH = (HOME, "/tmp", "/dev/shm")

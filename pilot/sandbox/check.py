@@ -6,11 +6,11 @@ from typing import Literal
 from pilot.design.check import Check
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput
-from pilot.files import File, Files, Overlay
 from pilot.sandbox.archive import parents
 from pilot.sandbox.job import Job, JobResult, Sandbox
 from pilot.sandbox.junit import MAX_JUNIT_BYTES, required_results
 from pilot.sandbox.reward import read_reward
+from pilot.trees.files import File, Files, Overlay
 
 STOPS = {"timeout": "timed out", "memory": "out of memory"}
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, Self
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.design.wording import NEW_WORDING
-from pilot.files import Files
+from pilot.trees.files import Files
 
 ROOT = "/sandbox"
 TREE = f"{ROOT}/tree"

@@ -9,9 +9,9 @@ Result files follow the job's own stderr, which is cheaper than asking the engin
 import shlex
 
 from pilot.design.wording import NEW_WORDING
-from pilot.files import File
 from pilot.sandbox.archive import TooLarge
 from pilot.sandbox.job import TREE, Job
+from pilot.trees.files import File
 
 KILLED, KILLED_INSIDE = 137, 247
 STARTED, NO_COMMAND = b"+", b"-"

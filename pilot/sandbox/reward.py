@@ -5,7 +5,7 @@ import math
 
 from pilot.design.check import Reward
 from pilot.errors import SandboxFault
-from pilot.files import Files
+from pilot.trees.files import Files
 
 
 class VerifierFault(SandboxFault):

@@ -12,7 +12,6 @@ from typing import Protocol, Self
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
-from pilot.files import File, is_inside
 from pilot.sandbox.archive import TooLarge, unpack
 from pilot.sandbox.job import HOME, Job, JobResult, Stopped
 from pilot.sandbox.launcher import (
@@ -24,6 +23,7 @@ from pilot.sandbox.launcher import (
     StderrSplitter,
     launch_command,
 )
+from pilot.trees.files import File, is_inside
 
 STDOUT, STDERR = 1, 2
 CHUNK = 65536

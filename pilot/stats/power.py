@@ -8,9 +8,9 @@ from itertools import count as upwards
 import numpy as np
 from numpy.typing import NDArray
 
+from pilot.display import count
 from pilot.stats.exact import sign_flip
 from pilot.stats.stopping import e_value
-from pilot.text import count
 
 TARGET = 0.8
 MAX_UNITS = 20_000

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pilot.design.wording import Wording
-from pilot.files import Files
-from pilot.toolset import ToolResult, ToolSpec, text_tool
+from pilot.tools.toolset import ToolResult, ToolSpec, text_tool
+from pilot.trees.files import Files
 
 SNIPPET_CHARS = 160
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pilot.blobs import sha256
 from pilot.design.arm import STORE
 from pilot.errors import MemoryFault
+from pilot.ledger.blobs import sha256
 
 OWNER_VARIABLE = "PILOT_OWNER"
 

@@ -18,7 +18,7 @@ from pilot.design.wording import Wording
 from pilot.errors import MemoryFault
 from pilot.tools.host import Host
 from pilot.tools.lines import bounded_utf8
-from pilot.toolset import ToolResult, ToolSpec
+from pilot.tools.toolset import ToolResult, ToolSpec
 
 MAX_TOOL_PAGES = 100
 STDERR_CHARS = 600

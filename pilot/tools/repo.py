@@ -8,10 +8,10 @@ from typing import Any
 
 from pilot.design.task import TaskSpec
 from pilot.design.wording import Wording
-from pilot.files import File, Files, Overlay, is_inside, matches, resolve
 from pilot.sandbox import runner_config
-from pilot.snapshots.rules import MAX_PATH_CHARS
-from pilot.toolset import ToolResult, ToolSpec, text_tool
+from pilot.tools.toolset import ToolResult, ToolSpec, text_tool
+from pilot.trees.files import File, Files, Overlay, is_inside, matches, resolve
+from pilot.trees.rules import MAX_PATH_CHARS
 
 MAX_HITS = 100
 MAX_LINE_CHARS = 240

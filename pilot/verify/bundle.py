@@ -17,14 +17,14 @@ from pathlib import Path
 
 import msgspec
 
-from pilot.blobs import sha256
+from pilot.display import count
 from pilot.errors import BadInput, Damaged
-from pilot.registry.formats import PublicPart
-from pilot.registry.project import Project
-from pilot.registry.registration import Registration
+from pilot.ledger.blobs import sha256
 from pilot.report.check import differences
 from pilot.report.document import Json, Report, read_report
-from pilot.text import count
+from pilot.study.formats import PublicPart
+from pilot.study.project import Project
+from pilot.study.registration import Registration
 from pilot.verify import names
 from pilot.verify.bundle_against_ledger import check_against_ledger
 from pilot.verify.claims import Claim, Verification

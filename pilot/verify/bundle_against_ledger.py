@@ -8,14 +8,14 @@ from msgspec.structs import asdict, replace
 
 from pilot.analysis.gather import family
 from pilot.audit import ArmAudit, recorded
+from pilot.display import count
 from pilot.ledger.chain import Chain, events_in
 from pilot.ledger.journal import StreamStarted
 from pilot.ledger.ledger import Ledger, StreamState
-from pilot.outcomes import Study
-from pilot.registry.project import Project
-from pilot.registry.registration import Registration
 from pilot.report.document import Json, build_report, read_report, rounded
-from pilot.text import count
+from pilot.study import Study
+from pilot.study.project import Project
+from pilot.study.registration import Registration
 from pilot.verify.claims import Claim, Verification
 from pilot.verify.manifest import BundleManifest, LedgerHead
 from pilot.verify.versions import VersionDifferences

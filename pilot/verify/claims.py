@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pilot.display import count
 from pilot.errors import BadInput, PilotError
-from pilot.text import count
 from pilot.version import VERIFICATION_FORMAT
 
 REHEARSAL = "This is a rehearsal: a stand-in answered, so it says nothing of any model or memory."

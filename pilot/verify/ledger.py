@@ -15,20 +15,20 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import asdict
 
-from pilot.blobs import sha256
+from pilot.display import count
 from pilot.errors import BadInput, Damaged
+from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import Record, events_in, records_of
-from pilot.ledger.check import Findings, check_ledger
+from pilot.ledger.check import LedgerFindings, check_ledger
 from pilot.ledger.events import OutcomeChanged, ReplyReceived, RequestSent, RunBegun, StreamBegun
 from pilot.ledger.journal import GapFound
 from pilot.ledger.ledger import Ledger
-from pilot.outcomes import Attempt, Study
-from pilot.outcomes.reading import read_attempt
-from pilot.outcomes.study import ATTEMPTS
-from pilot.registry.frozen import tree_blobs
-from pilot.registry.project import Project
-from pilot.registry.registration import PROTOCOL_FILE, Registration
-from pilot.text import count
+from pilot.study import Attempt, Study
+from pilot.study.frozen import tree_blobs
+from pilot.study.project import Project
+from pilot.study.reading import read_attempt
+from pilot.study.registration import PROTOCOL_FILE, Registration
+from pilot.study.study import ATTEMPTS
 from pilot.verify.claims import COUNTS, Claim, Verification
 from pilot.verify.timestamps import TimestampChecks, TrustRoots
 
@@ -172,7 +172,7 @@ def _token_faults(registration: Registration, runs: Sequence[RunBegun]) -> Itera
         yield f"{path} is not the token that the run names"
 
 
-def _payload_notes(name: str, found: Findings) -> Iterator[str]:
+def _payload_notes(name: str, found: LedgerFindings) -> Iterator[str]:
     if found.expired:
         yield f"{name}: {count(found.expired, 'payload')} expired. The hashes and outcomes remain."
     if found.lingering:

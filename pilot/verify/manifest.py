@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from pilot.blobs import sha256
+from pilot.ledger.blobs import sha256
 from pilot.report.document import Json, Report
 from pilot.report.page import public_page
 from pilot.report.plain import as_csv, as_markdown

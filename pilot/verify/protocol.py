@@ -7,7 +7,7 @@ from pilot.analysis.evidence import AttemptRow, Stage, TaskFacts
 from pilot.design.analysis import Analysis
 from pilot.design.stored import load_stored
 from pilot.ledger.stop import Stop
-from pilot.registry.formats import PublicPart
+from pilot.study.formats import PublicPart
 
 
 def departures(stage: Stage, protocol: PublicPart) -> Iterator[str]:

@@ -4,18 +4,18 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 
+from pilot.display import count
 from pilot.errors import Expired, Fault
 from pilot.ledger.event import Event
 from pilot.ledger.events import CheckRan
 from pilot.ledger.recorder import Payload
-from pilot.outcomes import Attempt, Outcome, Study
-from pilot.outcomes.evidence import read_candidate
 from pilot.parallel import Interrupted, run_all
 from pilot.progress import progress
+from pilot.runner.executor import swept_sandbox
 from pilot.runner.judging import Judge
-from pilot.runner.workshop import swept_sandbox
 from pilot.sandbox import Sandbox
-from pilot.text import count
+from pilot.study import Attempt, Outcome, Study
+from pilot.study.evidence import read_candidate
 from pilot.verify.claims import Claim, Verification
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pilot.blobs import sha256
 from pilot.errors import BadInput, Damaged
+from pilot.ledger.blobs import sha256
 from pilot.verify.claims import Verification
 
 if TYPE_CHECKING:

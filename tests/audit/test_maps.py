@@ -3,11 +3,11 @@ import json
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from pilot.addons.memory.relocate import moved
 from pilot.audit.results import ids_in, words_of
 from pilot.design.memory_map import MapOrPreset
-from pilot.files import File
-from pilot.memory.moving import moved
 from pilot.tools.host import Host
+from pilot.trees.files import File
 
 read = TypeAdapter(MapOrPreset).validate_python
 A, B = "mem_0123456789", "mem_abcdef0123"

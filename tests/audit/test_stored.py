@@ -4,7 +4,7 @@ import pytest
 
 from pilot.audit.stored import ReachableText, label
 from pilot.design.arm import Arm
-from pilot.files import File
+from pilot.trees.files import File
 
 TASK = SimpleNamespace(
     spec=SimpleNamespace(prompt="Fix the retries."),

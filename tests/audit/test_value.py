@@ -3,13 +3,13 @@ from datetime import timedelta, timezone
 
 import pytest
 
+from pilot.addons.memory import lines
+from pilot.addons.memory.toolset import BuiltinMemory
 from pilot.audit import value
 from pilot.audit.details import JudgedTerm
 from pilot.audit.figures import RowSpread
 from pilot.audit.live import live_value
-from pilot.memory import lines
-from pilot.memory.toolset import BuiltinMemory
-from tests.memory.samples import START
+from tests.addons.memory.samples import START
 
 
 def lookup(second=0, term="t", matched=1):

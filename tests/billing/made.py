@@ -5,11 +5,11 @@ import uuid
 
 import yaml
 
-from pilot import registrar
+from pilot import register as registrar
 from pilot.ledger.events import AttemptBegun, AttemptFinished, StreamBegun
 from pilot.ledger.stop import Stop
-from pilot.outcomes import Study
-from pilot.registry.project import Project
+from pilot.study import Study
+from pilot.study.project import Project
 from tests.support.events import record_exchange
 from tests.support.lab import Lab
 

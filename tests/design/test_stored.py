@@ -11,7 +11,7 @@ from pilot.design.gateway import Retry
 from pilot.design.stored import IfAbsent, load_stored
 from pilot.design.task import TaskSpec
 from pilot.errors import BadInput, Damaged
-from pilot.registry.formats import TreeListing, canonical
+from pilot.study.formats import TreeListing, canonical
 from tests.support.lab import CHECK, MCP_MEMORY
 
 DESIGN = {

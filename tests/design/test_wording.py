@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
+from pilot.addons.memory import guard
 from pilot.design.wording import NEW_WORDING, Wording
-from pilot.memory import guard
-from pilot.registrar import read_draft, register
-from pilot.registry.project import Project
+from pilot.register import read_draft, register
+from pilot.study.project import Project
 from tests.agents.external.support import Seen, arms, run, script
 from tests.review.support import PANEL, packet_of, system_of, verdict
 from tests.support.gateway import FIX_CALL, calls, results_of, say, turn_of, turns

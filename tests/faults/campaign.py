@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from pilot.runner.workshop import owner_of
+from pilot.runner.executor import owner_of
 from pilot.sandbox import open_sandbox
 from pilot.tools.host import OWNER_VARIABLE, Host
 from tests.gateway.support import reply, serving

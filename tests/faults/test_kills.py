@@ -11,8 +11,8 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.ledger.check import check_ledger
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.writer import write
-from pilot.outcomes import totals
 from pilot.sandbox import open_sandbox
+from pilot.study import totals
 from tests.faults.campaign import (
     FIGURES,
     answering,

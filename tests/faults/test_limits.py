@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from pilot.blobs import sha256
 from pilot.errors import BadInput
+from pilot.ledger.blobs import sha256
 from pilot.sandbox.junit import MAX_TAGS, junit_results
 from tests.faults.campaign import FIGURES
 

@@ -13,27 +13,27 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from pilot.addons.memory.ingest import ingest
+from pilot.addons.memory.store import BuiltinStore
 from pilot.billing.options import StatementOptions
 from pilot.billing.statement import read_statement
 from pilot.design.design import Design
 from pilot.design.reader import read_yaml
 from pilot.design.task import TaskSpec
 from pilot.errors import BadInput, Damaged
-from pilot.files import is_inside
 from pilot.gateway.reading import read_reply
 from pilot.ledger import pack
 from pilot.ledger.chain import read_chain
-from pilot.memory.ingest import ingest
-from pilot.memory.store import BuiltinStore
-from pilot.registry.formats import canonical
 from pilot.review.replies import UnusableReply, read_rating
 from pilot.review.sheet import read_sheet
 from pilot.sandbox.junit import required_results
-from pilot.snapshots.archive import read_archive
+from pilot.study.formats import canonical
+from pilot.trees.archive import read_archive
+from pilot.trees.files import is_inside
+from tests.addons.memory import samples
 from tests.faults.campaign import FIGURES, SEED, size
 from tests.faults.test_tampering import chained
 from tests.gateway.test_replies import CASES
-from tests.memory import samples
 from tests.support.lab import REPOSITORY
 
 VALUES = [

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from pilot.blobs import sha256
 from pilot.errors import Damaged
+from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.check import check_ledger
 from pilot.ledger.journal import StreamSealed

@@ -10,7 +10,7 @@ import msgspec
 
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway import Gateway
-from pilot.toolset import text_tool
+from pilot.tools.toolset import text_tool
 
 DIALECTS = ["openai-chat", "anthropic-messages", "openai-responses"]
 TOOLS = [text_tool("read_file", "Read a file.", path="Its path.")]

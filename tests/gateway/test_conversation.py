@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pilot.gateway import Trail, read_reply, rebuild_request
-from pilot.toolset import ToolResult
+from pilot.tools.toolset import ToolResult
 from tests.gateway.support import Records, begin, chat, connect, reply, serving, stream, talking
 from tests.gateway.test_replies import CASES, replay
 

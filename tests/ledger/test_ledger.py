@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilot.blobs import sha256
 from pilot.errors import Damaged, PilotError
-from pilot.files import File
+from pilot.ledger.blobs import sha256
 from pilot.ledger.check import check_ledger
 from pilot.ledger.events import AttemptBegun
 from pilot.ledger.ledger import Ledger
@@ -12,6 +11,7 @@ from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.ledger.trees import CHUNK_BYTES, read_tree, tree_payloads
 from pilot.ledger.writer import write
+from pilot.trees.files import File
 from tests.support.events import Note
 
 ID = "a" * 64

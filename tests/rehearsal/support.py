@@ -9,12 +9,12 @@ from types import SimpleNamespace
 from pilot.design.rehearsal import Rehearsal
 from pilot.design.task import TaskSpec
 from pilot.design.wording import NEW_WORDING
-from pilot.files import File
 from pilot.rehearsal import RehearsalGateway
-from pilot.task import Task
+from pilot.study.task import Task
 from pilot.tools.archive import Archive
 from pilot.tools.repo import Repository
-from pilot.toolset import ToolResult, text_tool
+from pilot.tools.toolset import ToolResult, text_tool
+from pilot.trees.files import File
 from tests.gateway.support import Records, begin, connect
 
 OLD, NEW = b"def add(a, b):\n    return a - b\n", b"def add(a, b):\n    return a + b\n"

@@ -7,8 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from pilot.errors import BadInput
-from pilot.files import File
 from pilot.rehearsal.edits import plan
+from pilot.trees.files import File
 from tests.rehearsal.support import NEW, OLD, World, diff, make_task, rehearsing
 
 LINES = st.lists(st.sampled_from(["a", "b", "", "  a", "-- x", "++ y", "é\f", "\\ z"]), max_size=30)

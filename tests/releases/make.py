@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.memory import samples
+from tests.addons.memory import samples
 from tests.releases.pinned import VARIES, keys_of, options, unpack
 from tests.support.lab import Lab
 

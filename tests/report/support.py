@@ -1,16 +1,16 @@
 """Real registrations and ledgers with chosen outcomes, written without running an agent."""
 
-from pilot import registrar
+from pilot import register as registrar
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
-from pilot.files import File
 from pilot.ledger import events
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
-from pilot.outcomes import Study, open_study
-from pilot.registry.project import Project
-from pilot.task import Task
+from pilot.study import Study, open_study
+from pilot.study.project import Project
+from pilot.study.task import Task
+from pilot.trees.files import File
 from pilot.usage import Usage
 from tests.support.events import record_exchange
 

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pilot.outcomes.transcript import Step
 from pilot.report import private
+from pilot.study.transcript import Step
 from tests.report.support import record, register
 
 HOSTILE = (

@@ -2,8 +2,8 @@ import subprocess
 import textwrap
 import time
 
-from pilot.files import File
 from pilot.sandbox import Job
+from pilot.trees.files import File
 
 
 def tree(files):

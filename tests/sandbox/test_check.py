@@ -2,8 +2,8 @@ import pytest
 from pydantic import ValidationError
 
 from pilot.design.check import Check
-from pilot.files import File
 from pilot.sandbox import run_check, runner_config
+from pilot.trees.files import File
 from tests.sandbox.support import tree
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pilot.errors import BadInput, Damaged, SandboxFault
-from pilot.files import File
 from pilot.sandbox import Job
 from pilot.sandbox.launcher import OutputBuffer, StderrSplitter
+from pilot.trees.files import File
 from tests.sandbox.support import shell, tree
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from pilot.cli.main import invoke
-from pilot.outcomes import open_study
+from pilot.study import open_study
 
 REPOSITORY = Path(__file__).parents[2]
 FACT = "The answer file must say right."

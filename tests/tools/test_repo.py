@@ -2,8 +2,8 @@ import pytest
 
 from pilot.design.task import TaskSpec
 from pilot.design.wording import NEW_WORDING
-from pilot.files import File
 from pilot.tools.repo import Repository
+from pilot.trees.files import File
 
 
 def repository(content=b"one\ntwo\n", editable=("a.txt",), limit=1000):

@@ -2,7 +2,7 @@
 
 import json
 
-from pilot.blobs import sha256
+from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import ChainWriter
 from pilot.report.document import read_report
 from pilot.verify.manifest import as_bytes, manifest_bytes, renderings

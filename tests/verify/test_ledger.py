@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pilot.outcomes.evidence import read_candidate
+from pilot.study.evidence import read_candidate
 from tests.verify.support import (
     contents,
     edit_lines,

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pilot.blobs import sha256
+from pilot.ledger.blobs import sha256
 from pilot.ledger.events import RunBegun
 from pilot.publish.authority import TimestampAuthority
 from pilot.verify import timestamps

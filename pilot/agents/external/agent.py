@@ -8,13 +8,12 @@ from pilot.agents.external.mcp import describe
 from pilot.agents.external.presets import program_of
 from pilot.agents.external.program import MCP_URL, REPORT, Account, Brief, Launch, merged
 from pilot.agents.external.proxy import Proxy
-from pilot.agents.external.witness import Witness
+from pilot.agents.external.traffic import Witness
 from pilot.agents.session import Ending, Session
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.design.gateway import DialectName
 from pilot.errors import MemoryFault, SandboxFault
-from pilot.files import Changes, File, Files
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
 from pilot.ledger.events import ProgramEnded
 from pilot.ledger.recorder import texts
@@ -22,8 +21,9 @@ from pilot.ledger.stop import Stop
 from pilot.sandbox import HOME
 from pilot.sandbox.archive import parents
 from pilot.sandbox.launcher import OutputBuffer
-from pilot.snapshots.rules import left_out
 from pilot.tools.repo import may_change
+from pilot.trees.files import Changes, File, Files
+from pilot.trees.rules import left_out
 
 SHELL_TOOL = ".pilot/pilot-tool"
 _BY_PROMPT = ("paged", "digest")

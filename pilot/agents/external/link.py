@@ -12,11 +12,11 @@ from importlib.resources import files
 from pilot.agents.external.program import PORT, REPORT, Launch
 from pilot.agents.external.relay import MAX_BODY_BYTES
 from pilot.errors import SandboxFault
-from pilot.files import Files
 from pilot.gateway.values import Json, dumps, mapping, string
 from pilot.sandbox import AttachedJob, Job, JobResult, Sandbox
 from pilot.sandbox.launcher import OutputBuffer
-from pilot.snapshots.rules import MAX_BYTES
+from pilot.trees.files import Files
+from pilot.trees.rules import MAX_BYTES
 
 MAX_LINE_BYTES = 2 * MAX_BODY_BYTES
 OUTPUT_BYTES = 2**20

@@ -9,7 +9,7 @@ from typing import Any
 from pilot.agents.external.link import Answer, Asked
 from pilot.agents.external.program import SERVER
 from pilot.gateway.values import Json, dumps, loads, mapping, string
-from pilot.toolset import ToolResult, ToolSpec
+from pilot.tools.toolset import ToolResult, ToolSpec
 from pilot.version import __version__
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

@@ -3,9 +3,10 @@
 from pilot.agents.external.link import Answer, Asked
 from pilot.agents.external.mcp import ToolServer
 from pilot.agents.external.program import MCP_PATH, Brief, Program
+from pilot.agents.external.traffic import Witness
 from pilot.agents.external.vetting import Refusal, forwarded, vet
-from pilot.agents.external.witness import Witness
 from pilot.agents.session import BudgetSpent, Session
+from pilot.display import clip
 from pilot.errors import GatewayFault
 from pilot.gateway import Exchange, Trail
 from pilot.gateway.reply import CONTEXT_OVERFLOW
@@ -13,7 +14,6 @@ from pilot.gateway.values import Json, dumps, mapping
 from pilot.ledger.events import RequestRefused
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stop import Stop
-from pilot.text import clip
 
 MAX_REFUSALS = 1000
 

@@ -2,7 +2,7 @@ import textwrap
 
 import yaml
 
-from pilot.outcomes.evidence import read_candidate
+from pilot.study.evidence import read_candidate
 
 CLIENT = """
 import json, os, re, subprocess, sys, time, urllib.error, urllib.request

@@ -8,10 +8,10 @@ import pytest
 from pilot.agents.external.presets import ClaudeCode
 from pilot.design.agent import PINNED
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
-from pilot.outcomes.rows import totals
-from pilot.prepare.agents import with_agents
 from pilot.rehearsal.request import Call, Turn
 from pilot.sandbox import temporary_sandbox
+from pilot.study.rows import totals
+from pilot.tasks.environments.agents import with_agents
 from tests.agents.external.support import Seen, arms, run
 from tests.support.lab import FACT, MCP_MEMORY
 

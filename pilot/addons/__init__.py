@@ -1,0 +1,1 @@
+"""What an arm may have that its control lacks."""

@@ -1,0 +1,34 @@
+"""Which entry of a Claude Code transcript is the user's question.
+
+The guard, its cost report and `ingest` all ask here, so they cannot disagree.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pilot.addons.memory.lines import JsonObject
+
+_NOT_THE_USER = ("isSidechain", "sourceToolUseID", "isMeta", "isCompactSummary")
+_PROGRAM_OUTPUT = ("<local-command-", "[Request interrupted by user", "<task-notification>")
+
+
+def blocks(message: object) -> "list[JsonObject]":
+    """A message's content as a list of blocks, however it is spelt."""
+    content = message.get("content") if isinstance(message, dict) else None
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [it for it in content if isinstance(it, dict)] if isinstance(content, list) else []
+
+
+def text_of(message: object) -> str:
+    return "\n".join(it["text"] for it in blocks(message) if isinstance(it.get("text"), str))
+
+
+def question(entry: "JsonObject") -> str | None:
+    """What the user said, or None if this entry is not a real user's."""
+    if entry.get("type") != "user" or any(entry.get(key) for key in _NOT_THE_USER):
+        return None
+    content = blocks(entry.get("message"))
+    if not content or any(block.get("type") == "tool_result" for block in content):
+        return None
+    text = text_of(entry["message"])
+    return None if text.startswith(_PROGRAM_OUTPUT) else text

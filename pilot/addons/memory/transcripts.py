@@ -1,0 +1,112 @@
+"""Claude Code and Codex transcripts as sessions of timed turns."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pilot.addons.memory import lines
+from pilot.addons.memory.question import blocks, question, text_of
+
+TranscriptLine = dict[str, Any]
+
+_COMMIT = re.compile(r"(?:^|\\n|\")\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] ", re.MULTILINE)
+_CODEX_FAILURE = re.compile(r'(?:exited with code|Exit code:|"exit_code":) ?-?[1-9]')
+_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>")
+
+
+@dataclass(slots=True)
+class TranscriptTurn:
+    """A user's prompt and all that followed, up to the next prompt."""
+
+    id: str
+    prompt: str
+    start: datetime | None
+    end: datetime | None
+    """The time of the turn's last entry."""
+    answer: str = ""
+    """The last text from the agent."""
+    calls: list[tuple[datetime | None, str]] = field(default_factory=list)
+    """When each tool was called, and its name."""
+    errors: int = 0
+    commits: list[str] = field(default_factory=list)
+    tokens: dict[str, tuple[datetime | None, int]] = field(default_factory=dict)
+    """Time and tokens, input plus output, by message id. Claude Code repeats them on each block."""
+
+
+@dataclass(slots=True)
+class TranscriptSession:
+    id: str = ""
+    cwd: str = ""
+    automated: bool = False
+    """Started by a script or by another agent, not typed by a person."""
+    turns: list[TranscriptTurn] = field(default_factory=list)
+
+
+def read_session(path: Path) -> TranscriptSession | None:
+    """None if the file is no transcript, or nobody asked anything in it."""
+    return parse_session(lines.read(path))
+
+
+def parse_session(entries: Iterable[TranscriptLine]) -> TranscriptSession | None:
+    session = TranscriptSession()
+    for entry in entries:
+        if isinstance(entry.get("payload"), dict):
+            _codex(session, entry, entry["payload"])
+        elif entry.get("type") in ("user", "assistant"):
+            _claude(session, entry)
+    return session if session.turns else None
+
+
+def _claude(session: TranscriptSession, entry: TranscriptLine) -> None:
+    time = lines.moment(entry.get("timestamp"))
+    if (prompt := question(entry)) is not None:
+        if not session.turns:
+            session.cwd = str(entry.get("cwd") or "")
+            session.id = str(entry.get("sessionId") or "")
+            session.automated = str(entry.get("entrypoint")).startswith("sdk")
+        session.turns.append(TranscriptTurn(str(entry.get("uuid") or ""), prompt, time, time))
+        return
+    message = entry.get("message")
+    if not session.turns or not isinstance(message, dict):
+        return
+    turn = session.turns[-1]
+    turn.end = time or turn.end
+    for block in blocks(message):
+        if block.get("type") == "tool_use":
+            turn.calls.append((time, str(block.get("name") or "")))
+        elif block.get("type") == "tool_result":
+            turn.errors += bool(block.get("is_error"))
+            turn.commits += _COMMIT.findall(text_of(block))
+    if entry["type"] == "assistant" and not entry.get("isSidechain"):
+        turn.answer = text_of(message) or turn.answer
+    if isinstance(usage := message.get("usage"), dict):
+        parts = [n for key, n in usage.items() if key.endswith("_tokens") and isinstance(n, int)]
+        turn.tokens[str(message.get("id"))] = time, sum(parts)
+
+
+def _codex(session: TranscriptSession, entry: TranscriptLine, item: TranscriptLine) -> None:
+    time = lines.moment(entry.get("timestamp"))
+    if entry.get("type") == "session_meta" and not session.id:
+        session.cwd = str(item.get("cwd") or "")
+        session.id = str(item.get("id") or "")
+        session.automated = item.get("source") not in (None, "cli", "vscode")
+    if entry.get("type") != "response_item":
+        return
+    kind, text = str(item.get("type")), text_of(item)
+    if item.get("role") == "user" and not text.startswith(_CODEX_CONTEXT):
+        session.turns.append(TranscriptTurn(str(len(session.turns)), text, time, time))
+    if not session.turns:
+        return
+    turn = session.turns[-1]
+    turn.end = time or turn.end
+    if item.get("role") == "assistant":
+        turn.answer = text or turn.answer
+    elif kind.endswith("_call"):
+        turn.calls.append((time, str(item.get("name") or kind)))
+    elif kind.endswith("_call_output"):
+        output = text_of({"content": item.get("output")})
+        turn.errors += bool(_CODEX_FAILURE.search(output))
+        turn.commits += _COMMIT.findall(output)

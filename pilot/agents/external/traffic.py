@@ -1,0 +1,167 @@
+"""What the model was really shown, and what it did, read from the requests that pass the proxy.
+
+A program's own log is not trusted for this: a tool can be hidden, a call denied or a result
+dropped while the program reports success.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from pilot.agents.external.program import SERVER
+from pilot.agents.external.vetting import tools_in
+from pilot.agents.external.wire import Call, Told, calls_in, plain, readings, told_in
+from pilot.agents.session import Session
+from pilot.display import clip
+from pilot.errors import Fault, MemoryFault, SandboxFault
+from pilot.gateway import Exchange
+from pilot.gateway.values import Json, loads, mapping, name, string
+from pilot.ledger.event import Event
+from pilot.ledger.events import ResultShown, TextSaid, ToolCalled, TurnTaken
+from pilot.ledger.recorder import Recorder, texts
+from pilot.tools.toolset import ToolResult, ToolSpec
+
+OPENING_CHARS = 200
+NO_RESULT = "[The session ended before a result went to the model.]"
+
+
+class _Numbered:
+    """A Recorder that keeps the number of the latest `tool` record."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.tool = 0
+        self._recorder = recorder
+
+    def append(self, event: Event, *fields: Any, **options: Any) -> int:
+        number = self._recorder.append(event, *fields, **options)
+        if isinstance(event, ToolCalled):
+            self.tool = number
+        return number
+
+
+class Witness:
+    def __init__(self, session: Session, instructions: str) -> None:
+        """Begins the session."""
+        self._numbered = _Numbered(session.recorder)
+        session.recorder = self._numbered
+        self.toolbox = session.begin(instructions)
+        self.rounds = 0
+        self.last_words = ""
+        self.prompt_shown = False
+        self._session = session
+        self._labels = {s.name: group.label for group in session.offered for s in group.specs}
+        self._names = {_spelled(name): name for name in self._labels}
+        self._told = {session.prompt.strip()}
+        self._open: dict[str, Call] = {}
+        self._arrived: Counter[str] = Counter()
+        self._answered: Counter[str] = Counter()
+        self._denied: dict[str, str] = {}
+        self._unshown: dict[int, str] = {}
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None, raw: str) -> ToolResult:
+        result = self.toolbox.call(name, arguments, raw)
+        self._arrived[name] += 1
+        self._unshown[self._numbered.tool] = plain(result.text)
+        return result
+
+    def require_opening(self, body: Json, instructions: str, as_tools: bool) -> None:
+        """A preset's first request must hold its instructions and, `as_tools`, every tool."""
+        offered = (mapping(tool.get("function", tool)) for tool in tools_in(body))
+        shown = {self._ours(string(tool.get("name"))) for tool in offered}
+        if as_tools and (hidden := sorted(self._labels.keys() - shown)):
+            raise self._fault(hidden, f"did not show the model the tool '{hidden[0]}'", True)
+        ending = plain(instructions.splitlines()[-1])
+        if not any(ending in plain(told.text) for told in told_in(body)):
+            raise SandboxFault("the agent program did not show the model its instructions", True)
+
+    def request(self, body: Json) -> None:
+        """Record what is new to the model: results of the program's own tools, and its prompts."""
+        for told in told_in(body):
+            if told.call in self._open:
+                self._result(self._open.pop(told.call), told)
+            elif told.call is None and told.text.strip() not in self._told:
+                self._told.add(told.text.strip())
+                self._record(TextSaid(self._session.name), text=told.text)
+
+    def reply(self, body: Json, exchange: Exchange) -> None:
+        """Record an answered request: which of pilot's results it held, and the model's turn."""
+        if not self.prompt_shown:
+            prompt = plain(self._session.prompt)
+            self.prompt_shown = any(prompt in plain(told.text) for told in told_in(body))
+        if self._unshown:
+            self._find_shown(body, exchange.request)
+        calls = list(calls_in(exchange.reading.items))
+        self._open |= {call.id: call for call in calls}
+        self.rounds += 1
+        self.last_words = exchange.reply.text or ""
+        self._record(TurnTaken(self._session.name, self.rounds, len(calls)), text=self.last_words)
+
+    def end(self) -> None:
+        """Raises a Fault if the program kept every well-formed call of some tool from pilot."""
+        for call in self._open.values():
+            if not self._was_recorded(call):
+                self._own_tool(call, Told(NO_RESULT))
+        for tool, said in self._denied.items():
+            if not self._arrived[tool]:
+                raise self._fault([tool], f"denied the model's call of '{tool}': {said}", False)
+
+    def _result(self, call: Call, told: Told) -> None:
+        if self._was_recorded(call):
+            return
+        self._own_tool(call, told)
+        for spec in self.toolbox.specs:
+            if spec.name == self._ours(call.name) and _fits(spec, call.raw):
+                self._denied[spec.name] = clip(told.text, 300)
+
+    def _was_recorded(self, call: Call) -> bool:
+        """Whether it reached the toolbox. Each call that did accounts for one of the model's."""
+        tool = self._ours(call.name)
+        if tool is None or self._answered[tool] == self._arrived[tool]:
+            return False
+        self._answered[tool] += 1
+        return True
+
+    def _own_tool(self, call: Call, told: Told) -> None:
+        ok = False if told.error else None
+        event = ToolCalled(self._session.name, name(call.name) or "unnamed", "program", ok)
+        self._record(event, arguments=call.raw, result=told.text)
+
+    def _find_shown(self, body: Json, request: int) -> None:
+        shown = [text for told in told_in(body) for text in readings(told.text)]
+        for number, result in list(self._unshown.items()):
+            holders = [text for text in shown if result[:OPENING_CHARS] in text]
+            if holders:
+                whole = any(result in text for text in holders)
+                self._record(ResultShown(self._session.name, number, request, whole))
+                del self._unshown[number]
+
+    def _ours(self, called: str) -> str | None:
+        return self._names.get(_spelled(called).removeprefix(f"mcp__{SERVER}__"))
+
+    def _fault(self, tools: list[str], what: str, fatal: bool) -> Fault:
+        of_memory = any(self._labels[tool] == "memory" for tool in tools)
+        return (MemoryFault if of_memory else SandboxFault)(f"the agent program {what}", fatal)
+
+    def _record(self, event: Event, **contents: str) -> None:
+        self._session.recorder.append(event, texts("transcript", **contents))
+
+
+def _fits(spec: ToolSpec, raw: str) -> bool:
+    """If not, a program may turn the call down itself: that is the model's mistake."""
+    checker = validator_for(spec.parameters, Draft202012Validator)
+    try:
+        arguments = loads(raw, strict=True)
+        return checker(spec.parameters, registry=Registry()).is_valid(arguments)
+    except (ValueError, Unresolvable):
+        return False
+
+
+def _spelled(tool: str) -> str:
+    """Programs replace the characters that an API does not allow in a tool's name."""
+    return re.sub(r"\W", "_", tool, flags=re.ASCII)

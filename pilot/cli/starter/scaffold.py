@@ -1,0 +1,48 @@
+"""Lay out a project from the examples that ship with pilot."""
+
+import logging
+from pathlib import Path
+from string import Template
+
+from pilot.design.sandbox import SandboxSettings
+from pilot.errors import BadInput, SandboxFault
+from pilot.sandbox import build_default_image, detect_backend, pin
+from pilot.trees.folder import read_folder, write_folder
+
+HERE = Path(__file__).parent
+
+log = logging.getLogger(__name__)
+
+
+def examples() -> Path:
+    """A wheel carries a copy of the repository's `tasks/`."""
+    return HERE / "tasks" if (HERE / "tasks").is_dir() else HERE.parents[2] / "tasks"
+
+
+def usable_backend() -> str:
+    """Docker, with the default image built if need be; else bubblewrap. Raises SandboxFault."""
+    if detect_backend() == "bubblewrap":
+        return "bubblewrap"
+    try:
+        pin(SandboxSettings())
+    except SandboxFault:
+        log.warning("building the image %s, once", SandboxSettings().image)
+        try:
+            build_default_image()
+        except SandboxFault as fault:
+            log.warning("%s; using bubblewrap instead", fault)
+            return "bubblewrap"
+    return "docker"
+
+
+def scaffold(root: Path, template: str, backend: str, tasks: list[str]) -> list[Path]:
+    """Write a design and example tasks. Nothing is written if any of them is already there."""
+    design = root / "design.yaml"
+    folders = [root / "tasks" / name for name in tasks]
+    for path in (design, *folders):
+        if path.exists():
+            raise BadInput(f"{path} already exists; choose another folder")
+    for folder in folders:
+        write_folder(read_folder(examples() / folder.name), folder)
+    design.write_text(Template((HERE / template).read_text()).substitute(backend=backend))
+    return [design, *folders]

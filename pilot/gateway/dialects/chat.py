@@ -1,0 +1,139 @@
+"""OpenAI chat completions, and the many servers that imitate it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pilot.design.gateway import GatewaySettings
+from pilot.gateway.dialects.dialect import Results, Turn, bearer, extend, tool_call
+from pilot.gateway.reply import TRUNCATED
+from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
+from pilot.tools.toolset import ToolSpec
+from pilot.usage import Usage
+
+_ERRORS = {"length": TRUNCATED, "error": "generation_failed"}
+_STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content", "arguments")
+
+
+class OpenAIChat:
+    history = "messages"
+
+    def path(self, base_path: str) -> str:
+        return base_path.removesuffix("/chat/completions") + "/chat/completions"
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return bearer(key)
+
+    def opening(
+        self, settings: GatewaySettings, system: str, tools: Sequence[ToolSpec], params: Json
+    ) -> Json:
+        body: Json = {}
+        if not params.keys() & {"max_tokens", "max_completion_tokens"}:
+            body[settings.output_limit_field] = settings.max_output_tokens
+        if params.get("stream"):
+            body["stream_options"] = {"include_usage": True}
+        body |= params
+        if tools:
+            body["tools"] = [{"type": "function", "function": function(tool)} for tool in tools]
+        return body | {"messages": [{"role": "system", "content": system}] if system else []}
+
+    def say(self, unsent: list[Json], text: str) -> None:
+        unsent.append({"role": "user", "content": text})
+
+    def answer(self, unsent: list[Json], results: Results) -> None:
+        for call, result in results:
+            unsent.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
+
+    def assemble(self, events: Iterable[Json]) -> tuple[Json, bool]:
+        body: Json = {}
+        choice: Json = {}
+        message: Json = {"role": "assistant"}
+        calls: dict[int | str, Json] = {}
+        done = False
+        for event in events:
+            done = done or event.get("type") == "done"
+            body |= {field: value for field, value in event.items() if value}
+            for part in mappings(event.get("choices"))[:1]:
+                delta = mapping(part.pop("delta", None))
+                for piece in mappings(delta.pop("tool_calls", None)):
+                    _merge_call(calls, piece)
+                _merge(message, delta)
+                choice |= {field: value for field, value in part.items() if value}
+        if calls:
+            message["tool_calls"] = list(calls.values())
+        body["choices"] = [choice | {"message": message}] if "choices" in body else []
+        return body, done or "finish_reason" in choice
+
+    def usage(self, body: Json) -> Usage:
+        usage = mapping(body.get("usage"))
+        details = mapping(usage.get("prompt_tokens_details"))
+        prompt, output = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+        total = count(usage.get("total_tokens"))
+        read = count(
+            details.get("cached_tokens"),
+            usage.get("prompt_cache_hit_tokens"),
+            usage.get("cache_read_input_tokens"),
+            mapping(body.get("timings")).get("cache_n"),
+        )
+        written = count(
+            details.get("cache_write_tokens"),
+            details.get("cached_creation_tokens"),
+            usage.get("cache_creation_input_tokens"),
+        )
+        if prompt is not None and output is not None and total and total > prompt + output:
+            # The total holds tokens that neither part does: the cache, or hidden reasoning.
+            if total - prompt - output == (read or 0) + (written or 0):
+                prompt = total - output
+            else:
+                output = total - prompt
+        return Usage(prompt, read, written, output)
+
+    def turn(self, body: Json, seen: set[str]) -> Turn | None:
+        choice = next(iter(mappings(body.get("choices"))), {})
+        message = choice.get("message")
+        if not isinstance(message, dict):
+            return None
+        entries = mappings(message.get("tool_calls"))
+        if entries != (message.get("tool_calls") or []):
+            return None
+        if not isinstance(message.get("content"), str | list | None):
+            return None
+        calls = []
+        for entry in entries:
+            called = mapping(entry.get("function"))
+            call = tool_call(entry.get("id"), called.get("name"), called.get("arguments"), seen)
+            called |= {"name": call.name, "arguments": call.raw}
+            entry |= {"id": call.id, "type": "function", "function": called}
+            calls.append(call)
+        message["role"] = "assistant"
+        if not calls and message.get("content") is None:
+            message["content"] = ""  # A message with neither is refused when it is sent back.
+        text = visible_text(message.get("content")) or string(message.get("refusal"))
+        error = _ERRORS.get(string(choice.get("finish_reason")))
+        return Turn((message,), text, tuple(calls), error)
+
+
+def function(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
+def _merge(target: Json, delta: Json) -> None:
+    for field, value in delta.items():
+        if field in _STREAMED_TEXT and isinstance(value, str):
+            extend(target, field, value)
+        elif isinstance(value, list) and isinstance(target.get(field), list):
+            target[field] += value
+        elif isinstance(value, dict) and isinstance(target.get(field), dict):
+            _merge(target[field], value)
+        elif value:
+            target[field] = value
+
+
+def _merge_call(calls: dict[int | str, Json], piece: Json) -> None:
+    """Pieces of one call share an index. Without one, an id or a name starts the next call."""
+    slot: Any = count(piece.pop("index", None))
+    if slot is None:
+        slot = string(piece.get("id"))
+    if slot == "":
+        starts = mapping(piece.get("function")).get("name") or not calls
+        slot = f"#{len(calls)}" if starts else next(reversed(calls))
+    _merge(calls.setdefault(slot, {}), piece)

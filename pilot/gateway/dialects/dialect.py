@@ -1,0 +1,82 @@
+"""The Dialect seam: how one API spells a conversation."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pilot.design.gateway import GatewaySettings
+from pilot.gateway.reply import ToolCall
+from pilot.gateway.values import Json, dumps, loads, string
+from pilot.tools.toolset import ToolResult, ToolSpec
+from pilot.usage import Usage
+
+Results = Sequence[tuple[ToolCall, ToolResult]]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """The model's part of a reply."""
+
+    items: tuple[Json, ...]
+    """What goes back in later requests: the message whole, with its call ids made unique."""
+    text: str
+    calls: tuple[ToolCall, ...]
+    error: str | None
+
+
+class Dialect(Protocol):
+    history: str
+    """The request field that lists the conversation so far."""
+
+    def path(self, base_path: str) -> str: ...
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def opening(
+        self, settings: GatewaySettings, system: str, tools: Sequence[ToolSpec], params: Json
+    ) -> Json:
+        """A request without its model, before the user has spoken."""
+        ...
+
+    def say(self, unsent: list[Json], text: str) -> None: ...
+
+    def answer(self, unsent: list[Json], results: Results) -> None: ...
+
+    def assemble(self, events: Iterable[Json]) -> tuple[Json, bool]:
+        """The plain body that a stream amounts to, and whether the stream reached its end."""
+        ...
+
+    def usage(self, body: Json) -> Usage: ...
+
+    def turn(self, body: Json, seen: set[str]) -> Turn | None:
+        """None if the body holds no turn. `seen` has the call ids in use, and gains the new."""
+        ...
+
+
+def bearer(key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def tool_call(id: Any, name: Any, arguments: Any, seen: set[str]) -> ToolCall:
+    """Read one call, whose arguments may be an object or its JSON."""
+    unique = string(id)
+    while not unique or unique in seen:
+        unique = "call_" + hashlib.sha256(f"{unique}{len(seen)}".encode()).hexdigest()[:16]
+    seen.add(unique)
+    if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
+        arguments = {}
+    raw = arguments if isinstance(arguments, str) else dumps(arguments).decode()
+    try:
+        parsed = loads(raw, strict=True)
+    except ValueError:
+        parsed = None
+    return ToolCall(unique, string(name), parsed if isinstance(parsed, dict) else None, raw)
+
+
+def extend(target: Json, field: str, piece: Any) -> None:
+    """Add a streamed piece to a text field."""
+    # Popped first so that the string has one reference and grows in place.
+    text = string(target.pop(field, ""))
+    text += string(piece)
+    target[field] = text

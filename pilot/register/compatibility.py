@@ -1,0 +1,115 @@
+"""Refuse tasks and arms that are each valid, but would spoil a study together."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from pilot.addons.memory.scrub import scrub
+from pilot.addons.memory.store import ROWS, parse_row
+from pilot.design.arm import Arm, McpServer
+from pilot.design.design import Design
+from pilot.design.task import TaskSpec
+from pilot.errors import BadInput
+from pilot.study.frozen import task_fingerprint
+from pilot.study.schedule import carries, unit_of
+from pilot.study.task import Task
+from pilot.study.task_folders import TASK_FILE
+from pilot.trees.files import Files
+from pilot.trees.folder import read_folder
+
+log = logging.getLogger(__name__)
+
+
+def check_tasks(
+    design: Design, tasks: Sequence[Task], enrolled: Mapping[str, TaskSpec] | None = None
+) -> None:
+    specs = {**(enrolled or {}), **{task.name: task.spec for task in tasks}}
+    for name, arm in design.arms.items():
+        _check_needs(design, name, arm, tasks)
+    if carries(design):
+        _check_order(specs)
+    _check_independent(design, tasks)
+    for task in tasks:
+        for tree in (task.snapshot, task.archive, *task.session_snapshots):
+            if path := _task_file_in(tree, specs):
+                raise BadInput(
+                    f"the task '{task.name}' would show an agent {path}, with the checks and "
+                    "solution beside it; keep task folders outside snapshots and archives"
+                )
+
+
+def check_commands(name: str, arm: Arm, folder: Path) -> None:
+    if arm.pager:
+        program = arm.pager[0]
+        if not shutil.which(folder.resolve() / program if "/" in program else program):
+            raise BadInput(f"arms.{name}.pager: there is no program '{program}'")
+    if isinstance(arm.memory, McpServer):
+        for variable, value in arm.memory.env.items():
+            if scrub(value) != value:
+                raise BadInput(
+                    f"arms.{name}.memory.env.{variable}: this looks like a secret, and 'env' is "
+                    "stored; export the variable, and name it in 'pass_env'"
+                )
+
+
+def starting_store(name: str, arm: Arm, root: Path) -> Files:
+    """A mistaken folder must not pass for an empty memory."""
+    try:
+        store = read_folder(root)
+        if arm.memory == "builtin":
+            if ROWS not in store:
+                raise BadInput(f"{root} has no {ROWS}; 'pilot memory note --store' makes one")
+            for line in store[ROWS].data.splitlines():
+                parse_row(line, root / ROWS)
+    except BadInput as error:
+        raise BadInput(f"arms.{name}.start_from: {error}") from None
+    return store
+
+
+def _check_needs(design: Design, name: str, arm: Arm, tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        if arm.delivery == "handed" and not task.spec.record:
+            raise BadInput(f"arms.{name}.delivery: the task '{task.name}' has no 'record'")
+        if arm.carry and (task.spec.group is None or task.spec.order is None):
+            raise BadInput(
+                f"arms.{name}.carry: the task '{task.name}' needs a 'group' and an 'order'"
+            )
+    if arm.intake and (bare := [task.name for task in tasks if not task.archive]):
+        log.warning("%s has no intake on tasks with no archive: %s", name, ", ".join(bare))
+    can_edit = arm.agent or design.tools is None or "repo_replace" in design.tools
+    if not can_edit and any(task.spec.expects == "edit" for task in tasks):
+        log.warning("%s cannot edit, since 'tools' leaves out repo_replace", name)
+
+
+def _check_order(specs: Mapping[str, TaskSpec]) -> None:
+    places: dict[tuple[str | None, int | None], str] = {}
+    for name, spec in specs.items():
+        if (other := places.setdefault((spec.group, spec.order), name)) != name:
+            raise BadInput(
+                f"the tasks '{other}' and '{name}' have the same 'group' and 'order', "
+                "so a carried store has no order in time"
+            )
+
+
+def _check_independent(design: Design, tasks: Sequence[Task]) -> None:
+    """Only a warning, which the report repeats: their checks or archives may tell them apart."""
+    by_prompt: dict[str, list[Task]] = {}
+    for task in tasks:
+        by_prompt.setdefault(task.spec.prompt, []).append(task)
+    first: dict[str, Task] = {}
+    for task in (task for alike in by_prompt.values() if alike[1:] for task in alike):
+        other = first.setdefault(task_fingerprint(task), task)
+        if unit_of(design, task.name, task.spec) != unit_of(design, other.name, other.spec):
+            log.warning(
+                "the task '%s' has the prompt and snapshot of '%s', so they are not independent; "
+                "use 'repeats', or analyse them as one 'group'",
+                task.name,
+                other.name,
+            )
+
+
+def _task_file_in(tree: Files, names: Iterable[str]) -> str | None:
+    """A task hides its own secrets in a folder, but not another's, nor any that git holds."""
+    found = (path for path in tree if path.endswith(f"/{TASK_FILE}"))
+    return next((path for path in found if path.split("/")[-2] in names), None)

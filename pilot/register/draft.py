@@ -1,0 +1,79 @@
+"""A design with its inputs read and checked, but not yet frozen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pilot.design.design import Design
+from pilot.design.reader import read_yaml
+from pilot.design.rehearsal import Rehearsal
+from pilot.design.wording import NEW_WORDING, Wording
+from pilot.errors import BadInput
+from pilot.register.compatibility import check_commands, check_tasks, starting_store
+from pilot.register.continuation import continued_stores, continued_task
+from pilot.study import Study
+from pilot.study.formats import Purpose
+from pilot.study.project import Project
+from pilot.study.registration import ANY_TASK
+from pilot.study.task import Task
+from pilot.study.task_folders import find_tasks, load_task
+from pilot.trees.files import Files
+
+
+@dataclass(frozen=True)
+class RegistrationDraft:
+    design: Design
+    tasks: Sequence[Task]
+    folder: Path = Path()
+    """Where the design's commands run."""
+    stores: Mapping[str, Mapping[str, Files]] = field(default_factory=dict)
+    """What each arm's store starts with, by task or for `ANY_TASK`."""
+    parent: str | None = None
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    """For tasks that continue earlier ones, and so are no new problems."""
+    purpose: Purpose = "study"
+    wording: Wording = NEW_WORDING
+
+
+def read_draft(path: Path, project: Project, rehearse: bool = False) -> RegistrationDraft:
+    design = read_yaml(path, Design)
+    if rehearse and not design.rehearsal:
+        changes = {"name": f"{design.name}-rehearsal", "rehearsal": Rehearsal()}
+        design = design.model_copy(update=changes)
+    try:
+        folders = find_tasks(path.parent, design.tasks)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    tasks = [load_task(folder) for folder in folders]
+    try:
+        return _complete(design, tasks, path.parent, project)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def _complete(
+    design: Design, tasks: list[Task], folder: Path, project: Project
+) -> RegistrationDraft:
+    stores: dict[str, Mapping[str, Files]] = {}
+    for name, arm in design.arms.items():
+        check_commands(name, arm, folder)
+        if arm.start_from:
+            stores[name] = {ANY_TASK: starting_store(name, arm, folder / arm.start_from)}
+    parent, fingerprints = None, {}
+    if design.amends:
+        try:
+            parent = Study(project, project.find(design.amends.parent))
+        except BadInput as error:
+            raise BadInput(f"amends.parent: {error}") from None
+        tasks = tasks or [task.load() for task in parent.tasks.values()]
+        if plan := design.amends.continuation:
+            tasks = [continued_task(parent, task.name, plan) for task in tasks]
+            stores |= continued_stores(parent, design, plan, [task.name for task in tasks])
+            fingerprints = {t.name: parent.tasks[t.name].manifest.fingerprint for t in tasks}
+    if not tasks and not design.enrolment:
+        raise BadInput("tasks: name at least one task folder, or register an 'enrolment' target")
+    if design.enrolment and len(tasks) > design.enrolment.target:
+        raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
+    check_tasks(design, tasks)
+    parent_id = parent.registration.id if parent else None
+    return RegistrationDraft(design, tasks, folder, stores, parent_id, fingerprints)

@@ -1,0 +1,134 @@
+"""Copy a draft into the project under its hash."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from pilot.addons.memory.opening import current_offer
+from pilot.agents.external.preflight import agent_versions, check_image
+from pilot.design.arm import McpServer
+from pilot.design.design import Design
+from pilot.design.wording import NEW_WORDING
+from pilot.errors import BadInput, Fault
+from pilot.ledger.blobs import BlobStore, replace_file, sha256
+from pilot.register.draft import RegistrationDraft
+from pilot.sandbox import pin, temporary_sandbox
+from pilot.study.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
+from pilot.study.frozen import freeze_task, freeze_tree
+from pilot.study.project import Project
+from pilot.study.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
+from pilot.study.schedule import draw_schedule
+from pilot.study.task import Task
+from pilot.tools import archive, repo
+from pilot.tools.host import Host
+from pilot.version import __version__
+
+OWN_TOOLS = (*repo.SPECS, *archive.specs(NEW_WORDING))
+
+
+def register(project: Project, draft: RegistrationDraft) -> Registration:
+    """Registering the same inputs again gives the same registration, and changes nothing."""
+    project.registrations.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=project.registrations, prefix=".partial-") as scratch:
+        building = Path(scratch, "registration")
+        protocol = canonical(_freeze(draft, BlobStore(building / "blobs", durable=False), project))
+        replace_file(building / PROTOCOL_FILE, protocol)
+        registration = Registration(project.registrations / sha256(protocol))
+        if registration.folder.exists():
+            registration.check()
+        else:
+            building.rename(registration.folder)
+    return registration
+
+
+def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
+    """Pins each image once. A task that runs nothing in the sandbox needs none."""
+
+    @cache
+    def pinned(image: str | None) -> PinnedImage | None:
+        try:
+            found = pin(design.sandbox, image)
+            if design.has_external_agent:
+                with temporary_sandbox(design.sandbox) as sandbox:
+                    check_image(design, sandbox, found.id if found else None)
+        except Fault as fault:
+            raise BadInput(f"sandbox: {fault}") from None
+        return PinnedImage(found.id, found.architecture) if found else None
+
+    return lambda task: pinned(task.spec.image) if design.needs_sandbox(task.spec) else None
+
+
+def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
+    design, image_of = draft.design, image_pinner(draft.design)
+    agents = agent_versions(design)
+    fields = design.model_dump(mode="json")
+    fields["tasks"] = []
+    commands = _commands(design)
+    private = PrivatePart(
+        format=PrivatePart.FORMAT,
+        design={key: value for key, value in fields.items() if key not in PUBLIC_FIELDS},
+        tools=[spec for spec in OWN_TOOLS if design.tools is None or spec.name in design.tools],
+        memory=_memory_offers(draft),
+        stores={
+            arm: {task: freeze_tree(blobs, files) for task, files in stores.items()}
+            for arm, stores in draft.stores.items()
+        },
+        folder=os.path.relpath(draft.folder, project.root) if commands else ".",
+        programs=_programs(commands, draft.folder),
+        wording=draft.wording,
+    )
+    return PublicPart(
+        format=PublicPart.FORMAT,
+        harness=__version__,
+        purpose=draft.purpose,
+        parent=draft.parent,
+        design={key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
+        arms=list(design.arms),
+        private=blobs.put(canonical(private)),
+        tasks={
+            task.name: freeze_task(blobs, task, image_of(task), draft.fingerprints.get(task.name))
+            for task in draft.tasks
+        },
+        schedule=draw_schedule(design, {task.name: task.spec for task in draft.tasks}),
+        agents=agents,
+    )
+
+
+def _commands(design: Design) -> list[list[str]]:
+    arms = design.arms.values()
+    servers = [arm.memory.command for arm in arms if isinstance(arm.memory, McpServer)]
+    return servers + [arm.pager for arm in arms if arm.pager]
+
+
+def _programs(commands: list[list[str]], folder: Path) -> dict[str, str]:
+    """Hashes of the files in the design's folder that its commands name.
+
+    They run in place, beside their dependencies, so a run can only check that they are the same.
+    """
+    words = {word for command in commands for word in command if not Path(word).is_absolute()}
+    files = {word: folder / word for word in words if os.path.isfile(folder / word)}  # noqa: PTH113
+    return {word: sha256(path.read_bytes()) for word, path in files.items()}
+
+
+def _memory_offers(draft: RegistrationDraft) -> dict[str, MemoryOffer]:
+    offers = {}
+    for name, arm in draft.design.arms.items():
+        if arm.memory is None:
+            continue
+        key = f"arms.{name}.memory"
+        try:
+            offer = current_offer(arm.memory, Host(draft.folder.resolve()))
+        except Fault as fault:
+            raise BadInput(f"{key}: {fault}") from None
+        names = {spec.name for spec in offer.specs}
+        wanted = arm.memory.tools if isinstance(arm.memory, McpServer) else None
+        if absent := set(wanted or ()) - names:
+            raise BadInput(f"{key}.tools: the server has no tool '{min(absent)}'")
+        if not names:
+            raise BadInput(f"{key}: the server offers no tools")
+        if taken := names & {spec.name for spec in OWN_TOOLS}:
+            raise BadInput(f"{key}: pilot has its own '{min(taken)}'; leave it out with 'tools'")
+        offers[name] = offer
+    return offers

@@ -1,0 +1,142 @@
+"""What a researcher should know before spending: differences, order, power and worst case."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct, structs
+
+from pilot.design.arm import McpServer
+from pilot.design.memory_map import map_advice, preset_for
+from pilot.display import count
+from pilot.register.worst_case import WorstCase, worst_case
+from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable
+from pilot.study import Study
+from pilot.study.schedule import Pair
+
+VALUE_CHARS = 70
+
+
+class RegistrationSummary(Struct, frozen=True):
+    registration: str
+    name: str
+    rehearsal: bool
+    tasks: dict[str, str]
+    """By name, the hash of each task's manifest."""
+    arms: list[str]
+    baseline: str
+    repeats: int
+    schedule: list[Pair]
+    arm_differences: dict[str, list[str]]
+    """For each other arm, one line for each key in which it differs from the baseline."""
+    parent: str | None
+    parent_differences: list[str]
+    power: DetectableEffect
+    worst_case: WorstCase
+    warnings: list[str]
+
+
+def summarise(study: Study) -> RegistrationSummary:
+    registration, design = study.registration, study.design
+    arms = {name: arm.model_dump(mode="json") for name, arm in design.arms.items()}
+    parent = study.stages[-2] if registration.parent else None
+    return RegistrationSummary(
+        registration=registration.id,
+        name=design.name,
+        rehearsal=design.rehearsal is not None,
+        tasks=registration.protocol.tasks,
+        arms=list(design.arms),
+        baseline=design.baseline,
+        repeats=design.repeats,
+        schedule=registration.schedule,
+        arm_differences={
+            name: list(_differences(arms[design.baseline], arm))
+            for name, arm in arms.items()
+            if name != design.baseline
+        },
+        parent=registration.parent,
+        parent_differences=list(_amendments(parent, study)) if parent else [],
+        power=_power(study),
+        worst_case=worst_case(study),
+        warnings=list(_unmapped(study)),
+    )
+
+
+def _power(study: Study) -> DetectableEffect:
+    design = study.design
+    specs = {name: task.spec for name, task in study.tasks.items()}
+    scored = [name for name, spec in specs.items() if spec.checks or spec.acceptance]
+    awaited = design.enrolment.target - len(specs) if design.enrolment else 0
+    units = len({study.units[name] for name in scored}) + awaited
+    pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
+    anytime = design.analysis.stopping == "anytime"
+    assumed = PowerAssumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
+    power = detectable(units, assumed)
+    unscored = "Warning: no task has a check, so every outcome will be unverified."
+    return power if units else replace(power, sentence=unscored)
+
+
+def _unmapped(study: Study) -> Iterator[str]:
+    """A map is frozen with the rest, so after the run it is too late to add one."""
+    for name, arm in study.design.arms.items():
+        if isinstance(arm.memory, McpServer):
+            tools = [spec.name for spec in study.registration.memory_offer(name).specs]
+            if not arm.memory.is_mapped(tools):
+                yield (
+                    f"Warning: no map names the tools of the memory of {name}, so its rungs will "
+                    f"be unknown: {map_advice(name, preset_for(tools))}, and register again."
+                )
+
+
+def _amendments(parent: Study, study: Study) -> Iterator[str]:
+    before, after = (s.design.model_dump(mode="json", exclude={"amends"}) for s in (parent, study))
+    yield from _differences(before, after)
+    for name in sorted(parent.tasks.keys() | study.tasks.keys()):
+        if name not in parent.tasks or name not in study.tasks:
+            yield f"task {name}: {'added' if name in study.tasks else 'dropped'}"
+            continue
+        old, new = parent.tasks[name], study.tasks[name]
+        specs = old.spec.model_dump(), new.spec.model_dump()
+        manifests = structs.asdict(old.manifest), structs.asdict(new.manifest)
+        parts = {key for was, now in (specs, manifests) for key in now if now[key] != was[key]}
+        if parts := parts - {"format", "spec", "fingerprint"}:
+            yield f"task {name}: changed {', '.join(sorted(parts))}"
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in {**old, **new}:
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            yield f"{prefix}{key}: {_short(before)} -> {_short(after)}"
+
+
+def _short(value: object) -> str:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item not in (None, {}, [])}
+    text = "none" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
+
+
+def as_text(summary: RegistrationSummary) -> str:
+    schedule = summary.schedule
+    first = Counter(pair.arms[0] for pair in schedule)
+    order = ", ".join(f"{arm} in {first[arm]}" for arm in summary.arms)
+    lines = [
+        f"Registered {summary.name}{' (a rehearsal)' if summary.rehearsal else ''}",
+        f"SHA-256 {summary.registration}",
+        f"{count(len(summary.tasks), 'task')}, {count(len(summary.arms), 'arm')}, "
+        f"{count(len(schedule), 'pair')}. "
+        + (f"Goes first: {order}." if schedule else "Add tasks with 'pilot enrol'."),
+    ]
+    for arm, differences in summary.arm_differences.items():
+        lines.append(f"{arm} differs from {summary.baseline} in:")
+        lines += [f"  {line}" for line in differences or ["nothing, so it measures the noise"]]
+    if summary.parent:
+        lines.append(f"It amends {summary.parent[:12]}, and differs in:")
+        lines += [f"  {line}" for line in summary.parent_differences or ["nothing"]]
+    lines += [summary.power.sentence, summary.worst_case.sentence]
+    return "\n".join([*lines, *summary.warnings])

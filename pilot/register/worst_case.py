@@ -1,0 +1,68 @@
+"""The most that a run can spend under its registered limits."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from msgspec import Struct
+
+from pilot.design.arm import Arm
+from pilot.design.design import Design
+from pilot.design.gateway import Retry
+from pilot.study import Study
+
+
+class WorstCase(Struct, frozen=True):
+    """None is no bound. A cap is checked before a request or a pair, which may then pass it."""
+
+    attempts: int
+    requests: int
+    tokens: int | None
+    usd: str | None
+    """A decimal number, estimated from the registered prices."""
+    sentence: str
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What decides how many sessions an attempt has."""
+
+    earlier_sessions: int = 0
+    has_archive: bool = True
+
+
+def worst_case(study: Study) -> WorstCase:
+    design, budget = study.design, study.design.budget
+    specs = [task.spec for task in study.tasks.values()]
+    shapes = [_Shape(len(spec.sessions), bool(spec.archive)) for spec in specs]
+    shapes += [_Shape()] * (design.enrolment.target - len(specs) if design.enrolment else 0)
+    tries = design.repeats * (design.reruns + 1)
+    attempts = len(shapes) * tries * len(design.arms)
+    requests = tries * sum(_requests(design, a, s) for s in shapes for a in design.arms.values())
+    tokens = _least(budget.attempt.tokens and budget.attempt.tokens * attempts, budget.run.tokens)
+    usd = _least(budget.attempt.usd and budget.attempt.usd * attempts, budget.run.usd)
+    requests = int(_least(requests, budget.run.requests) or 0)
+    amounts = [
+        f"{requests:,} requests",
+        f"{tokens:,} tokens" if tokens else "tokens not capped",
+        f"${usd:f} estimated" if usd else "money not capped",
+    ]
+    extra = []
+    if budget.attempt.tokens or budget.attempt.usd:
+        extra.append("each attempt's last request")
+    if budget.run.requests or budget.run.tokens or budget.run.usd:
+        extra.append("the pairs under way when the run's cap is reached (one for each job)")
+    sentence = f"Worst case for the run's {attempts:,} attempts: {', '.join(amounts)}"
+    sentence += f"; plus {' and '.join(extra)}." if extra else "."
+    dollars = f"{usd:f}" if usd else None
+    return WorstCase(attempts, requests, int(tokens) if tokens else None, dollars, sentence)
+
+
+def _requests(design: Design, arm: Arm, shape: _Shape) -> int:
+    sessions = 1 + shape.earlier_sessions + (arm.intake and shape.has_archive)
+    retry = design.gateway.retry if design.gateway else Retry()
+    most = sessions * design.rounds * retry.attempts
+    return min(most, design.budget.attempt.requests or most)
+
+
+def _least(*limits: int | Decimal | None) -> int | Decimal | None:
+    return min((limit for limit in limits if limit is not None), default=None)

@@ -1,1 +1,0 @@
-"""Registrations as they are stored: frozen designs, tasks and schedules."""

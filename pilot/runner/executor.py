@@ -1,0 +1,102 @@
+"""Get one machine ready for attempts, and leave nothing behind on it."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pilot.addons.memory.opening import current_offer, require_unchanged
+from pilot.agents.external.preflight import check_image
+from pilot.agents.session import Workshop
+from pilot.design.arm import McpServer
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import Damaged, Fault, SandboxFault
+from pilot.gateway import Gateway
+from pilot.ledger.blobs import sha256
+from pilot.ledger.recorder import Recorder
+from pilot.runner.attempt import Slot, run_attempt
+from pilot.runner.judging import Judge
+from pilot.sandbox import Sandbox, open_sandbox
+from pilot.study import Outcome, Study
+from pilot.study.frozen import FrozenTask
+from pilot.study.registration import Registration
+from pilot.tools.host import Host
+from pilot.trees.files import Changes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where attempts run: on this machine, or on a cluster."""
+
+    attempt: Callable[[Slot, Recorder], Fault | None]
+    recheck: Callable[[FrozenTask, Changes, Recorder], Outcome]
+
+
+def owner_of(study: Study) -> str:
+    """The same for every run of this ledger from this machine, and for no other."""
+    return sha256(f"{socket.gethostname()}:{study.ledger.folder.resolve()}".encode())[:16]
+
+
+def images_of(study: Study) -> set[str | None]:
+    """The images that the run will use. None stands for an environment that was not pinned."""
+    return {task.image for task in study.tasks.values() if study.design.needs_sandbox(task.spec)}
+
+
+def host_of(registration: Registration, root: Path, owner: str) -> Host:
+    """Raises Damaged if a program in the design's folder has changed since registration."""
+    private = registration.private
+    host = Host((root / private.folder).resolve(), owner, private.programs)
+    if change := host.changed_program():
+        raise Damaged(change)
+    return host
+
+
+@contextmanager
+def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
+    """The registered sandbox, cleared of this owner's leftovers before and after."""
+    sandbox = open_sandbox(registration.design.sandbox, owner)
+    sandbox.sweep()
+    try:
+        yield sandbox
+    finally:
+        with suppress(SandboxFault):  # A dead engine has already been reported.
+            sandbox.close()
+        try:
+            sandbox.sweep()
+        except SandboxFault as fault:
+            log.warning("the sandbox %s was not cleared: %s", owner, fault)
+
+
+@contextmanager
+def open_workshop(
+    registration: Registration, images: Iterable[str | None], host: Host, settings: GatewaySettings
+) -> Iterator[Workshop]:
+    """Tries the key, the sandbox and each memory server before any model is called."""
+    with ExitStack() as stack:
+        gateway = stack.enter_context(Gateway(settings))
+        stack.enter_context(host.occupied())
+        sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
+        for image in images:
+            sandbox.probe(image)
+            check_image(registration.design, sandbox, image)
+        for name, arm in registration.design.arms.items():
+            if isinstance(arm.memory, McpServer):
+                offer = current_offer(arm.memory, host)
+                require_unchanged(arm.memory, offer, registration.memory_offer(name))
+        yield Workshop(registration, gateway, sandbox, host)
+
+
+def recheck(workshop: Workshop, task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
+    return Judge(workshop.sandbox, task.load(), task.image, recorder).decide(changes)
+
+
+@contextmanager
+def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Workplace]:
+    host = host_of(study.registration, study.project.root, owner_of(study))
+    with open_workshop(study.registration, images_of(study), host, settings) as workshop:
+        yield Workplace(partial(run_attempt, workshop), partial(recheck, workshop))

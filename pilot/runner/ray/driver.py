@@ -1,0 +1,234 @@
+"""The driver's side: hand each pair to a worker, and write down what it reports."""
+
+import logging
+import os
+import socket
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from pilot.design.arm import McpServer
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import BadInput, Fault, PilotError
+from pilot.ledger.events import AttemptFinished
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.ledger.stop import Stop
+from pilot.runner.attempt import Slot
+from pilot.runner.executor import Workplace, host_of, images_of, owner_of, swept_sandbox
+from pilot.runner.judging import Judge
+from pilot.runner.ray.worker import Append, Ended, Setup, Station
+from pilot.study import Outcome, Study
+from pilot.study.frozen import FrozenTask
+from pilot.study.registration import PROTOCOL_FILE
+from pilot.trees.files import Changes, File, is_inside
+from pilot.version import __version__
+
+BATCH_BYTES = 8 << 20
+CONNECT_TIMEOUT_S = 10
+START_TIMEOUT_S = 300
+CLOSE_TIMEOUT_S = 60
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Worker:
+    name: str
+    cpus: float
+    station: Any
+    jobs: int = 0
+    lost: bool = False
+    has: set[str] = field(default_factory=set)
+    sending: threading.Lock = field(default_factory=threading.Lock)
+
+
+@contextmanager
+def on_cluster(
+    study: Study, settings: GatewaySettings, address: str, jobs: int
+) -> Iterator[Workplace]:
+    """Every node that has CPUs is made ready, and tried, before any model is called."""
+    setup = _setup(study, settings)
+
+    def recheck(task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
+        with swept_sandbox(study.registration, uuid.uuid4().hex) as sandbox:
+            return Judge(sandbox, task.load(), task.image, recorder).decide(changes)
+
+    with ExitStack() as stack:
+        _connect(address)
+        stack.callback(ray.shutdown)
+        workers = _workers(jobs)
+        stack.callback(_close, workers)
+        for worker in workers:
+            _open(worker, setup, rehearsal=study.design.rehearsal is not None)
+        yield Workplace(_Dispatcher(workers).attempt, recheck)
+
+
+def _setup(study: Study, settings: GatewaySettings) -> Setup:
+    registration, owner = study.registration, owner_of(study)
+    folder = host_of(registration, study.project.root, owner).folder
+    programs = {}
+    for word in registration.private.programs:
+        if not is_inside(name := os.path.normpath(word)):
+            raise BadInput(f"--ray: {word} is outside the design's folder, so it cannot be sent")
+        programs[name] = File((folder / name).read_bytes(), os.access(folder / name, os.X_OK))
+    servers = [a.memory for a in study.design.arms.values() if isinstance(a.memory, McpServer)]
+    variables = [settings.api_key_env, *(name for server in servers for name in server.pass_env)]
+    return Setup(
+        registration=registration.id,
+        protocol=(registration.folder / PROTOCOL_FILE).read_bytes(),
+        private=registration.blobs.get(registration.protocol.private),
+        programs=programs,
+        images=images_of(study),
+        gateway=settings,
+        secrets={name: os.environ[name] for name in variables if name and name in os.environ},
+        owner=owner,
+    )
+
+
+def _connect(address: str) -> None:
+    try:
+        if address != "auto":  # Ray would wait many minutes for an address that refuses.
+            host, _, port = address.rpartition(":")
+            if "//" in host or not host or not port.isdigit():
+                raise BadInput(f"--ray: '{address}' is neither HOST:PORT nor 'auto'")
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT_S).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, OverflowError) as error:
+        raise PilotError(f"--ray: cannot join the cluster at {address}: {error}") from None
+
+
+def _workers(jobs: int) -> list[_Worker]:
+    # Ray retries nothing, since running an attempt again would spend money and reroll it.
+    options = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0}
+    actor: Any = ray.remote(Station)
+    workers = [
+        _Worker(
+            name=f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})",
+            cpus=node["Resources"]["CPU"],
+            station=actor.options(
+                **options,
+                max_concurrency=jobs + 1,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+            ).remote(),
+        )
+        for node in ray.nodes()  # type: ignore[no-untyped-call]
+        if node["Alive"] and node["Resources"].get("CPU")
+    ]
+    if not workers:
+        raise PilotError("--ray: the cluster has no live node with CPUs")
+    return workers
+
+
+def _open(worker: _Worker, setup: Setup, rehearsal: bool) -> None:
+    try:
+        version, host = ray.get(worker.station.identify.remote(), timeout=START_TIMEOUT_S)
+        if version != __version__:
+            raise PilotError(f"it has pilot {version}, and the driver has {__version__}")
+        if rehearsal and host != socket.gethostname():
+            raise PilotError("it cannot reach the stand-in, which listens on the driver alone")
+        _result(ray.get(worker.station.open.remote(setup), timeout=START_TIMEOUT_S))
+    except (RayError, PilotError) as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise PilotError(f"the worker {worker.name} is not ready: {cause}") from None
+
+
+def _close(workers: list[_Worker]) -> None:
+    for closing in [worker.station.close.remote() for worker in workers if not worker.lost]:
+        with suppress(RayError):
+            ray.get(closing, timeout=CLOSE_TIMEOUT_S)
+
+
+def _result(ended: Ended) -> Fault | None:
+    if ended.error:
+        raise ended.error
+    fault: Fault | None = ended.result
+    return fault
+
+
+class _Dispatcher:
+    """A job keeps its worker, so both arms of a pair run on the same machine."""
+
+    def __init__(self, workers: list[_Worker]) -> None:
+        self._workers = workers
+        self._job = threading.local()
+        self._lock = threading.Lock()
+
+    def attempt(self, slot: Slot, recorder: Recorder) -> Fault | None:
+        key, store = uuid.uuid4().hex, dict(slot.store)
+        while worker := self._worker():
+            try:
+                _send(worker, slot.task)
+                names = (key, slot.task.name, slot.task.digest, slot.arm)
+                first = ray.get(worker.station.start.remote(*names, store))
+            except RayActorError:
+                self._lose(worker)  # Nothing was recorded, so nothing was sent.
+            else:
+                return self._follow(worker, key, first, recorder)
+        fault = Fault("every worker was lost", fatal=True)
+        _end(recorder, Stop.REFUSED, str(fault))
+        return fault
+
+    def _follow(
+        self, worker: _Worker, key: str, message: Append | Ended, recorder: Recorder
+    ) -> Fault | None:
+        while isinstance(message, Append):
+            written = message
+            number = recorder.append(written.event, written.payloads, durable=written.durable)
+            try:
+                message = ray.get(worker.station.recorded.remote(key, number))
+            except RayActorError:
+                self._lose(worker)
+                if not isinstance(written.event, AttemptFinished):
+                    _end(recorder, Stop.INTERRUPTED, f"the worker {worker.name} was lost")
+                return None
+        return _result(message)
+
+    def _worker(self) -> _Worker | None:
+        with self._lock:
+            worker: _Worker | None = getattr(self._job, "worker", None)
+            if worker is None or worker.lost:
+                live = (worker for worker in self._workers if not worker.lost)
+                worker = min(live, key=lambda it: (it.jobs + 1) / it.cpus, default=None)
+                self._job.worker = worker
+                if worker:
+                    worker.jobs += 1
+            return worker
+
+    def _lose(self, worker: _Worker) -> None:
+        with self._lock:
+            if not worker.lost:
+                log.warning("the worker %s was lost; its attempts are interrupted", worker.name)
+            worker.lost = True
+
+
+def _end(recorder: Recorder, stop: Stop, why: str) -> None:
+    recorder.append(AttemptFinished("unknown", stop), {"detail": Payload("transcript", why)})
+
+
+def _send(worker: _Worker, task: FrozenTask) -> None:
+    """Each blob goes to each worker once."""
+    with worker.sending:
+        if task.digest not in worker.has:
+            wanted = task.named_blobs() - worker.has
+            for batch in _batches(map(task.blobs.get, wanted)):
+                ray.get(worker.station.receive.remote(batch))
+            worker.has |= wanted
+
+
+def _batches(blobs: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for blob in blobs:
+        batch.append(blob)
+        size += len(blob)
+        if size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch

@@ -1,0 +1,149 @@
+"""One worker's side: it runs attempts, and asks the driver to record each step."""
+
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from pilot.design.gateway import GatewaySettings
+from pilot.errors import PilotError
+from pilot.ledger.event import Event
+from pilot.ledger.recorder import Payload
+from pilot.ledger.stream import StreamClosed
+from pilot.runner.attempt import Slot, run_attempt
+from pilot.runner.executor import open_workshop
+from pilot.study.frozen import FrozenTask
+from pilot.study.registration import PROTOCOL_FILE, Registration
+from pilot.tools.host import Host
+from pilot.trees.files import Files
+from pilot.trees.folder import write_folder
+from pilot.version import __version__
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a worker needs, since it shares no disk with the driver."""
+
+    registration: str
+    protocol: bytes
+    private: bytes
+    programs: Files
+    images: set[str | None]
+    gateway: GatewaySettings
+    secrets: dict[str, str]
+    owner: str
+
+
+@dataclass(frozen=True)
+class Append:
+    """A record that the attempt is waiting to have written."""
+
+    event: Event
+    payloads: Mapping[str, Payload] | None
+    durable: bool
+
+
+@dataclass(frozen=True)
+class Ended:
+    result: Any = None
+    error: Exception | None = None
+
+
+class _Line:
+    """A Recorder whose every append waits until the driver has made it."""
+
+    def __init__(self) -> None:
+        self.out: SimpleQueue[Append | Ended] = SimpleQueue()
+        self.back: SimpleQueue[int | None] = SimpleQueue()
+        self._lock = threading.Lock()
+
+    def append(
+        self,
+        event: Event,
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        with self._lock:
+            self.out.put(Append(event, payloads, durable))
+            number = self.back.get()
+            if number is None:
+                self.back.put(None)
+                raise StreamClosed("the driver has stopped recording")
+            return number
+
+    def serve(self, work: Callable[[], object]) -> None:
+        try:
+            self.out.put(Ended(work()))
+        except Exception as error:
+            self.out.put(Ended(error=error))
+
+
+class Station:
+    """A Ray actor, one on each node. Its methods are called from many threads."""
+
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self._lines: dict[str, _Line] = {}
+
+    def identify(self) -> tuple[str, str]:
+        return __version__, socket.gethostname()
+
+    def open(self, setup: Setup) -> Ended:
+        os.environ.update(setup.secrets)
+        prefix = f"pilot-station-{setup.owner}-"
+        for leftover in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+            if not _in_use(leftover.name.removeprefix(prefix).partition("-")[0]):
+                shutil.rmtree(leftover, ignore_errors=True)
+        scratch = tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-")
+        root = Path(self._stack.enter_context(scratch))
+        self._registration = Registration(root / setup.registration)
+        self._registration.blobs.put(setup.private)
+        (self._registration.folder / PROTOCOL_FILE).write_bytes(setup.protocol)
+        write_folder(setup.programs, root / "programs")
+        host = Host(root / "programs", setup.owner)
+        try:
+            workshop = open_workshop(self._registration, setup.images, host, setup.gateway)
+            self._workshop = self._stack.enter_context(workshop)
+        except PilotError as error:
+            return Ended(error=error)
+        return Ended()
+
+    def receive(self, blobs: list[bytes]) -> None:
+        for blob in blobs:
+            self._registration.blobs.put(blob)
+
+    def start(self, key: str, task: str, manifest: str, arm: str, store: Files) -> Append | Ended:
+        slot = Slot(FrozenTask(task, manifest, self._registration.blobs), arm, store)
+        line = self._lines[key] = _Line()
+        arguments = (lambda: run_attempt(self._workshop, slot, line),)
+        threading.Thread(target=line.serve, args=arguments, daemon=True).start()
+        return self._next(key)
+
+    def recorded(self, key: str, number: int) -> Append | Ended:
+        self._lines[key].back.put(number)
+        return self._next(key)
+
+    def close(self) -> None:
+        for line in list(self._lines.values()):
+            line.back.put(None)
+        self._stack.close()
+
+    def _next(self, key: str) -> Append | Ended:
+        message = self._lines[key].out.get()
+        if isinstance(message, Ended):
+            del self._lines[key]
+        return message
+
+
+def _in_use(pid: str) -> bool:
+    import psutil
+
+    return pid.isdigit() and psutil.pid_exists(int(pid))

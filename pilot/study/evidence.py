@@ -1,0 +1,44 @@
+"""What an attempt left behind: its candidate and its store. These raise Expired when gone."""
+
+from dataclasses import dataclass
+
+from pilot.ledger.chain import Record
+from pilot.ledger.event import Event
+from pilot.ledger.events import CandidateMade, StoreChanged
+from pilot.ledger.ledger import Ledger, Payloads
+from pilot.ledger.trees import read_tree
+from pilot.trees.files import Changes, Files
+
+
+@dataclass(frozen=True)
+class Candidate:
+    answer: str
+    patch: bytes
+    changes: Changes
+    """Against the task's snapshot: `Overlay(task.snapshot, changes)` is what checks get."""
+
+
+def _last(ledger: Ledger, stream: str | None, kind: type[Event]) -> Record | None:
+    records = ledger.records(stream) if stream else []
+    return next((record for record in reversed(records) if record.holds(kind)), None)
+
+
+def read_candidate(ledger: Ledger, stream: str | None) -> Candidate | None:
+    """None if the attempt never got that far."""
+    record = _last(ledger, stream, CandidateMade)
+    if stream is None or record is None:
+        return None
+    payloads = ledger.payloads(stream)
+    answer = payloads.get(record, "answer").decode()
+    return Candidate(answer, payloads.get(record, "patch"), read_tree(payloads, record))
+
+
+def store_at(payloads: Payloads, record: Record) -> Files:
+    """The files of the memory store, as one `store` record has them."""
+    return {path: file for path, file in read_tree(payloads, record).items() if file}
+
+
+def last_store(ledger: Ledger, stream: str | None) -> Files | None:
+    """The store as the attempt left it. None if it had none."""
+    record = _last(ledger, stream, StoreChanged)
+    return store_at(ledger.payloads(stream), record) if stream and record else None

@@ -1,0 +1,125 @@
+"""Trees and tasks as hashes, with their contents in a blob store."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pilot.design.stored import load_stored
+from pilot.design.task import TaskSpec
+from pilot.ledger.blobs import BlobStore, sha256
+from pilot.study.formats import PinnedImage, TaskManifest, TreeEntries, TreeListing, canonical
+from pilot.study.task import Task
+from pilot.trees.files import File, Files
+
+
+def _entries(files: Files, digest: Callable[[bytes], str]) -> TreeEntries:
+    return {
+        path: ("link" if file.link else "exec" if file.executable else "file", digest(file.data))
+        for path, file in files.items()
+    }
+
+
+def freeze_tree(blobs: BlobStore, files: Files) -> str:
+    return blobs.put(canonical(TreeListing(TreeListing.FORMAT, _entries(files, blobs.put))))
+
+
+def task_fingerprint(task: Task) -> str:
+    """What makes two tasks the same problem, whatever they are called and however stored."""
+    tree = task.snapshot
+    entries = tree.entries if isinstance(tree, FrozenTree) else _entries(tree, sha256)
+    # The 1 is part of the recipe. Fingerprints are compared across releases, so it never changes.
+    snapshot = sha256(canonical({"format": 1, "files": entries}))
+    return sha256(canonical([task.spec.prompt, snapshot]))
+
+
+class FrozenTree(Files):
+    """Reads the listing on first use, and each file only when it is asked for."""
+
+    def __init__(self, blobs: BlobStore, digest: str) -> None:
+        self._blobs = blobs
+        self.digest = digest
+
+    @cached_property
+    def entries(self) -> TreeEntries:
+        return TreeListing.read(self._blobs.get(self.digest), self._blobs.path(self.digest)).files
+
+    def __getitem__(self, path: str) -> File:
+        mode, digest = self.entries[path]
+        return File(self._blobs.get(digest), mode == "exec", mode == "link")
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+def tree_blobs(blobs: BlobStore, digest: str) -> set[str]:
+    return {digest, *(entry[1] for entry in FrozenTree(blobs, digest).entries.values())}
+
+
+def freeze_task(
+    blobs: BlobStore, task: Task, image: PinnedImage | None, fingerprint: str | None = None
+) -> str:
+    """Store a task, and return the hash of its manifest."""
+    snapshot = freeze_tree(blobs, task.snapshot)
+    stored = replace(task, snapshot=FrozenTree(blobs, snapshot))  # So no file is read twice.
+    manifest = TaskManifest(
+        format=TaskManifest.FORMAT,
+        fingerprint=fingerprint or task_fingerprint(stored),
+        spec=blobs.put(canonical(task.spec.model_dump(mode="json"))),
+        snapshot=snapshot,
+        archive=freeze_tree(blobs, task.archive),
+        solution=None if task.solution is None else blobs.put(task.solution),
+        checks={name: freeze_tree(blobs, files) for name, files in task.check_files.items()},
+        sessions=[freeze_tree(blobs, files) for files in task.session_snapshots],
+        image=image,
+    )
+    return blobs.put(canonical(manifest))
+
+
+@dataclass(frozen=True)
+class FrozenTask:
+    name: str
+    digest: str
+    """The hash of its manifest."""
+    blobs: BlobStore
+
+    @cached_property
+    def manifest(self) -> TaskManifest:
+        return TaskManifest.read(self.blobs.get(self.digest), self.blobs.path(self.digest))
+
+    @cached_property
+    def spec(self) -> TaskSpec:
+        fields = json.loads(self.blobs.get(self.manifest.spec))
+        return load_stored(TaskSpec, fields, f"{self.blobs.path(self.manifest.spec)}: task")
+
+    @property
+    def image(self) -> str | None:
+        """The pinned image id. None where the environment was not pinned."""
+        return self.manifest.image.id if self.manifest.image else None
+
+    def load(self) -> Task:
+        manifest, blobs = self.manifest, self.blobs
+        return Task(
+            name=self.name,
+            spec=self.spec,
+            snapshot=FrozenTree(blobs, manifest.snapshot),
+            archive=FrozenTree(blobs, manifest.archive),
+            solution=blobs.get(manifest.solution) if manifest.solution else None,
+            check_files={name: FrozenTree(blobs, d) for name, d in manifest.checks.items()},
+            session_snapshots=[FrozenTree(blobs, digest) for digest in manifest.sessions],
+        )
+
+    def named_blobs(self) -> set[str]:
+        """Every blob that the task consists of."""
+        manifest = self.manifest
+        named = {self.digest, manifest.spec, manifest.solution or self.digest}
+        trees = {manifest.snapshot, manifest.archive, *manifest.sessions}
+        for tree in trees | set(manifest.checks.values()):
+            named |= tree_blobs(self.blobs, tree)
+        return named

@@ -1,0 +1,52 @@
+"""A folder that holds `registrations/` and `results/`."""
+
+import difflib
+import re
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from pilot.errors import BadInput, Damaged
+from pilot.ledger.ledger import Ledger
+from pilot.ledger.writer import Writer, write
+from pilot.study.registration import Registration
+
+
+class Project:
+    def __init__(self, root: Path = Path()) -> None:
+        self.root = root
+        self.registrations = root / "registrations"
+        self.results = root / "results"
+
+    def all(self) -> list[Registration]:
+        folders = sorted(self.registrations.glob("*/"))
+        return [Registration(f) for f in folders if re.fullmatch("[0-9a-f]{64}", f.name)]
+
+    def find(self, wanted: str) -> Registration:
+        """The one registration with this name or hash prefix."""
+        names: dict[str, list[Registration]] = {}
+        damage = None
+        everything = self.all()
+        for registration in everything:
+            try:
+                names.setdefault(registration.name, []).append(registration)
+            except Damaged as error:
+                damage = error
+        by_hash = [r for r in everything if wanted and r.id.startswith(wanted.lower())]
+        if damage and not by_hash and wanted not in names:
+            raise damage
+        found = names.get(wanted, by_hash)
+        if len(found) > 1:
+            choices = ", ".join(registration.id[:12] for registration in found)
+            raise BadInput(f"'{wanted}' fits several registrations; give one hash: {choices}")
+        if not found:
+            near = difflib.get_close_matches(wanted, names, n=1)
+            hint = f"did you mean '{near[0]}'?" if near else "'pilot status' lists them"
+            raise BadInput(f"{self.registrations}: there is no registration '{wanted}'; {hint}")
+        return found[0]
+
+    def ledger(self, registration: Registration) -> Ledger:
+        return Ledger(self.results / registration.id, registration.id)
+
+    def write(self, registration: Registration, command: str) -> AbstractContextManager[Writer]:
+        """Read the ledger inside this block, not before it, to decide what is left to do."""
+        return write(self.results / registration.id, registration.id, command)

@@ -1,0 +1,96 @@
+"""Turn one stream's records into rows."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+
+from pilot.ledger.chain import Record, events_in, records_of
+from pilot.ledger.events import (
+    AttemptBegun,
+    AttemptFinished,
+    CandidateMade,
+    CheckRan,
+    ReplyReceived,
+    RequestSent,
+    StreamBegun,
+    ToolCalled,
+    TurnTaken,
+)
+from pilot.ledger.stop import Stop
+from pilot.study.rows import Attempt, CheckRow, Request
+
+
+def read_requests(stream: str, records: Sequence[Record]) -> tuple[Request, ...]:
+    """A request takes its task and arm from the labels that its stream began with."""
+    requests = records_of(records, RequestSent)
+    if not requests:
+        return ()
+    begin = records[0].event(StreamBegun)
+    replies = {
+        reply.request: (record, reply) for record, reply in records_of(records, ReplyReceived)
+    }
+    return tuple(
+        _request(stream, begin, record, sent, replies.get(record.seq)) for record, sent in requests
+    )
+
+
+def _request(
+    stream: str,
+    begin: StreamBegun,
+    record: Record,
+    sent: RequestSent,
+    replied: tuple[Record, ReplyReceived] | None,
+) -> Request:
+    time = datetime.fromisoformat(record.time)
+    intent = (stream, record.seq, sent.role, begin.task, begin.arm, sent.model, sent.retry, time)
+    if replied is None:
+        return Request(*intent, ids=(sent.call_id,))
+    end, reply = replied
+    return Request(
+        *intent,
+        ended=datetime.fromisoformat(end.time),
+        status=reply.status,
+        error=reply.error,
+        answered_by=reply.model,
+        ids=tuple(dict.fromkeys([*reply.ids, sent.call_id])),
+        usage=reply.usage,
+        stated_cost=None if reply.cost_usd is None else Decimal(reply.cost_usd),
+        rehearsal=reply.rehearsal,
+        unsent=reply.unsent,
+    )
+
+
+def read_checks(records: Sequence[Record]) -> tuple[CheckRow, ...]:
+    checks = (check for check in events_in(records, CheckRan) if check.by == "harness")
+    return tuple(CheckRow(c.name, c.passed, c.reason, c.kind, c.visible) for c in checks)
+
+
+def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt:
+    begin = records[0].event(AttemptBegun)
+    candidate = next(reversed(events_in(records, CandidateMade)), None)
+    finished = AttemptFinished("unknown", Stop.INTERRUPTED if ended else Stop.UNFINISHED)
+    seconds = None
+    if endings := records_of(records, AttemptFinished):
+        end, finished = endings[-1]
+        span = datetime.fromisoformat(end.time) - datetime.fromisoformat(records[0].time)
+        seconds = span.total_seconds()
+    checks, calls = read_checks(records), events_in(records, ToolCalled)
+    return Attempt(
+        task=begin.task,
+        arm=begin.arm,
+        repeat=begin.repeat,
+        position=begin.position,
+        rerun=begin.rerun,
+        stream=stream,
+        recorded_outcome=finished.outcome,
+        stop=finished.stop,
+        edited=candidate.edited if candidate else None,
+        out_of_scope=candidate.out_of_scope if candidate else 0,
+        checks=checks,
+        test_runs=sum(record.holds(CheckRan) for record in records) - len(checks),
+        rounds=sum(turn.session == "solve" for turn in events_in(records, TurnTaken)),
+        tool_calls=len(calls),
+        invalid_calls=sum(call.invalid for call in calls),
+        seconds=seconds,
+        requests=read_requests(stream, records),
+    )

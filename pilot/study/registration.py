@@ -1,0 +1,107 @@
+"""One registration on disk. Its id is the SHA-256 of `registration.json`, which names the rest."""
+
+from functools import cached_property
+from pathlib import Path
+
+from pilot.design.design import Design
+from pilot.design.stored import load_stored
+from pilot.design.wording import Wording
+from pilot.errors import Damaged
+from pilot.ledger.blobs import BlobStore, sha256
+from pilot.study.formats import MemoryOffer, PrivatePart, PublicPart
+from pilot.study.frozen import FrozenTask, FrozenTree, tree_blobs
+from pilot.study.schedule import Pair
+from pilot.tools.toolset import Toolset, ToolSpec
+from pilot.trees.files import Files
+
+PROTOCOL_FILE = "registration.json"
+ANY_TASK = "*"
+PUBLIC_FIELDS = frozenset(
+    {"name", "question", "seed", "model", "rounds", "reminder", "repeats", "reruns", "max_faults"}
+    | {"tools", "tool_output_chars", "prices", "budget", "analysis", "enrolment", "rehearsal"}
+)
+"""Design fields that stand in `registration.json`. The others are behind a hash there."""
+
+
+class Registration:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.id = folder.name
+        self.blobs = BlobStore(folder / "blobs", durable=False)
+
+    @cached_property
+    def protocol(self) -> PublicPart:
+        """`registration.json`, which holds nothing private."""
+        path = self.folder / PROTOCOL_FILE
+        if not path.is_file():
+            raise Damaged(f"{path} is missing")
+        raw = path.read_bytes()
+        if sha256(raw) != self.id:
+            raise Damaged(f"{path} has changed since it was registered")
+        return PublicPart.read(raw, path)
+
+    @cached_property
+    def private(self) -> PrivatePart:
+        digest = self.protocol.private
+        return PrivatePart.read(self.blobs.get(digest), self.blobs.path(digest))
+
+    @cached_property
+    def design(self) -> Design:
+        fields = self.protocol.design | self.private.design
+        arms = {name: fields["arms"][name] for name in self.protocol.arms}
+        return load_stored(Design, fields | {"arms": arms}, f"{self.folder}: design")
+
+    @property
+    def wording(self) -> Wording:
+        return self.private.wording
+
+    @property
+    def name(self) -> str:
+        return str(self.protocol.design["name"])
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the registration that this one amends."""
+        return self.protocol.parent
+
+    @cached_property
+    def tasks(self) -> dict[str, FrozenTask]:
+        """Those frozen at registration. `Study.tasks` adds the ones enrolled later."""
+        listed = self.protocol.tasks.items()
+        return {name: FrozenTask(name, digest, self.blobs) for name, digest in listed}
+
+    @property
+    def schedule(self) -> list[Pair]:
+        return self.protocol.schedule
+
+    def offered(self, toolset: Toolset) -> list[ToolSpec]:
+        """Those of the repository's or the archive's tools that were registered, as frozen."""
+        names = {spec.name for spec in toolset.specs}
+        return [spec for spec in self.private.tools if spec.name in names]
+
+    @property
+    def timestamp_path(self) -> Path:
+        """Where an outside authority's token is kept, if one was fetched."""
+        return self.folder / "timestamp.tsr"
+
+    def memory_offer(self, arm: str) -> MemoryOffer:
+        return self.private.memory[arm]
+
+    def first_store(self, arm: str, task: str) -> Files:
+        """What an arm's fresh store holds: nothing, unless a copy was frozen for it."""
+        stores = self.private.stores.get(arm, {})
+        digest = stores.get(task, stores.get(ANY_TASK))
+        return FrozenTree(self.blobs, digest) if digest else {}
+
+    def check(self) -> None:
+        """Raise Damaged unless every byte is as it was registered."""
+        named = {self.protocol.private}
+        for task in self.tasks.values():
+            named |= task.named_blobs()
+        for stores in self.private.stores.values():
+            for digest in stores.values():
+                named |= tree_blobs(self.blobs, digest)
+        for digest in named:
+            self.blobs.get(digest)
+        if extra := set(self.blobs) - named:
+            raise Damaged(f"{self.blobs.path(min(extra))} was added after registration")

@@ -1,0 +1,52 @@
+"""The order of units, pairs and arms, drawn from the seed.
+
+Draws sort by SHA-256 rather than use `random`, so that anyone can repeat them in any language.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pilot.design.design import Design
+from pilot.design.task import TaskSpec
+from pilot.ledger.blobs import sha256
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """The attempts of one task and repeat."""
+
+    task: str
+    repeat: int
+    """From 1."""
+    arms: tuple[str, ...]
+    """In the order in which they run."""
+
+
+def carries(design: Design) -> bool:
+    return any(arm.carry for arm in design.arms.values())
+
+
+def unit_of(design: Design, name: str, spec: TaskSpec) -> str:
+    """The independent unit that a task belongs to. A carried store always makes a cluster."""
+    clustered = design.analysis.scope != "tasks" or carries(design)
+    return f"group:{spec.group}" if clustered and spec.group else name
+
+
+def shuffled(items: Iterable[str], seed: int, purpose: str) -> list[str]:
+    return sorted(items, key=lambda item: sha256(f"{seed}/{purpose}/{item}".encode()))
+
+
+def draw_schedule(design: Design, tasks: Mapping[str, TaskSpec]) -> list[Pair]:
+    """Shuffle the units; then in each block of as many pairs as arms, each arm goes first once."""
+    members = defaultdict(list)
+    for name in sorted(tasks, key=lambda name: (tasks[name].order or 0, name)):
+        members[unit_of(design, name, tasks[name])].append(name)
+    pairs: list[Pair] = []
+    for unit in shuffled(members, design.seed, "units"):
+        for task in members[unit]:
+            for repeat in range(1, design.repeats + 1):
+                block, turn = divmod(len(pairs), len(design.arms))
+                arms = shuffled(design.arms, design.seed, f"block-{block}")
+                pairs.append(Pair(task, repeat, (*arms[turn:], *arms[:turn])))
+    return pairs

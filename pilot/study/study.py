@@ -1,0 +1,188 @@
+"""One registration with everything that has been recorded for it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from pilot.ledger.chain import E, Record, records_of
+from pilot.ledger.events import (
+    AttemptBegun,
+    EarlyEnd,
+    OutcomeChanged,
+    RunBegun,
+    RunStopped,
+    TaskEnrolled,
+    TaskExcluded,
+)
+from pilot.ledger.writer import Writer
+from pilot.study.frozen import FrozenTask
+from pilot.study.project import Project
+from pilot.study.reading import read_attempt, read_checks, read_requests
+from pilot.study.registration import Registration
+from pilot.study.rows import Attempt, Override, Request
+from pilot.study.schedule import Pair, unit_of
+
+ATTEMPTS = "attempts/"
+
+
+def open_study(wanted: str, root: Path = Path()) -> "Study":
+    project = Project(root)
+    return Study(project, project.find(wanted))
+
+
+class Study:
+    """Reads lazily and only once: `refreshed` sees later records."""
+
+    def __init__(self, project: Project, registration: Registration) -> None:
+        self.project = project
+        self.registration = registration
+        self.design = registration.design
+        self.ledger = project.ledger(registration)
+        self._records: dict[str, list[Record]] = {}
+
+    def refreshed(self) -> "Study":
+        return Study(self.project, self.registration)
+
+    @contextmanager
+    def locked(self, command: str) -> Iterator[tuple["Study", Writer]]:
+        """Take the ledger's lock. Gives the study as it then stands, and the writer."""
+        with self.project.write(self.registration, command) as writer:
+            yield self.refreshed(), writer
+
+    def streams(self, prefix: str) -> Iterator[tuple[str, list[Record]]]:
+        """Each stream whose name starts with `prefix`, oldest first, with its records."""
+        for name in self.ledger.streams:
+            if name.startswith(ATTEMPTS) and name.startswith(prefix):
+                yield name, self.ledger.records(name)  # Too many to keep.
+            elif name.startswith(prefix):
+                yield name, self._side_stream(name)
+
+    def records(self, prefix: str, kind: type[E]) -> list[tuple[Record, E]]:
+        """Each event of one kind in those streams, with its record."""
+        return [it for _, records in self.streams(prefix) for it in records_of(records, kind)]
+
+    def events(self, prefix: str, kind: type[E]) -> list[E]:
+        return [event for _, event in self.records(prefix, kind)]
+
+    def _side_stream(self, name: str) -> list[Record]:
+        if name not in self._records:
+            self._records[name] = self.ledger.records(name)
+        return self._records[name]
+
+    def _side_streams(self) -> Iterator[tuple[str, list[Record]]]:
+        names = (name for name in self.ledger.streams if not name.startswith(ATTEMPTS))
+        return ((name, self._side_stream(name)) for name in names)
+
+    @cached_property
+    def excluded(self) -> dict[str, str]:
+        """Tasks that were turned away before they ran, with the reason."""
+        return {it.task: it.reason for it in self.events("enrolment", TaskExcluded)}
+
+    @cached_property
+    def tasks(self) -> dict[str, FrozenTask]:
+        """Registered and enrolled, less those excluded."""
+        tasks = dict(self.registration.tasks)
+        for enrolled in self.events("enrolment", TaskEnrolled):
+            tasks[enrolled.task] = FrozenTask(enrolled.task, enrolled.manifest, self.ledger.files)
+        return {name: task for name, task in tasks.items() if name not in self.excluded}
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """In the order in which they run."""
+        enrolled = [
+            Pair(event.task, repeat, tuple(arms))
+            for event in self.events("enrolment", TaskEnrolled)
+            for repeat, arms in enumerate(event.orders, 1)
+        ]
+        return [pair for pair in self.registration.schedule + enrolled if pair.task in self.tasks]
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Each task's independent unit, in registered order."""
+        return {p.task: unit_of(self.design, p.task, self.tasks[p.task].spec) for p in self.pairs}
+
+    @cached_property
+    def history(self) -> list[Attempt]:
+        """Every attempt that began, oldest first: void ones, originals and reruns."""
+        attempts = {
+            name: read_attempt(name, records, ended=bool(self.ledger.streams[name].seal))
+            for name, records in self.streams(ATTEMPTS)
+            if records and records[0].holds(AttemptBegun)
+        }
+        for name, records in self._side_streams():
+            for record, change in records_of(records, OutcomeChanged):
+                attempt = attempts[change.attempt]
+                override = Override(change.outcome, change.basis, change.who, name, record.seq)
+                attempts[change.attempt] = replace(
+                    attempt,
+                    overrides=(*attempt.overrides, override),
+                    checks=read_checks(records) if change.basis == "recheck" else attempt.checks,
+                )
+        return list(attempts.values())
+
+    @cached_property
+    def _tries(self) -> dict[tuple[str, int], dict[tuple[int, str], Attempt]]:
+        tries: dict[tuple[str, int], dict[tuple[int, str], Attempt]] = defaultdict(dict)
+        for attempt in self.history:
+            if not attempt.stop.void:
+                tries[attempt.task, attempt.repeat][attempt.rerun, attempt.arm] = attempt
+        return tries
+
+    def attempts_of(self, pair: Pair, rerun: int | None = None) -> list[Attempt]:
+        """A pair's attempts in order, run or not: from its latest rerun, unless one is named."""
+        tries = self._tries.get((pair.task, pair.repeat), {})
+        if rerun is None:
+            rerun = max((number for number, _ in tries), default=0)
+        return [
+            tries.get((rerun, arm)) or Attempt(pair.task, arm, pair.repeat, position, rerun)
+            for position, arm in enumerate(pair.arms, 1)
+        ]
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """One for each scheduled attempt, with a rerun pair in place of its original."""
+        return [attempt for pair in self.pairs for attempt in self.attempts_of(pair)]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        """Every request of every role, failed and unanswered ones too."""
+        requests = [request for attempt in self.history for request in attempt.requests]
+        for name, records in self._side_streams():
+            requests += read_requests(name, records)
+        return requests
+
+    @property
+    def stopped(self) -> EarlyEnd | None:
+        """`budget` or `stopping-rule`, if the design itself ended the run early."""
+        stops = self.events("run.", RunStopped)
+        return stops[-1].why if stops else None
+
+    @property
+    def finished(self) -> bool:
+        """Whether nothing more is due: each task is in and has run, or the design said stop."""
+        awaited = self.design.enrolment and len(self.tasks) < self.design.enrolment.target
+        pending = any(attempt.stop.pending for attempt in self.attempts)
+        return self.stopped == "stopping-rule" or not (awaited or pending)
+
+    @property
+    def rehearsal(self) -> bool:
+        """Whether a stand-in gave, or would give, any of the answers."""
+        return self.design.rehearsal is not None or any(r.rehearsal for r in self.requests)
+
+    @property
+    def seen_before(self) -> dict[str, list[str]]:
+        """Tasks that had run under registrations which this one does not name as parents."""
+        seen: dict[str, list[str]] = {}
+        for run in self.events("run.", RunBegun):
+            seen = run.seen | seen
+        return seen
+
+    @cached_property
+    def stages(self) -> list["Study"]:
+        """The registrations that this one amends, oldest first, and then itself."""
+        parent = self.registration.parent
+        earlier = Study(self.project, self.project.find(parent)).stages if parent else []
+        return [*earlier, self]

@@ -1,0 +1,117 @@
+"""Read task folders into Tasks."""
+
+import glob
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from pilot.design.base import check_name
+from pilot.design.reader import read_yaml
+from pilot.design.task import ArchiveSnapshot, GitSnapshot, Snapshot, TaskSpec
+from pilot.errors import BadInput
+from pilot.study.task import Task
+from pilot.trees.archive import read_archive
+from pilot.trees.files import Files, matches
+from pilot.trees.folder import read_folder
+from pilot.trees.git import read_commit
+
+TASK_FILE = "task.yaml"
+
+log = logging.getLogger(__name__)
+
+
+def find_tasks(base: Path, patterns: Iterable[str]) -> list[Path]:
+    """The task folders that the patterns name, in the order of their names."""
+    found: dict[str, Path] = {}
+    for pattern in patterns:
+        names = [pattern] if (base / pattern).exists() else glob.glob(pattern, root_dir=base)  # noqa: PTH207
+        paths = [base / name for name in names]
+        folders = [p.parent if p.name == TASK_FILE else p for p in paths]
+        folders = [folder for folder in folders if folder.is_dir()]
+        if not folders:
+            raise BadInput(f"tasks: '{pattern}' matches no task folder")
+        for folder in folders:
+            other = found.setdefault(folder.resolve().name.casefold(), folder)
+            if other.resolve() != folder.resolve():
+                raise BadInput(f"tasks: {other} and {folder} have the same name")
+    return [found[name] for name in sorted(found)]
+
+
+def load_task(folder: Path) -> Task:
+    """Read and check one task. Its checks and solution are kept out of what an agent sees."""
+    file = folder / TASK_FILE
+    spec = read_yaml(file, TaskSpec)
+    try:
+        return _load(check_name(folder.resolve().name), folder, spec)
+    except (BadInput, ValueError) as error:
+        raise BadInput(f"{file}: {error}") from None
+
+
+def _load(name: str, folder: Path, spec: TaskSpec) -> Task:
+    held_out = [check.files for check in spec.checks if not check.visible]
+    secret = [folder / path for path in (TASK_FILE, spec.solution, *held_out) if path]
+    secret += [Path("registrations"), Path("results")]
+    unseen = [*secret, folder / spec.archive] if spec.archive else secret
+
+    def shown(key: str, path: str, hidden: list[Path]) -> Files:
+        root = (folder / path).resolve()
+        if any(root.is_relative_to((folder / held).resolve()) for held in held_out if held):
+            raise BadInput(f"{key}: '{path}' is among a held-out check's files")
+        return _read(key, folder / path, hidden)
+
+    def tree(key: str, source: Snapshot) -> Files:
+        if isinstance(source, GitSnapshot):
+            local = folder / source.git
+            return read_commit(local if local.is_dir() else source.git, source.commit)
+        if isinstance(source, ArchiveSnapshot):
+            return read_archive(folder / source.archive, source.sha256)
+        return shown(key, source, unseen)
+
+    snapshot = tree("snapshot", spec.snapshot)
+    _check_paths(folder, spec, snapshot)
+    return Task(
+        name=name,
+        spec=spec,
+        snapshot=snapshot,
+        archive=shown("archive", spec.archive, secret) if spec.archive else {},
+        solution=_solution(folder / spec.solution) if spec.solution else None,
+        check_files={
+            check.name: _read(f"checks.{check.name}.files", folder / check.files, secret)
+            if check.files
+            else {}
+            for check in spec.checks
+        },
+        session_snapshots=[
+            tree("sessions.snapshot", session.snapshot) if session.snapshot else snapshot
+            for session in spec.sessions
+        ],
+    )
+
+
+def _read(key: str, root: Path, hidden: list[Path]) -> Files:
+    if not root.is_dir():
+        raise BadInput(f"{key}: there is no folder {root}")
+    return read_folder(root, hidden)
+
+
+def _solution(path: Path) -> bytes:
+    if not path.is_file():
+        raise BadInput(f"solution: there is no file {path}")
+    return path.read_bytes()
+
+
+def _check_paths(folder: Path, spec: TaskSpec, snapshot: Files) -> None:
+    def absent(patterns: list[str]) -> list[str]:
+        return [
+            pattern
+            for pattern in patterns
+            if pattern not in snapshot and not any(matches(path, [pattern]) for path in snapshot)
+        ]
+
+    if missing := absent(spec.review_files):
+        raise BadInput(f"review_files: '{missing[0]}' matches no file in the snapshot")
+    missing = absent(spec.editable)
+    if missing and missing == spec.editable:
+        raise BadInput(f"editable: '{missing[0]}' matches no file in the snapshot")
+    for pattern in missing:
+        log.warning("%s: editable: '%s' matches no file yet", folder / TASK_FILE, pattern)

@@ -1,0 +1,1 @@
+"""The images in which a task's checks and agents run."""

@@ -1,0 +1,181 @@
+"""What every importer shares: the options, the trial of a check, and a task for each source."""
+
+import posixpath
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pilot.errors import BadInput, SandboxFault
+from pilot.parallel import run_with_progress
+from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config
+from pilot.sandbox.runner_config import FILES as RUNNER_FILES
+from pilot.study.task_folders import TASK_FILE
+from pilot.tasks.drafts import TaskDraft, is_free, write_task
+from pilot.tasks.environments.dependencies import install
+from pilot.tasks.environments.locks import locked_in
+from pilot.tasks.environments.programs import last_lines
+from pilot.tasks.solutions import beyond_the_tools, some
+from pilot.tasks.test_runners.ids import node_id
+from pilot.tasks.test_runners.runners import RunnerCommand
+from pilot.trees.files import Changes, File, Files, Overlay, matches
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    check: str | None = None
+    editable: Sequence[str] = ()
+    tests: Sequence[str] = ()
+    image: str | None = None
+    build: bool = False
+    external: bool = False
+    clone: str | None = None
+    timeout_s: float | None = None
+
+
+@dataclass(frozen=True)
+class ImportSource:
+    """A commit, an instance or a folder that may become a task."""
+
+    label: str
+    folder: Path
+    draft: Callable[[Sandbox], TaskDraft]
+    """Raises BadInput, with the reason, if it cannot be imported faithfully."""
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    source: str
+    status: str
+    """imported, refused, exists, or unknown if the sandbox failed."""
+    folder: Path | None = None
+    reason: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def import_all(sources: Sequence[ImportSource], sandbox: Sandbox, jobs: int) -> list[ImportResult]:
+    def one(source: ImportSource) -> ImportResult:
+        if (source.folder / TASK_FILE).exists():
+            return ImportResult(source.label, "exists", source.folder, "left as it is")
+        try:
+            if not is_free(source.folder):
+                raise BadInput(f"{source.folder} is in the way")
+            draft = source.draft(sandbox)
+            write_task(draft, source.folder)
+        except BadInput as error:
+            return ImportResult(source.label, "refused", reason=str(error))
+        except SandboxFault as fault:
+            return ImportResult(source.label, "unknown", reason=str(fault))
+        return ImportResult(source.label, "imported", source.folder, notes=draft.notes)
+
+    return run_with_progress(sources, one, jobs, "sources")
+
+
+def fit_solution(
+    snapshot: Files, changes: Changes, options: ImportOptions
+) -> tuple[Changes, list[str]]:
+    """The part of a change that an agent is asked to make, and a note on the rest."""
+    kept = {
+        p: f for p, f in changes.items() if not options.editable or matches(p, options.editable)
+    }
+    if not kept:
+        raise BadInput("its solution changes no " + ("editable file" if changes else "source file"))
+    if not options.external and (beyond := beyond_the_tools(snapshot, kept)):
+        advice = "leave that out with --editable, or allow it with --external"
+        raise BadInput(f"its solution {some(beyond)}, which the repository tools cannot; {advice}")
+    rest = [path for path in changes if path not in kept]
+    return kept, [f"left out of the solution: {some(rest)}"] if rest else []
+
+
+def editable_for(snapshot: Files, solution: Changes, patterns: Sequence[str]) -> list[str]:
+    """The patterns, or else the solution's files. A pattern never opens test configuration."""
+    named = [path for path in solution if not patterns or runner_config(path)]
+    editable = list(dict.fromkeys([*patterns, *named]))
+    if not any(matches(path, editable) for path in snapshot):
+        raise BadInput("no editable file exists before the solution; name some with --editable")
+    return editable
+
+
+def configures_tests(path: str) -> bool:
+    return any(fnmatchcase(posixpath.basename(path).lower(), name) for name in RUNNER_FILES)
+
+
+def frozen_config(snapshot: Files, editable: Sequence[str], solution: Changes) -> dict[str, File]:
+    """Test configuration that an agent could edit. The check lays the original over it."""
+    named = (path for path in editable if path in snapshot and path not in solution)
+    return {path: snapshot[path] for path in named if configures_tests(path)}
+
+
+def image_for(
+    snapshot: Files, base: str | None, sandbox: Sandbox, options: ImportOptions
+) -> str | None:
+    if options.build and (locked := locked_in(snapshot)).sources:
+        return install(locked, base or sandbox.settings.image, sandbox)
+    return base
+
+
+def git_source(repository: Path, folder: Path) -> str:
+    """A relative path where the two would move together, and otherwise an absolute one."""
+    repository, folder = repository.resolve(), folder.resolve()
+    together = folder.is_relative_to(repository) or repository.is_relative_to(folder.parent)
+    return posixpath.relpath(repository, folder) if together else str(repository)
+
+
+@dataclass(frozen=True)
+class RunnerResult:
+    succeeded: bool
+    tests: Mapping[str, str]
+    """Each test to passed, failed, skipped or flaky. Empty without a test runner."""
+    output: str
+    stopped: str | None = None
+
+    def having(self, status: str) -> list[str]:
+        return [test for test, result in self.tests.items() if result == status]
+
+
+def try_runner(
+    sandbox: Sandbox,
+    image: str | None,
+    runner: RunnerCommand,
+    tree: Files,
+    tests: Files,
+    solution: Changes,
+) -> tuple[RunnerResult, RunnerResult]:
+    """One run without the solution, and what two runs with it agree on."""
+    pinned = image_id(sandbox.settings, image)
+
+    def run(candidate: Files) -> RunnerResult:
+        wanted = [runner.junit] if runner.junit else []
+        files = Overlay(Overlay(candidate, tests), dict.fromkeys(wanted))
+        done = sandbox.run(Job(runner.command, files, runner.env, pinned, collect=wanted))
+        found = junit_results(done.files[wanted[0]].data) if done.files and not done.stopped else {}
+        output = last_lines(done.output)
+        results = {node_id(test, files): status for test, status in found.items()}
+        return RunnerResult(done.exit_code == 0 and not done.stopped, results, output, done.stopped)
+
+    solved = Overlay(tree, solution)
+    first = run(solved)
+    if first.stopped:
+        advice = "run fewer tests" + (", or raise --timeout" if first.stopped == "timeout" else "")
+        raise BadInput(f"with the solution the check was stopped ({first.stopped}); {advice}")
+    if not (first.having("passed") if runner.junit else first.succeeded):
+        advice = "if it lacks dependencies, use --build or --image"
+        raise BadInput(f"the check fails even with the solution; {advice}:\n{first.output}")
+    second = run(solved)
+    if not runner.junit and not second.succeeded:
+        raise BadInput("the check is flaky: with the solution it passed, and then failed")
+    agreed = {t: got if second.tests.get(t) == got else "flaky" for t, got in first.tests.items()}
+    return run(tree), RunnerResult(first.succeeded, agreed, first.output)
+
+
+def check_for(runner: RunnerCommand, required: list[str], options: ImportOptions) -> dict[str, Any]:
+    check: dict[str, Any] = {"name": "tests", "files": "checks"}
+    check |= {"command": shlex.join(runner.command), "env": runner.env}
+    check |= {"junit": runner.junit, "timeout_s": options.timeout_s, "required": required}
+    return given(check)
+
+
+def given(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value}

@@ -1,0 +1,1 @@
+"""What pilot knows of each test runner."""

@@ -1,0 +1,1 @@
+"""Trees of files: where users keep them, and changes to them as patches."""

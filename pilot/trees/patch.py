@@ -1,0 +1,75 @@
+"""Unified diffs, byte for byte: line endings and encodings pass through untouched."""
+
+import difflib
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pilot.errors import BadInput
+from pilot.trees.files import Changes, File, Files
+from pilot.trees.folder import read_folder, write_folder
+from pilot.trees.git import git
+
+_APPLY = ("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn")
+
+
+def apply_patch(files: Files, patch: bytes, name: object = "the patch") -> dict[str, File | None]:
+    """What a patch changes in a tree. BadInput, naming `name`, if it does not apply."""
+    if not re.search(rb"(?m)^(--- |diff --git )", patch):
+        raise BadInput(f"{name}: not a unified diff, such as 'git diff' writes")
+    with tempfile.TemporaryDirectory(prefix="pilot-patch-") as scratch:
+        folder = Path(scratch)
+        git(folder, "init", "-q", "--template=")  # Or git would look for a repository above.
+        # Listed both ways, so that a rename gives its old path as well as its new one.
+        listing = b"".join(
+            git(folder, *_APPLY, "--numstat", "-z", *way, stdin=patch, about=name)
+            for way in ([], ["--reverse"])
+        )
+        paths = {os.fsdecode(entry.split(b"\t", 2)[-1]) for entry in listing.split(b"\0")}
+        before = {path: files[path] for path in paths if path in files}
+        write_folder(before, folder)
+        git(folder, *_APPLY, stdin=patch, about=name)
+        after = dict(read_folder(folder))
+    paths = before.keys() | after.keys()
+    return {path: after.get(path) for path in sorted(paths) if after.get(path) != before.get(path)}
+
+
+def make_patch(files: Files, changes: Changes) -> bytes:
+    """A diff that `git apply` turns back into exactly these changes."""
+    return b"".join(
+        line
+        for path in sorted(changes)
+        if files.get(path) != changes[path]
+        for line in _diff(path, files.get(path), changes[path])
+    )
+
+
+def _diff(path: str, old: File | None, new: File | None) -> Iterator[bytes]:
+    if old and new and old.link != new.link:
+        yield from _diff(path, old, None)
+        old = None
+    source, target = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    yield b"diff --git %s %s\n" % (source, target)
+    if old and new and old.executable != new.executable:
+        yield b"old mode %s\nnew mode %s\n" % (_mode(old), _mode(new))
+    elif new and not old:
+        yield b"new file mode %s\n" % _mode(new)
+    elif old and not new:
+        yield b"deleted file mode %s\n" % _mode(old)
+    sides = (io.BytesIO(file.data if file else b"").readlines() for file in (old, new))
+    names = (source if old else b"/dev/null", target if new else b"/dev/null")
+    for line in difflib.diff_bytes(difflib.unified_diff, next(sides), next(sides), *names):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _mode(file: File) -> bytes:
+    return b"120000" if file.link else b"100755" if file.executable else b"100644"
+
+
+def _quoted(path: str) -> bytes:
+    plain = not any(character in path for character in ' "\\\t\r\n')
+    return os.fsencode(path if plain else json.dumps(path, ensure_ascii=False))

@@ -1,0 +1,1 @@
+"""Jobs of several steps. They only call what is below."""

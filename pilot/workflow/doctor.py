@@ -1,0 +1,119 @@
+"""Try each part that a design depends on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pilot.addons.memory.opening import current_offer
+from pilot.agents.external.preflight import agent_versions, check_image
+from pilot.design.arm import McpServer
+from pilot.design.design import Design
+from pilot.design.gateway import GatewaySettings
+from pilot.design.sandbox import SandboxSettings
+from pilot.display import count
+from pilot.errors import PilotError
+from pilot.gateway import Gateway
+from pilot.sandbox import Job, detect_backend, image_id, pin, temporary_sandbox
+from pilot.study.task_folders import find_tasks, load_task
+from pilot.tools import repo
+from pilot.tools.host import Host
+
+Probe = Callable[[], str]
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    part: str
+    ok: bool
+    detail: str
+
+
+def examine(design: Design | None, folder: Path) -> Iterator[ProbeResult]:
+    for part, probe in _probes(design, folder):
+        try:
+            yield ProbeResult(part, True, probe())
+        except PilotError as error:
+            yield ProbeResult(part, False, str(error))
+
+
+def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
+    if design is None:
+        yield "sandbox", lambda: _sandbox(SandboxSettings(backend=detect_backend()))
+        return
+    yield "tasks", partial(_tasks, design, folder)
+    yield "sandbox", partial(_sandbox, design.sandbox)
+    if design.has_external_agent:
+        yield "agents", partial(_agents, design, folder)
+    for name, arm in design.arms.items():
+        if arm.memory:
+            yield f"memory of {name}", partial(_memory, arm.memory, folder)
+    if design.gateway and not design.rehearsal:
+        yield from _gateway_probes(design, design.gateway)
+
+
+def _gateway_probes(design: Design, gateway: GatewaySettings) -> Iterator[tuple[str, Probe]]:
+    """One for each model, in each dialect that some arm speaks to it."""
+    routes: list[tuple[str, str]] = []
+    for name, arm in design.arms.items():
+        if arm.intake or not arm.agent:
+            routes.append((design.model_of(name), gateway.dialect))
+        if arm.agent:
+            routes.append((design.model_of(name), arm.agent.dialect or gateway.dialect))
+    for model, dialect in dict.fromkeys(routes):
+        settings = gateway.model_copy(update={"dialect": dialect})
+        part = f"gateway, {model}" + ("" if dialect == gateway.dialect else f", {dialect}")
+        yield part, partial(_gateway, settings, model, design.params)
+
+
+def _tasks(design: Design, folder: Path) -> str:
+    return count(len([load_task(path) for path in find_tasks(folder, design.tasks)]), "task")
+
+
+def _sandbox(settings: SandboxSettings) -> str:
+    pinned = pin(settings)
+    with temporary_sandbox(settings) as sandbox:
+        sandbox.probe(pinned.id if pinned else None)
+        user = sandbox.run(Job(["id", "-u"])).output.strip()
+    where = f"image {settings.image} ({pinned.architecture})" if pinned else "no pinned image"
+    return f"{settings.backend} runs commands as user {user}; {where}"
+
+
+def _agents(design: Design, folder: Path) -> str:
+    versions = agent_versions(design)
+    images = {load_task(path).spec.image for path in find_tasks(folder, design.tasks)} or {None}
+    with temporary_sandbox(design.sandbox) as sandbox:
+        for image in images:
+            check_image(design, sandbox, image_id(design.sandbox, image))
+    programs = ", ".join(f"{arm} runs {version}" for arm, version in versions.items())
+    return f"{programs}; the relay out of the sandbox works"
+
+
+def _memory(memory: str | McpServer, folder: Path) -> str:
+    offer = current_offer(memory, Host(folder.resolve()))
+    return f"offers {', '.join(spec.name for spec in offer.specs)}"
+
+
+class _DiscardingRecorder:
+    def append(self, *_: Any, **__: Any) -> int:
+        return 1
+
+
+def _gateway(settings: GatewaySettings, model: str, params: Mapping[str, Any]) -> str:
+    """One short request, which is in no ledger, and so is other traffic on the bill."""
+    with Gateway(settings) as gateway:
+        conversation = gateway.conversation(
+            _DiscardingRecorder(),
+            model=model,
+            system="This is a connection test.",
+            tools=repo.SPECS[:1],
+            role="doctor",
+            session="doctor",
+            params=params,
+        )
+        conversation.say("Call repo_list once.")
+        reply = conversation.ask()
+    used = "no usage reported" if reply.usage.total is None else f"{reply.usage.total} tokens"
+    called = "it called the tool" if reply.calls else "it did not call the tool"
+    return f"answered as {reply.model or 'an unnamed model'}; {called}; {used}"

@@ -1,0 +1,174 @@
+import pytest
+
+from pilot.study.task_folders import load_task
+from pilot.tasks.test_runners.ids import node_id, shortened
+from pilot.tasks.test_runners.runners import plan_runner
+from pilot.trees.files import File
+from pilot.trees.patch import apply_patch
+from tests.tasks.support import (
+    BROKEN,
+    FIXED,
+    NEW_TESTS,
+    OLD_TESTS,
+    PYTEST,
+    QUICK,
+    spec_of,
+    with_bug,
+)
+
+pytestmark = pytest.mark.slow
+
+REPAIR = {"stats.py": FIXED, "tests/test_stats.py": NEW_TESTS}
+SHELL_REPAIR = {"stats.py": FIXED, "tests/run.sh": "grep -q max stats.py\n"}
+
+
+@pytest.fixture
+def repository(lab):
+    return with_bug(lab.root / "lib")
+
+
+def imported(lab, commit, *options, check=PYTEST, origin="lib", code=0):
+    words = ["--commit", commit, "--check", check, "--out", "new", *QUICK, *options]
+    return lab.json("task", "import", origin, *words, code=code)["sources"]
+
+
+def test_a_commit_becomes_a_valid_task(lab, repository):
+    broken = {"tests/test_other.py": "def test_always():\n    assert False\n"}
+    parent = repository.commit("Add a failing test", broken)
+    message = "Keep the fraction in a mean\n\nSigned-off-by: test <test@example.invalid>"
+    commit = repository.commit(message, REPAIR)
+    repository.commit("Later work", {"later.py": "x = 1\n"})
+    (source,) = imported(lab, commit, origin="lib/tests")
+    assert "tests/test_other.py::test_always" in source["notes"][-1]
+    task = load_task(lab.root / "new")
+    assert (task.spec.prompt, task.spec.group) == ("Keep the fraction in a mean", "lib")
+    assert (task.spec.snapshot.commit, task.spec.editable) == (parent, ["stats.py"])
+    assert task.snapshot["stats.py"].data == BROKEN.encode()
+    assert task.snapshot["tests/test_stats.py"].data == OLD_TESTS.encode()
+    assert "later.py" not in task.snapshot
+    assert dict(task.check_files["tests"]) == {"tests/test_stats.py": File(NEW_TESTS.encode())}
+    assert task.spec.checks[0].required == [
+        "tests/test_stats.py::test_fraction",
+        "tests/test_stats.py::test_whole",
+    ]
+    assert "1 valid" in lab.pilot("task", "validate", "new", *QUICK, "--repeats", 1).out
+
+
+def test_a_range_gives_each_commit_a_task_or_a_reason(lab, repository):
+    test = {"tests/run.sh": "true\n"}
+    repository.commit("Repair", SHELL_REPAIR)
+    repository.commit("No tests", {"stats.py": FIXED + "# more\n"})
+    repository.commit("Only tests", {"tests/run.sh": "false\n"})
+    repository.commit("Tidy", {"stats.py": FIXED, **test})
+    repository.commit("New file", {"a.bin": b"\0a", "tests/a": "1"})
+    repository.commit("Binary", {"a.bin": b"\0b", "tests/a": "2"})
+    repository.commit("Delete", {"a.bin": None, "tests/a": "3"})
+    repository.commit("Still broken", {"stats.py": BROKEN, "tests/run.sh": "exit 1\n"})
+    first, *rest = imported(lab, "HEAD~8..HEAD", check="sh tests/run.sh")
+    assert first["folder"].startswith("new/lib-") and "exit status" in first["notes"][0]
+    reasons = [
+        "changes no test",
+        "changes no source file",
+        "passes without the solution",
+        "adds a.bin",
+        "changes the binary file a.bin",
+        "deletes a.bin",
+        "fails even with the solution",
+    ]
+    for source, reason in zip(rest, reasons, strict=True):
+        assert source["status"] == "refused" and reason in source["reason"]
+    assert len(list((lab.root / "new").iterdir())) == 1
+    assert imported(lab, "HEAD~8..HEAD~7", check="false")[0]["status"] == "exists"
+
+
+@pytest.mark.parametrize(
+    ("options", "changed"),
+    [(["--editable", "*.py"], ["stats.py"]), (["--external"], ["news/1.txt", "stats.py"])],
+)
+def test_a_new_file_is_refused_unless_left_out_or_allowed(lab, repository, options, changed):
+    commit = repository.commit("Repair", SHELL_REPAIR | {"news/1.txt": "Fixed.\n"})
+    imported(lab, commit, check="sh tests/run.sh", code=2)
+    assert not (lab.root / "new").exists()
+    imported(lab, commit, *options, check="sh tests/run.sh")
+    task = load_task(lab.root / "new")
+    assert list(apply_patch(task.snapshot, task.solution)) == changed
+
+
+def test_a_glob_does_not_let_a_candidate_rewrite_the_tests(lab, repository):
+    script = {"run.sh": ". tests/cases.sh\n", "tests/cases.sh": "true\n", "tests/old.sh": "true\n"}
+    repository.commit("Add a script", script)
+    cases = {"tests/cases.sh": "grep -q max stats.py\n", "tests/old.sh": None}
+    commit = repository.commit("Repair", {"stats.py": FIXED, **cases})
+    imported(lab, commit, "--editable", "**", check="sh run.sh")
+    held = load_task(lab.root / "new").check_files["tests"]
+    assert sorted(held) == ["run.sh", "tests/cases.sh", "tests/test_stats.py"]
+    assert held["run.sh"].data == script["run.sh"].encode()
+    assert "1 valid" in lab.pilot("task", "validate", "new", *QUICK, "--repeats", 1).out
+
+
+@pytest.mark.parametrize(
+    ("out", "glob", "cause"),
+    [
+        ("my task", "*.py", "'my task' is not a usable name"),
+        ("new", "../stats.py", "editable: '../stats.py' must be a relative path"),
+        ("lib/stats.py/new", "*.py", "lib/stats.py: is not a folder"),
+    ],
+)
+def test_a_task_that_could_not_be_read_is_not_written(lab, repository, out, glob, cause):
+    words = ["--commit", repository.commit("Repair", SHELL_REPAIR), "--check", "sh tests/run.sh"]
+    words += ["--editable", "stats.py", "--editable", glob, "--out", out]
+    done = lab.pilot("task", "import", "lib", *words, *QUICK, code=2)
+    assert cause in done.out + done.err
+    assert not (lab.root / out).exists()
+
+
+def test_a_url_and_crlf_files_keep_their_bytes(lab, repository):
+    repository.commit("Windows", {"stats.py": BROKEN.replace("\n", "\r\n")})
+    fixed = FIXED.replace("\n", "\r\n")
+    commit = repository.commit("Repair: 'no'\u2028#1", SHELL_REPAIR | {"stats.py": fixed})
+    imported(lab, commit, check="sh tests/run.sh", origin=repository.path.as_uri())
+    assert spec_of(lab.root / "new")["snapshot"]["git"] == repository.path.as_uri()
+    task = load_task(lab.root / "new")
+    assert task.spec.prompt == "Repair: 'no'\u2028#1"
+    assert apply_patch(task.snapshot, task.solution) == {"stats.py": File(fixed.encode())}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["lib", "--commit", "nope", "--check", "true"], "'nope' names no commit"),
+        (["lib", "--commit", "HEAD"], "--check"),
+        (["lib", "--commit", "HEAD", "--check", "'open"], "No closing quotation"),
+        (["lib", "--commit", "HEAD", "--check", "true"], "no parent"),
+        (["lib"], "add --commit"),
+        (["nowhere"], "no such file"),
+    ],
+)
+def test_bad_input_is_named(lab, repository, words, cause):
+    done = lab.pilot("task", "import", *words, "--out", "new", *QUICK, code=2)
+    assert cause in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("command", "start", "by_tests"),
+    [
+        ("python -m pytest {tests}", ["python3", "-m", "pytest", "a b.py"], True),
+        ("PYTHONPATH=lib pytest -k 'a or b*'", ["pytest", "-k", "a or b*"], True),
+        ("npm test", ["npm", "test", "--", "--runInBand"], True),
+        ("./node_modules/.bin/vitest run", ["/node_modules/.bin/vitest", "run"], True),
+        ("npm run lint", ["npm", "run", "lint"], False),
+        ("pytest | tail", ["sh", "-c", "pytest | tail"], False),
+        ("python3 pytest_like.py", ["python3", "pytest_like.py"], False),
+    ],
+)
+def test_test_runners_are_recognised(command, start, by_tests):
+    scripts = b'{"scripts": {"test": "tsc && NODE_ENV=test jest", "lint": "jest && eslint ."}}'
+    runner = plan_runner(command, {"package.json": File(scripts)}, ["a b.py"])
+    assert (runner.command[: len(start)], bool(runner.junit)) == (start, by_tests)
+
+
+def test_parameters_are_dropped_only_where_all_are_wanted():
+    results = dict.fromkeys(["m::a[1]", "m::a[2]", "m::b[1]", "m::b[2]", "f.js::is a [list]"], "")
+    wanted = [test for test in results if test != "m::b[2]"]
+    assert shortened(wanted, results) == ["m::a", "m::b[1]", "f.js::is a [list]"]
+    assert node_id("t.test_a.TestX::b[1.5]", {"t/test_a.py": None}) == "t/test_a.py::TestX::b[1.5]"

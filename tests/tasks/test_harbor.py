@@ -1,0 +1,67 @@
+import pytest
+
+from pilot.study.task_folders import load_task
+from tests.support.gateway import FIX_CALL, say, turns
+
+pytestmark = pytest.mark.engine
+
+VERIFIER = """#!/bin/bash
+test "$PWD $MODE" = "/app strict" || exit
+cmp /app/value.txt /tests/expected.txt && echo 1 >/logs/verifier/reward.txt && exit
+echo 0 >/logs/verifier/reward.txt
+"""
+FILES = {
+    "task.toml": 'version = "1.0"\nodd = 1\n[verifier.env]\nMODE = "${HOME:-strict}"\n',
+    "instruction.md": "<!-- a canary string -->\n\nCorrect /app/value.txt.\n",
+    "environment/Dockerfile": "FROM pilot-python\nWORKDIR /app\nCOPY start /app\n",
+    "environment/start/value.txt": "wrong\n",
+    "environment/start/.git/HEAD": "later history",
+    "tests/test.sh": VERIFIER,
+    "tests/expected.txt": "right\n",
+    "solution/solve.sh": "#!/bin/bash\necho right >/app/value.txt\n",
+}
+
+
+def imported(lab, changes, code):
+    for path, text in (FILES | changes).items():
+        if text is not None:
+            lab.write(f"harbor/value/{path}", text)
+    words = ["harbor", "--out", "tasks", "--sandbox", "docker"]
+    return lab.json("task", "import", *words, code=code)["sources"][0]
+
+
+def test_a_harbor_task_runs_with_its_scripts_unchanged(lab, scripted):
+    imported(lab, {}, 0)
+    task = load_task(lab.root / "tasks/value")
+    assert (task.spec.prompt, list(task.snapshot)) == ("Correct /app/value.txt.", ["value.txt"])
+    scripted.script = lambda request: (
+        turns(FIX_CALL)(request) if "memory_write" in str(request) else say()
+    )
+    study = lab.run(scripted, sandbox={"backend": "docker"})
+    assert {a.arm: a.checks[0].reason for a in study.attempts} == {
+        "control": "low reward",
+        "memory": "passed",
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"task.toml": '[[steps]]\nname = "a"\n[environment]\ngpus = 1'}, "steps, a GPU or TPU"),
+        ({"environment/docker-compose.yaml": ""}, "compose services"),
+        ({"task.toml": '[environment]\nos = "windows"'}, "the system windows"),
+        ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "MCP servers"),
+        ({"task.toml": '[agent]\nnetwork_mode = "allowlist"'}, "allow-list"),
+        ({"task.toml": '[verifier]\nenvironment_mode = "separate"'}, "separate verifier"),
+        ({"task.toml": '[verifier.env]\nKEY = "${GATEWAY_KEY}"'}, "reads GATEWAY_KEY"),
+        ({"task.toml": '[verifier]\ntimeout_sec = "long"'}, "verifier.timeout_sec"),
+        ({"task.toml": "a = ="}, "not valid TOML"),
+        ({"solution/solve.sh": None}, "no solution/solve.sh"),
+        ({"solution/solve.sh": "touch new"}, "adds new"),
+        ({"tests/test.sh": "echo 0 >/logs/verifier/reward.txt"}, "rejects the solution"),
+        ({"tests/test.sh": "true"}, "wrote no reward"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(lab, changes, cause):
+    assert cause in imported(lab, changes, 2)["reason"]
+    assert not (lab.root / "tasks").exists()
