@@ -18,7 +18,7 @@ class ConstrainedLoop:
         repository = Repository(
             session.task.spec, session.tree, limit, session.test, session.wording
         )
-        specs = session.workshop.registration.offered(repository)
+        specs = session.services.registration.offered(repository)
         stop, answer = _converse(session, [Offered("repo", repository, specs)])
         return Ending(stop, answer, repository.changes)
 
@@ -28,7 +28,7 @@ def _converse(session: Session, own_tools: list[Offered]) -> tuple[Stop, str]:
     design, record = session.design, session.recorder.append
     system = "\n\n".join(filter(None, [session.system, session.memory_instructions]))
     toolbox = session.begin(system, own_tools)
-    conversation = session.workshop.gateway.conversation(
+    conversation = session.services.gateway.conversation(
         session.recorder,
         model=session.model,
         system=system,

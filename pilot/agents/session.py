@@ -27,7 +27,7 @@ class BudgetSpent(Exception):
 
 
 @dataclass(frozen=True)
-class Workshop:
+class Services:
     """What all the attempts on one machine share."""
 
     registration: Registration
@@ -46,7 +46,7 @@ class Ending:
 
 @dataclass
 class Session:
-    workshop: Workshop
+    services: Services
     recorder: Recorder
     name: str
     role: str
@@ -70,11 +70,11 @@ class Session:
 
     @property
     def design(self) -> Design:
-        return self.workshop.registration.design
+        return self.services.registration.design
 
     @property
     def wording(self) -> Wording:
-        return self.workshop.registration.wording
+        return self.services.registration.wording
 
     @property
     def arm(self) -> Arm:

@@ -18,16 +18,15 @@ def register(
     """Freeze a design, its tasks and its schedule under a SHA-256."""
     import msgspec
 
-    from pilot import register as registrar
     from pilot.publish.authority import TimestampAuthority, stamp_registration
-    from pilot.register import summary
+    from pilot.register import freeze, read_draft, summary
     from pilot.runner.prior_exposure import seen_elsewhere
     from pilot.study import Study
     from pilot.study.project import Project
 
     project = Project()
     authority = None if timestamp is None else TimestampAuthority(timestamp)
-    registration = registrar.register(project, registrar.read_draft(design, project, rehearsal))
+    registration = freeze.register(project, read_draft(design, project, rehearsal))
     if authority:
         stamp_registration(project, registration, authority)
     study, token = Study(project, registration), registration.timestamp_path

@@ -10,7 +10,7 @@ from pilot.errors import BadInput
 
 if TYPE_CHECKING:
     from pilot.design.gateway import GatewaySettings
-    from pilot.runner.executor import Workplace
+    from pilot.runner.executor import Executor
     from pilot.study import Study
     from pilot.study.project import Project
     from pilot.study.registration import Registration
@@ -47,21 +47,21 @@ def run_registration(
     """Run what is due, and return the study as it then stands."""
     from pilot.rehearsal.study import gateway_for
     from pilot.runner import run as runner
-    from pilot.runner.executor import Workplace
+    from pilot.runner.executor import Executor
     from pilot.study import Study
 
     @contextmanager
-    def workplace(study: Study) -> Iterator[Workplace]:
+    def executor(study: Study) -> Iterator[Executor]:
         with gateway_for(study) as settings, _machines(study, settings, ray, jobs) as place:
             yield place
 
-    runner.run(project, registration, workplace, jobs, grace)
+    runner.run(project, registration, executor, jobs, grace)
     return Study(project, registration)
 
 
 def _machines(
     study: "Study", settings: "GatewaySettings", ray: str | None, jobs: int
-) -> AbstractContextManager["Workplace"]:
+) -> AbstractContextManager["Executor"]:
     if ray is None:
         from pilot.runner.executor import this_machine
 

@@ -12,21 +12,21 @@ def status(wanted: AnyId = None, as_json: Json = False) -> None:
     from pilot.display import table
     from pilot.errors import Damaged
     from pilot.study import Study, open_study
-    from pilot.study import status as standing
     from pilot.study.project import Project
+    from pilot.study.status import as_text, state, summarise
 
     if wanted is not None:
-        document = standing.summarise(open_study(wanted))
-        emit(document, standing.as_text(document), as_json)
+        document = summarise(open_study(wanted))
+        emit(document, as_text(document), as_json)
         return
     project = Project()
     rows: list[list[str | None]] = []
     documents: list[object] = []
     for registration in project.all():
         try:
-            document = standing.summarise(Study(project, registration))
+            document = summarise(Study(project, registration))
             name = document.name + (" (rehearsal)" if document.rehearsal else "")
-            rows.append([registration.id[:12], name, standing.state(document)])
+            rows.append([registration.id[:12], name, state(document)])
             documents.append(document)
         except Damaged as error:
             documents.append({"registration": registration.id, "error": str(error)})

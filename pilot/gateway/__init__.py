@@ -2,7 +2,7 @@
 
 from pilot.gateway.client import Gateway
 from pilot.gateway.conversation import Conversation
-from pilot.gateway.deltas import Trail, rebuild_request
+from pilot.gateway.deltas import RequestDeltas, rebuild_request
 from pilot.gateway.dialects.dialect import Dialect
 from pilot.gateway.reading import DIALECTS, read_reply
 from pilot.gateway.reply import Exchange, Reply, ToolCall
@@ -14,8 +14,8 @@ __all__ = [
     "Exchange",
     "Gateway",
     "Reply",
+    "RequestDeltas",
     "ToolCall",
-    "Trail",
     "read_reply",
     "rebuild_request",
 ]

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway.conversation import Conversation
-from pilot.gateway.deltas import Trail
+from pilot.gateway.deltas import RequestDeltas
 from pilot.gateway.reading import DIALECTS
 from pilot.gateway.reply import Exchange
 from pilot.gateway.retry import with_retries
-from pilot.gateway.transport import Call, Transport
+from pilot.gateway.transport import ModelCall, Transport
 from pilot.gateway.values import dumps, name
 from pilot.ledger.recorder import Recorder
 from pilot.tools.toolset import ToolSpec
@@ -63,7 +63,7 @@ class Gateway:
     ) -> Conversation:
         """Start a session. `params` are further request fields, such as `temperature`."""
         opening = self.dialect.opening(self.settings, system, tools, dict(params or {}))
-        call = Call(recorder, Trail(), b"", b"", model, role, session, prompt_version)
+        call = ModelCall(recorder, RequestDeltas(), b"", b"", model, role, session, prompt_version)
         return Conversation(self.dialect, opening | {"model": model}, call, self._call)
 
     def send(
@@ -74,27 +74,27 @@ class Gateway:
         role: str,
         session: str,
         headers: Mapping[str, str] | None = None,
-        trail: Trail | None = None,
+        deltas: RequestDeltas | None = None,
         prompt_version: str | None = None,
     ) -> Exchange:
         """Forward a ready-made request under the retry rule, and return the last exchange.
 
         A failure is returned as `exchange.fault`, not raised. A streamed reply is returned whole.
-        Credentials and connection fields in `headers` are dropped. Requests that share a `trail`
+        Credentials and connection fields in `headers` are dropped. Requests that share a `deltas`
         are stored as differences; they must not overlap, nor `body` be changed afterwards.
         """
-        trail = trail or Trail()
-        news = dumps(trail.advance(dict(body), self.dialect.history))
+        deltas = deltas or RequestDeltas()
+        news = dumps(deltas.advance(dict(body), self.dialect.history))
         model = name(body.get("model")) or ""
-        call = Call(
-            recorder, trail, dumps(body), news, model, role, session, prompt_version, headers or {}
+        call = ModelCall(
+            recorder, deltas, dumps(body), news, model, role, session, prompt_version, headers or {}
         )
         return self._call(call)
 
-    def _call(self, call: Call) -> Exchange:
+    def _call(self, call: ModelCall) -> Exchange:
         send = partial(self._transport.request, call)
         try:
             return with_retries(self.settings.retry, send, self._transport.connections.closed)
         except BaseException:
-            call.trail.last = None  # This call may be unrecorded, so the next is stored whole.
+            call.deltas.last = None  # This call may be unrecorded, so the next is stored whole.
             raise

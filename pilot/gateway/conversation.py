@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pilot.gateway.dialects.dialect import Dialect, Results
 from pilot.gateway.reply import Exchange, Reply
-from pilot.gateway.transport import Call
+from pilot.gateway.transport import ModelCall
 from pilot.gateway.values import Json, dumps
 
 
@@ -13,7 +13,11 @@ class Conversation:
     """Made by `Gateway.conversation`, for one thread. Each message is serialised only once."""
 
     def __init__(
-        self, dialect: Dialect, opening: Json, call: Call, send: Callable[[Call], Exchange]
+        self,
+        dialect: Dialect,
+        opening: Json,
+        call: ModelCall,
+        send: Callable[[ModelCall], Exchange],
     ) -> None:
         self._dialect = dialect
         self._call = call
@@ -40,7 +44,7 @@ class Conversation:
         if added:
             self._sent.append(b"," + added if self._sent else added)
         body = b"".join((self._head, *self._sent, b"]}"))
-        first = self._call.trail.last is None
+        first = self._call.deltas.last is None
         news = body if first else b'{"%s":[%s]}' % (self._dialect.history.encode(), added)
         self._unsent = []
         exchange = self._send(replace(self._call, body=body, news=news))

@@ -10,7 +10,7 @@ KEPT = "pilot_kept"
 """In a stored body: how many of the parent's history items come first. By default, all."""
 
 
-class Trail:
+class RequestDeltas:
     """The requests of one conversation, which are sent one at a time."""
 
     def __init__(self) -> None:
@@ -19,7 +19,7 @@ class Trail:
         self._body: Json = {}
 
     def advance(self, body: Json, history: str) -> Json:
-        """What `body` adds to the one before. If it is no continuation, the trail starts anew."""
+        """What `body` adds to the one before. If it is no continuation, it is stored whole."""
         before, self._body = self._body, body
         old, new = before.get(history), body.get(history)
         if not (isinstance(old, list) and isinstance(new, list)) or before.keys() - body.keys():

@@ -9,7 +9,7 @@ import httpx
 
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
-from pilot.gateway.deltas import Trail
+from pilot.gateway.deltas import RequestDeltas
 from pilot.gateway.faults import diagnose
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
@@ -37,14 +37,14 @@ _NOT_FORWARDED = frozenset(
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCall:
     """One model call, which takes one request or, with retries, several."""
 
     recorder: Recorder
-    trail: Trail
+    deltas: RequestDeltas
     body: bytes
     news: bytes
-    """The part of `body` that the trail's last request did not hold."""
+    """The part of `body` that the conversation's last request did not hold."""
     model: str
     role: str
     session: str
@@ -69,7 +69,7 @@ class Transport:
         url = base.copy_with(path=dialect.path(base.path.rstrip("/")))
         self.connections = Connections(url, settings.timeout_s)
 
-    def request(self, call: Call, number: int) -> Exchange:
+    def request(self, call: ModelCall, number: int) -> Exchange:
         """Record the intent, send it once, and record what came of it."""
         if self.connections.closed.is_set():
             raise GatewayFault("the run was stopped before this request was sent")
@@ -84,7 +84,7 @@ class Transport:
         call.recorder.append(event, {"body": Payload("transcript", exchange.body)})
         return exchange
 
-    def _record_request(self, call: Call, number: int, call_id: str) -> int:
+    def _record_request(self, call: ModelCall, number: int, call_id: str) -> int:
         event = RequestSent(
             role=call.role,
             session=call.session,
@@ -92,15 +92,15 @@ class Transport:
             dialect=self._settings.dialect,
             prompt_version=call.prompt_version,
             try_number=number,
-            parent=call.trail.last,
+            parent=call.deltas.last,
             call_id=call_id,
         )
         news = self._key.redact(call.news) if number == 1 else self._nothing_new
         payloads = {"body": Payload("transcript", news)}
-        call.trail.last = call.recorder.append(event, payloads, durable=True)
-        return call.trail.last
+        call.deltas.last = call.recorder.append(event, payloads, durable=True)
+        return call.deltas.last
 
-    def _read(self, call: Call, record: int, received: Received) -> Exchange:
+    def _read(self, call: ModelCall, record: int, received: Received) -> Exchange:
         status, key = received.status, self._key
         failed = status is None or status >= 300
         body = key.redact(bytes(received.body), failed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 
-class Shield:
+class SignalDeferringLock:
     """An interrupt between writing a record and counting it would break the chain for good."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from pilot.ledger.chain import AppendOnly, ChainWriter
 from pilot.ledger.event import Event
 from pilot.ledger.events import StreamBegun, StreamInterrupted
 from pilot.ledger.ledger import Ledger, lost_payloads
-from pilot.ledger.lock import Shield
+from pilot.ledger.lock import SignalDeferringLock
 from pilot.ledger.recorder import Payload
 
 
@@ -24,7 +24,7 @@ class Stream:
 
     def __init__(self, ledger: Ledger, name: str) -> None:
         self.name = name
-        self._lock = Shield()
+        self._lock = SignalDeferringLock()
         self._closed = False
         self._stored: set[str] = set()
         self._lost: list[str] = []

@@ -24,7 +24,7 @@ from pilot.ledger.journal import (
     Tombstone,
 )
 from pilot.ledger.ledger import Ledger
-from pilot.ledger.lock import Shield
+from pilot.ledger.lock import SignalDeferringLock
 from pilot.ledger.stream import Stream, StreamClosed
 from pilot.version import __version__
 
@@ -53,7 +53,7 @@ class Writer:
         self.files = ledger.files
         self._ledger = ledger
         self._command = command
-        self._lock = Shield()
+        self._lock = SignalDeferringLock()
         self._journal: ChainWriter | None = None
         self._closed = False
         self._open: dict[str, Stream | None] = {}

@@ -9,7 +9,7 @@ from pilot.addons.memory.opening import open_memory, require_unchanged
 from pilot.addons.memory.toolset import BuiltinMemory
 from pilot.agents.choose import agent_for
 from pilot.agents.loop import ConstrainedLoop
-from pilot.agents.session import Ending, Session, Workshop
+from pilot.agents.session import Ending, Services, Session
 from pilot.agents.toolbox import Offered
 from pilot.design.arm import McpServer
 from pilot.errors import Fault
@@ -39,14 +39,14 @@ class Slot:
     """What the arm's store starts with."""
 
 
-def run_attempt(workshop: Workshop, slot: Slot, recorder: Recorder) -> Fault | None:
+def run_attempt(services: Services, slot: Slot, recorder: Recorder) -> Fault | None:
     """Record the attempt up to its `finished` record. Returns the fault that ended it, if any."""
-    design = workshop.registration.design
+    design = services.registration.design
     spending = Spending(design.prices, design.budget.attempt)
     try:
-        with workshop.host.scratch() as folder:
+        with services.host.scratch() as folder:
             metered = Metered(recorder, spending, enforce=True)
-            outcome, stop = _Attempt(workshop, slot, metered, folder).run()
+            outcome, stop = _Attempt(services, slot, metered, folder).run()
     except Fault as fault:
         unseen = fault.fatal and not spending.answers
         stop = Stop.REFUSED if unseen else Stop(f"{fault.source}-fault")
@@ -57,16 +57,16 @@ def run_attempt(workshop: Workshop, slot: Slot, recorder: Recorder) -> Fault | N
 
 
 class _Attempt:
-    def __init__(self, workshop: Workshop, slot: Slot, recorder: Recorder, folder: Path) -> None:
-        self.workshop = workshop
+    def __init__(self, services: Services, slot: Slot, recorder: Recorder, folder: Path) -> None:
+        self.services = services
         self.slot = slot
         self.recorder = recorder
-        self.design = workshop.registration.design
+        self.design = services.registration.design
         self.arm = self.design.arms[slot.arm]
         self.task = _load(slot.task)
-        self.judge = Judge(workshop.sandbox, self.task, slot.task.image, recorder)
+        self.judge = Judge(services.sandbox, self.task, slot.task.image, recorder)
         self.store = Store(folder, slot.store, recorder, builtin=self.arm.memory == "builtin")
-        self.delivery = Delivery(workshop.registration, self.arm, recorder, workshop.host, folder)
+        self.delivery = Delivery(services.registration, self.arm, recorder, services.host, folder)
 
     def run(self) -> tuple[Outcome, Stop]:
         task = self.task
@@ -86,7 +86,7 @@ class _Attempt:
         with ExitStack() as stack:
             offered, instructions = self.open_tools(name, intake, stack)
             session = Session(
-                workshop=self.workshop,
+                services=self.services,
                 recorder=self.recorder,
                 name=name,
                 role=role,
@@ -99,7 +99,7 @@ class _Attempt:
                 question=question,
                 prompt=question if intake else self.delivery.prompt(name, question, record),
                 offered=offered,
-                test=partial(self.judge.feedback, self.workshop.registration.wording),
+                test=partial(self.judge.feedback, self.services.registration.wording),
             )
             ending = (ConstrainedLoop() if intake else agent_for(self.arm)).work(session)
         answer = {"answer": Payload("transcript", ending.answer)}
@@ -109,7 +109,7 @@ class _Attempt:
 
     def open_tools(self, session: str, intake: bool, stack: ExitStack) -> tuple[list[Offered], str]:
         """The archive and memory tools, and the memory's own instructions."""
-        registration, memory = self.workshop.registration, self.arm.memory
+        registration, memory = self.services.registration, self.arm.memory
         archive = Archive(self.task.archive, registration.wording)
         specs = archive.specs if intake and not registration.offered(archive) else None
         offered = [Offered("archive", archive, specs or registration.offered(archive))]
@@ -118,7 +118,7 @@ class _Attempt:
         self.store.record(session, "start")
         frozen = registration.memory_offer(self.slot.arm)
         opened = open_memory(
-            memory, self.store.folder, session, self.workshop.host, registration.wording
+            memory, self.store.folder, session, self.services.host, registration.wording
         )
         toolset, offer = stack.enter_context(opened)
         require_unchanged(memory, offer, frozen)

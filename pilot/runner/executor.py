@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pilot.addons.memory.opening import current_offer, require_unchanged
 from pilot.agents.external.preflight import check_image
-from pilot.agents.session import Workshop
+from pilot.agents.session import Services
 from pilot.design.arm import McpServer
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import Damaged, Fault, SandboxFault
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Workplace:
+class Executor:
     """Where attempts run: on this machine, or on a cluster."""
 
     attempt: Callable[[Slot, Recorder], Fault | None]
@@ -73,9 +73,9 @@ def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
 
 
 @contextmanager
-def open_workshop(
+def open_services(
     registration: Registration, images: Iterable[str | None], host: Host, settings: GatewaySettings
-) -> Iterator[Workshop]:
+) -> Iterator[Services]:
     """Tries the key, the sandbox and each memory server before any model is called."""
     with ExitStack() as stack:
         gateway = stack.enter_context(Gateway(settings))
@@ -88,15 +88,15 @@ def open_workshop(
             if isinstance(arm.memory, McpServer):
                 offer = current_offer(arm.memory, host)
                 require_unchanged(arm.memory, offer, registration.memory_offer(name))
-        yield Workshop(registration, gateway, sandbox, host)
+        yield Services(registration, gateway, sandbox, host)
 
 
-def recheck(workshop: Workshop, task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
-    return Judge(workshop.sandbox, task.load(), task.image, recorder).decide(changes)
+def recheck(services: Services, task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
+    return Judge(services.sandbox, task.load(), task.image, recorder).decide(changes)
 
 
 @contextmanager
-def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Workplace]:
+def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Executor]:
     host = host_of(study.registration, study.project.root, owner_of(study))
-    with open_workshop(study.registration, images_of(study), host, settings) as workshop:
-        yield Workplace(partial(run_attempt, workshop), partial(recheck, workshop))
+    with open_services(study.registration, images_of(study), host, settings) as services:
+        yield Executor(partial(run_attempt, services), partial(recheck, services))

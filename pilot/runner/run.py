@@ -25,7 +25,7 @@ from pilot.ledger.writer import Writer
 from pilot.parallel import GRACE_S, FaultBreaker, Interrupted, run_all
 from pilot.progress import Update, progress
 from pilot.runner.attempt import Slot
-from pilot.runner.executor import Workplace, owner_of
+from pilot.runner.executor import Executor, owner_of
 from pilot.runner.prior_exposure import seen_elsewhere
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.stopping import StoppingRule
@@ -41,19 +41,19 @@ from pilot.trees.files import Files
 
 log = logging.getLogger(__name__)
 
-OpenWorkplace = Callable[[Study], AbstractContextManager[Workplace]]
+OpenExecutor = Callable[[Study], AbstractContextManager[Executor]]
 
 
 def run(
     project: Project,
     registration: Registration,
-    open_workplace: OpenWorkplace,
+    open_executor: OpenExecutor,
     jobs: int = 1,
     grace_s: float = GRACE_S,
 ) -> None:
     """Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes."""
     try:
-        _resume(project, registration, open_workplace, jobs, grace_s)
+        _resume(project, registration, open_executor, jobs, grace_s)
     except KeyboardInterrupt:
         raise Interrupted from None
 
@@ -61,7 +61,7 @@ def run(
 def _resume(
     project: Project,
     registration: Registration,
-    open_workplace: OpenWorkplace,
+    open_executor: OpenExecutor,
     jobs: int,
     grace_s: float,
 ) -> None:
@@ -73,22 +73,22 @@ def _resume(
                     task.blobs.get(digest)
         if not _work_is_due(study) and not _follows_a_crash(study):
             return
-        with open_workplace(study) as workplace:
+        with open_executor(study) as executor:
             try:
-                _run(study, writer, workplace, jobs, grace_s)
+                _run(study, writer, executor, jobs, grace_s)
             finally:
                 writer.close()  # First, so that an abandoned attempt cannot record a false fault.
 
 
-def _run(study: Study, writer: Writer, workplace: Workplace, jobs: int, grace_s: float) -> None:
+def _run(study: Study, writer: Writer, executor: Executor, jobs: int, grace_s: float) -> None:
     token = study.registration.timestamp_path
     timestamp = sha256(token.read_bytes()) if token.exists() else None
     with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream:
         if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
-            run_all(unchecked, partial(_recheck, study, writer, workplace), jobs, grace_s=grace_s)
+            run_all(unchecked, partial(_recheck, study, writer, executor), jobs, grace_s=grace_s)
             study = study.refreshed()
         with progress("pairs", len(study.pairs)) as update:
-            runner = _Runner(study, writer, workplace, update)
+            runner = _Runner(study, writer, executor, update)
             run_all(runner.chains(), runner.run_chain, jobs, runner.breaker.halt, grace_s)
         # A fault can leave half a pair to finish.
         if runner.declined and not runner.breaker.reason:
@@ -124,7 +124,7 @@ def _settled(study: Study, attempts: list[Attempt]) -> bool:
     return not lost or attempts[0].rerun >= study.design.reruns
 
 
-def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attempt) -> None:
+def _recheck(study: Study, writer: Writer, executor: Executor, attempt: Attempt) -> None:
     try:
         candidate = read_candidate(study.ledger, attempt.stream)
     except Expired as gone:
@@ -133,7 +133,7 @@ def _recheck(study: Study, writer: Writer, workplace: Workplace, attempt: Attemp
     assert candidate is not None
     with writer.stream("recheck", StreamBegun(attempt.task, attempt.arm)) as stream:
         try:
-            outcome = workplace.recheck(study.tasks[attempt.task], candidate.changes, stream)
+            outcome = executor.recheck(study.tasks[attempt.task], candidate.changes, stream)
         except Fault as fault:
             log.warning("%s: the checks still cannot run: %s", attempt.label, fault)
         else:
@@ -151,13 +151,13 @@ def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
 
 
 class _Runner:
-    def __init__(self, study: Study, writer: Writer, workplace: Workplace, update: Update) -> None:
+    def __init__(self, study: Study, writer: Writer, executor: Executor, update: Update) -> None:
         self.breaker = FaultBreaker(study.design.max_faults)
         self.declined: EarlyEnd | None = None
         """Why pairs were left unstarted, if the design itself says so."""
         self._study = study
         self._writer = writer
-        self._workplace = workplace
+        self._executor = executor
         self._update = update
         self._lock = threading.Lock()
         self._rule = StoppingRule(study)
@@ -216,7 +216,7 @@ class _Runner:
         begin = AttemptBegun(due.task, due.arm, due.repeat, due.position, due.rerun)
         with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", begin) as stream:
             recorder: Recorder = Metered(stream, self._spending, on_reply=self._show)
-            fault = self._workplace.attempt(slot, recorder)
+            fault = self._executor.attempt(slot, recorder)
         self._note(due, fault)
         return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True)
 

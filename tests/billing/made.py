@@ -5,9 +5,9 @@ import uuid
 
 import yaml
 
-from pilot import register as registrar
 from pilot.ledger.events import AttemptBegun, AttemptFinished, StreamBegun
 from pilot.ledger.stop import Stop
+from pilot.register import freeze, read_draft
 from pilot.study import Study
 from pilot.study.project import Project
 from tests.support.events import record_exchange
@@ -22,8 +22,8 @@ def register(root, name="study", **fields):
     design["gateway"] = {"base_url": "http://127.0.0.1:9/v1"}
     (root / "design.yaml").write_text(yaml.safe_dump(design | fields))
     project = Project(root)
-    draft = registrar.read_draft(root / "design.yaml", project)
-    return Study(project, registrar.register(project, draft))
+    draft = read_draft(root / "design.yaml", project)
+    return Study(project, freeze.register(project, draft))
 
 
 def record(study, usages, arm="control", role="solve", outcome="passed"):

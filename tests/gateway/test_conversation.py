@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pilot.gateway import Trail, read_reply, rebuild_request
+from pilot.gateway import RequestDeltas, read_reply, rebuild_request
 from pilot.tools.toolset import ToolResult
 from tests.gateway.support import Records, begin, chat, connect, reply, serving, stream, talking
 from tests.gateway.test_replies import CASES, replay
@@ -158,11 +158,11 @@ def test_send_forwards_a_stream_and_stores_only_differences():
     ]
     bodies.append({"model": "m", "messages": ["z"]})
     headers = {"Anthropic-Beta": "x", "Authorization": "Bearer the-agents", "X-Bad": "a\r\nb: c"}
-    trail = Trail()
+    deltas = RequestDeltas()
     with talking(reply("busy", 503), reply(case["body"], 200, case["headers"])) as t:
         for body in copy.deepcopy(bodies):
             got = t.gateway.send(
-                t.records, body, role="solve", session="s", headers=headers, trail=trail
+                t.records, body, role="solve", session="s", headers=headers, deltas=deltas
             )
             assert (got.status, got.body, got.fault) == (200, case["body"].encode(), None)
     assert got.headers == case["headers"]

@@ -1,12 +1,12 @@
 """Real registrations and ledgers with chosen outcomes, written without running an agent."""
 
-from pilot import register as registrar
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
 from pilot.ledger import events
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
+from pilot.register import RegistrationDraft, freeze
 from pilot.study import Study, open_study
 from pilot.study.project import Project
 from pilot.study.task import Task
@@ -32,8 +32,8 @@ def register(root, tasks, parent=None, text="words", **fields):
     usual = {"snapshot": ".", "editable": "a", "checks": [CHECK]}
     specs = {n: TaskSpec(**usual | {"prompt": f"{n} {text}"} | own) for n, own in named.items()}
     loaded = [Task(name, spec, {"a": File(b"")}, {}, None, {}) for name, spec in specs.items()]
-    draft = registrar.RegistrationDraft(design, loaded, parent=parent and parent.registration.id)
-    return Study(Project(root), registrar.register(Project(root), draft))
+    draft = RegistrationDraft(design, loaded, parent=parent and parent.registration.id)
+    return Study(Project(root), freeze.register(Project(root), draft))
 
 
 def record(study, outcome, text="words", rounds=1, rerun=0):

@@ -3,12 +3,12 @@
 import json
 from dataclasses import replace
 
-from pilot.agents.external.link import Run, run_program, source
+from pilot.agents.external.link import ProgramRun, run_program, source
 from pilot.agents.external.mcp import describe
 from pilot.agents.external.presets import program_of
-from pilot.agents.external.program import MCP_URL, REPORT, Account, Brief, Launch, merged
+from pilot.agents.external.program import MCP_URL, REPORT, Launch, LaunchSpec, SelfReport, merged
 from pilot.agents.external.proxy import Proxy
-from pilot.agents.external.traffic import Witness
+from pilot.agents.external.traffic import TrafficRecorder
 from pilot.agents.session import Ending, Session
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
@@ -38,21 +38,21 @@ class ExternalProgram:
     def work(self, session: Session) -> Ending:
         tree, design = session.tree or {}, session.design
         instructions = self._instructions(session)
-        witness = Witness(session, instructions)
-        brief = brief_for(design, session.arm_name, session.prompt, instructions)
-        brief = replace(brief, has_tools=bool(witness.toolbox.specs), wording=session.wording)
-        proxy = Proxy(session, witness, self.program, brief)
-        sandbox, launch = session.workshop.sandbox, launch_of(brief)
-        run = run_program(sandbox, session.image, tree, launch, brief.timeout_s, proxy.serve)
+        traffic = TrafficRecorder(session, instructions)
+        spec = launch_spec(design, session.arm_name, session.prompt, instructions)
+        spec = replace(spec, has_tools=bool(traffic.toolbox.specs), wording=session.wording)
+        proxy = Proxy(session, traffic, self.program, spec)
+        sandbox, launch = session.services.sandbox, launch_of(spec)
+        run = run_program(sandbox, session.image, tree, launch, spec.timeout_s, proxy.serve)
         files = dict(run.finished.files)
         report = files.pop(REPORT, File(b"")).data.decode(errors="replace")
-        account = self.program.account(run.output, report)
-        self._record(session, run, account)
-        witness.end()
+        self_report = self.program.self_report(run.output, report)
+        self._record(session, run, self_report)
+        traffic.end()
         self._require_a_fair_run(proxy, run)
         self._require_memory_in_sight(session, proxy)
         changes = {} if run.finished.too_large else _changes(session, tree, files)
-        answer = witness.last_words if account.answer is None else account.answer
+        answer = traffic.last_words if self_report.answer is None else self_report.answer
         return Ending(_stop(proxy, run), answer, changes)
 
     def _instructions(self, session: Session) -> str:
@@ -71,13 +71,13 @@ class ExternalProgram:
         )
         return "\n\n".join(filter(None, [system, session.memory_instructions, tools, scope]))
 
-    def _record(self, session: Session, run: Run, account: Account) -> None:
+    def _record(self, session: Session, run: ProgramRun, self_report: SelfReport) -> None:
         event = ProgramEnded(
             session=session.name,
             preset=self.agent.preset,
             version=self.agent.version,
             exit_code=run.exit_code,
-            own_usage=account.usage,
+            own_usage=self_report.usage,
             tree_too_large=run.finished.too_large,
         )
         output = OutputBuffer(session.design.sandbox.output_bytes)
@@ -85,7 +85,7 @@ class ExternalProgram:
         payloads = texts("transcript", output=output.text(), errors=run.finished.output)
         session.recorder.append(event, payloads)
 
-    def _require_a_fair_run(self, proxy: Proxy, run: Run) -> None:
+    def _require_a_fair_run(self, proxy: Proxy, run: ProgramRun) -> None:
         """A preset that cannot start, or gives up on pilot's refusal, says nothing of its arm."""
         preset, stopped = self.agent.preset, run.finished.stopped
         if preset and run.exit_code and proxy.refusal:
@@ -98,9 +98,9 @@ class ExternalProgram:
             raise SandboxFault(message, fatal=stopped is None)
 
     def _require_memory_in_sight(self, session: Session, proxy: Proxy) -> None:
-        if not (session.arm.memory and proxy.witness.rounds):
+        if not (session.arm.memory and proxy.traffic.rounds):
             return
-        if session.prompt != session.question and not proxy.witness.prompt_shown:
+        if session.prompt != session.question and not proxy.traffic.prompt_shown:
             raise MemoryFault("the agent program never showed the model the arm's whole prompt")
         if not (self.agent.preset or proxy.tools.reached or session.arm.delivery in _BY_PROMPT):
             raise MemoryFault(
@@ -115,28 +115,28 @@ def dialect_of(design: Design, agent: ExternalAgent) -> DialectName:
     return agent.dialect or (design.gateway.dialect if design.gateway else own)
 
 
-def brief_for(design: Design, arm: str, prompt: str, instructions: str) -> Brief:
+def launch_spec(design: Design, arm: str, prompt: str, instructions: str) -> LaunchSpec:
     agent = design.arms[arm].agent
     assert agent is not None
     dialect, timeout_s = dialect_of(design, agent), agent.timeout_s or design.sandbox.timeout_s
-    return Brief(agent, design.model_of(arm), dialect, prompt, instructions, True, timeout_s)
+    return LaunchSpec(agent, design.model_of(arm), dialect, prompt, instructions, True, timeout_s)
 
 
-def launch_of(brief: Brief) -> Launch:
+def launch_of(spec: LaunchSpec) -> Launch:
     """The program's launch, with what every program gets and what the arm adds."""
-    launch = program_of(brief.agent).launch(brief)
+    launch = program_of(spec.agent).launch(spec)
     tool = f'#!/bin/sh\nexec python3 -I -S {HOME}/{SHELL_TOOL}.py "$@"\n'
     files = {**launch.files, SHELL_TOOL: tool, f"{SHELL_TOOL}.py": source("shell_tool.py")}
     env = {**launch.env, "PILOT_MCP_URL": MCP_URL, "PILOT_TOOL": f"{HOME}/{SHELL_TOOL}"}
     env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")  # An image may name a proxy.
     return replace(
         launch,
-        env=merged(env, brief.agent.env, "env"),
-        files=merged(files, brief.agent.files, "files"),
+        env=merged(env, spec.agent.env, "env"),
+        files=merged(files, spec.agent.files, "files"),
     )
 
 
-def _stop(proxy: Proxy, run: Run) -> Stop:
+def _stop(proxy: Proxy, run: ProgramRun) -> Stop:
     if stop := proxy.stop or _SANDBOX_STOPS.get(run.finished.stopped or ""):
         return stop
     if proxy.last_error in (CONTEXT_OVERFLOW, TRUNCATED):

@@ -24,7 +24,7 @@ TREE_BYTES = 2 * MAX_BYTES
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class HttpRequest:
     """One HTTP request of the program."""
 
     method: str
@@ -34,14 +34,14 @@ class Asked:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class HttpResponse:
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=lambda: {"content-type": "application/json"})
 
 
 @dataclass(frozen=True)
-class Run:
+class ProgramRun:
     exit_code: int | None
     """None if the program did not end by itself."""
     output: str
@@ -49,7 +49,7 @@ class Run:
     finished: JobResult
 
 
-Serve = Callable[[Asked], Answer | None]
+Serve = Callable[[HttpRequest], HttpResponse | None]
 """Returns None to end the program instead."""
 
 
@@ -60,7 +60,7 @@ def source(name: str) -> str:
 
 def run_program(
     sandbox: Sandbox, image: str | None, tree: Files, launch: Launch, timeout_s: float, serve: Serve
-) -> Run:
+) -> ProgramRun:
     """Serve the program's requests, one at a time, until every process of it is dead."""
     job = Job(
         command=["python3", "-I", "-S", "-c", source("relay.py")],
@@ -79,7 +79,7 @@ def run_program(
     if not link.started:
         cause = link.failure or finished.stopped or finished.output.strip()
         raise SandboxFault(f"the sandbox could not start {launch.command[0]!r}: {cause}")
-    return Run(link.exit_code, link.output.text(), finished)
+    return ProgramRun(link.exit_code, link.output.text(), finished)
 
 
 class _Link:
@@ -119,7 +119,7 @@ class _Link:
         if type(number := message.get("id")) is int and time.monotonic() < self.deadline:
             headers = {k.lower(): string(v) for k, v in mapping(message.get("headers")).items()}
             method, path = string(message.get("method")), string(message.get("path"))
-            if (answer := serve(Asked(method, path, headers, body))) is None:
+            if (answer := serve(HttpRequest(method, path, headers, body))) is None:
                 return False
             self.send(
                 asdict(answer) | {"id": number, "body": base64.b64encode(answer.body).decode()}

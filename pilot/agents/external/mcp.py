@@ -6,7 +6,7 @@ Results are text alone, since both CLIs would show the model `structuredContent`
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pilot.agents.external.link import Answer, Asked
+from pilot.agents.external.link import HttpRequest, HttpResponse
 from pilot.agents.external.program import SERVER
 from pilot.gateway.values import Json, dumps, loads, mapping, string
 from pilot.tools.toolset import ToolResult, ToolSpec
@@ -25,15 +25,15 @@ class ToolServer:
         self._specs = specs
         self._call = call
 
-    def serve(self, asked: Asked) -> Answer:
-        if asked.method != "POST":
-            return Answer(405, headers={"allow": "POST"})
+    def serve(self, request: HttpRequest) -> HttpResponse:
+        if request.method != "POST":
+            return HttpResponse(405, headers={"allow": "POST"})
         try:
-            message = mapping(loads(asked.body.decode(), strict=True))
+            message = mapping(loads(request.body.decode(), strict=True))
         except ValueError as error:
             return _reply(400, None, error={"code": PARSE_ERROR, "message": str(error)})
         if "id" not in message or "method" not in message:
-            return Answer(202)
+            return HttpResponse(202)
         result = self._result(string(message["method"]), mapping(message.get("params")))
         if result is None:
             error_object = {"code": NO_METHOD, "message": "Method not found"}
@@ -69,5 +69,5 @@ def describe(spec: ToolSpec) -> Json:
     return {"name": spec.name, "description": spec.description, "inputSchema": spec.parameters}
 
 
-def _reply(status: int, id: Any, **fields: Json) -> Answer:
-    return Answer(status, dumps({"jsonrpc": "2.0", "id": id, **fields}))
+def _reply(status: int, id: Any, **fields: Json) -> HttpResponse:
+    return HttpResponse(status, dumps({"jsonrpc": "2.0", "id": id, **fields}))

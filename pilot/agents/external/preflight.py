@@ -2,8 +2,8 @@
 
 import re
 
-from pilot.agents.external.agent import brief_for, dialect_of, launch_of
-from pilot.agents.external.link import Answer, Asked, run_program
+from pilot.agents.external.agent import dialect_of, launch_of, launch_spec
+from pilot.agents.external.link import HttpRequest, HttpResponse, run_program
 from pilot.agents.external.presets import PROGRAMS, program_of
 from pilot.agents.external.program import ORIGIN, Launch
 from pilot.design.agent import PINNED, ExternalAgent
@@ -23,8 +23,8 @@ print(web.build_opener(web.ProxyHandler({{}})).open("{ORIGIN}/echo", sent).read(
 def check_route(sandbox: Sandbox, image: str | None) -> None:
     """Send a mebibyte out through the relay and back. Raises a fatal SandboxFault."""
 
-    def echo(asked: Asked) -> Answer:
-        return Answer(200, asked.body)
+    def echo(request: HttpRequest) -> HttpResponse:
+        return HttpResponse(200, request.body)
 
     launch = Launch(["python3", "-I", "-S", "-c", _ECHO])
     try:
@@ -71,7 +71,7 @@ def agent_versions(design: Design) -> dict[str, str]:
                 f"gateway does too, set gateway.dialect or agent.dialect to {spoken[0]}"
             )
         try:
-            launch_of(brief_for(design, name, "", ""))
+            launch_of(launch_spec(design, name, "", ""))
         except BadInput as error:
             raise BadInput(f"arms.{name}.agent.{error}") from None
     return versions

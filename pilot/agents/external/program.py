@@ -25,7 +25,7 @@ REPORT = "/tmp/pilot-report.json"
 
 
 @dataclass(frozen=True)
-class Brief:
+class LaunchSpec:
     agent: ExternalAgent
     model: str
     dialect: DialectName
@@ -46,7 +46,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Account:
+class SelfReport:
     """What a program says of its own session. No total rests on it."""
 
     answer: str | None = None
@@ -60,11 +60,11 @@ class Program(Protocol):
     speaks_mcp: bool
     """If not, its instructions describe the tools as shell commands."""
 
-    def launch(self, brief: Brief) -> Launch:
+    def launch(self, spec: LaunchSpec) -> Launch:
         """Raises BadInput if the arm's settings would undo one of pilot's."""
         ...
 
-    def account(self, output: str, report: str) -> Account:
+    def self_report(self, output: str, report: str) -> SelfReport:
         """Raises a Fault if the program says that it ran otherwise than registered."""
         ...
 

@@ -1,14 +1,14 @@
 """All that a program can reach: the registered model, within its limits, and pilot's tools."""
 
-from pilot.agents.external.link import Answer, Asked
+from pilot.agents.external.link import HttpRequest, HttpResponse
 from pilot.agents.external.mcp import ToolServer
-from pilot.agents.external.program import MCP_PATH, Brief, Program
-from pilot.agents.external.traffic import Witness
+from pilot.agents.external.program import MCP_PATH, LaunchSpec, Program
+from pilot.agents.external.traffic import TrafficRecorder
 from pilot.agents.external.vetting import Refusal, forwarded, vet
 from pilot.agents.session import BudgetSpent, Session
 from pilot.display import clip
 from pilot.errors import GatewayFault
-from pilot.gateway import Exchange, Trail
+from pilot.gateway import Exchange, RequestDeltas
 from pilot.gateway.reply import CONTEXT_OVERFLOW
 from pilot.gateway.values import Json, dumps, mapping
 from pilot.ledger.events import RequestRefused
@@ -19,9 +19,11 @@ MAX_REFUSALS = 1000
 
 
 class Proxy:
-    def __init__(self, session: Session, witness: Witness, program: Program, brief: Brief) -> None:
-        self.witness = witness
-        self.tools = ToolServer(witness.toolbox.specs, witness.call)
+    def __init__(
+        self, session: Session, traffic: TrafficRecorder, program: Program, spec: LaunchSpec
+    ) -> None:
+        self.traffic = traffic
+        self.tools = ToolServer(traffic.toolbox.specs, traffic.call)
         self.calls = 0
         self.refusal: str | None = None
         """Why a request was refused, unless a model call has followed."""
@@ -32,39 +34,39 @@ class Proxy:
         """Of the latest reply: the output or the context limit."""
         self._session = session
         self._program = program
-        self._brief = brief
-        self._gateway = session.workshop.gateway.speaking(brief.dialect)
-        self._trail = Trail()
+        self._spec = spec
+        self._gateway = session.services.gateway.speaking(spec.dialect)
+        self._deltas = RequestDeltas()
 
-    def serve(self, asked: Asked) -> Answer | None:
-        if asked.path.partition("?")[0].rstrip("/") == MCP_PATH:
-            return self.tools.serve(asked)
-        brief, design = self._brief, self._session.design
+    def serve(self, request: HttpRequest) -> HttpResponse | None:
+        if request.path.partition("?")[0].rstrip("/") == MCP_PATH:
+            return self.tools.serve(request)
+        spec, design = self._spec, self._session.design
         try:
-            body = vet(asked, brief.dialect, brief.model, design.params)
+            body = vet(request, spec.dialect, spec.model, design.params)
         except Refusal as refusal:
             return self._refuse(refusal)
-        self.witness.request(body)
-        if not self.calls and brief.agent.preset:
-            self.witness.require_opening(body, brief.instructions, self._program.speaks_mcp)
+        self.traffic.request(body)
+        if not self.calls and spec.agent.preset:
+            self.traffic.require_opening(body, spec.instructions, self._program.speaks_mcp)
         if self.calls == design.rounds:
             self.stop = Stop.ROUNDS
             return None
         try:
-            return self._forward(body, asked)
+            return self._forward(body, request)
         except BudgetSpent:
             self.stop = Stop.BUDGET
             return None
 
-    def _forward(self, body: Json, asked: Asked) -> Answer:
+    def _forward(self, body: Json, request: HttpRequest) -> HttpResponse:
         session = self._session
         exchange = self._gateway.send(
             session.recorder,
             self._completed(body),
             role=session.role,
             session=session.name,
-            headers=forwarded(asked.headers),
-            trail=self._trail,
+            headers=forwarded(request.headers),
+            deltas=self._deltas,
             prompt_version=session.prompt_version,
         )
         self.calls += 1
@@ -74,19 +76,19 @@ class Proxy:
             raise exchange.fault
         self.last_error = exchange.reply.error
         if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
-            _require_usable(body, exchange, self._brief.dialect)
-            self.witness.reply(body, exchange)
+            _require_usable(body, exchange, self._spec.dialect)
+            self.traffic.reply(body, exchange)
         kind = "text/event-stream" if _is_stream(exchange) else "application/json"
-        return Answer(exchange.status or 502, exchange.body, {"content-type": kind})
+        return HttpResponse(exchange.status or 502, exchange.body, {"content-type": kind})
 
     def _completed(self, body: Json) -> Json:
         params = self._session.design.params
         body = body | {key: value for key, value in params.items() if not key.startswith("stream")}
-        if body.get("stream") and self._brief.dialect == "openai-chat":
+        if body.get("stream") and self._spec.dialect == "openai-chat":
             body["stream_options"] = mapping(body.get("stream_options")) | {"include_usage": True}
         return body
 
-    def _refuse(self, refusal: Refusal) -> Answer | None:
+    def _refuse(self, refusal: Refusal) -> HttpResponse | None:
         message = clip(str(refusal), 500).encode(errors="replace").decode()
         self.refusal = message
         self._refusals += 1
@@ -96,7 +98,7 @@ class Proxy:
             self.stop = Stop.AGENT_ERROR
             return None
         error = {"type": "invalid_request_error", "message": f"pilot refused this: {message}"}
-        return Answer(refusal.status, dumps({"type": "error", "error": error}))
+        return HttpResponse(refusal.status, dumps({"type": "error", "error": error}))
 
 
 def _is_stream(exchange: Exchange) -> bool:

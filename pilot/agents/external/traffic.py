@@ -16,7 +16,7 @@ from referencing.exceptions import Unresolvable
 
 from pilot.agents.external.program import SERVER
 from pilot.agents.external.vetting import tools_in
-from pilot.agents.external.wire import Call, Told, calls_in, plain, readings, told_in
+from pilot.agents.external.wire import ShownText, WireCall, calls_in, plain, readings, texts_in
 from pilot.agents.session import Session
 from pilot.display import clip
 from pilot.errors import Fault, MemoryFault, SandboxFault
@@ -45,7 +45,7 @@ class _Numbered:
         return number
 
 
-class Witness:
+class TrafficRecorder:
     def __init__(self, session: Session, instructions: str) -> None:
         """Begins the session."""
         self._numbered = _Numbered(session.recorder)
@@ -57,8 +57,8 @@ class Witness:
         self._session = session
         self._labels = {s.name: group.label for group in session.offered for s in group.specs}
         self._names = {_spelled(name): name for name in self._labels}
-        self._told = {session.prompt.strip()}
-        self._open: dict[str, Call] = {}
+        self._said = {session.prompt.strip()}
+        self._open: dict[str, WireCall] = {}
         self._arrived: Counter[str] = Counter()
         self._answered: Counter[str] = Counter()
         self._denied: dict[str, str] = {}
@@ -77,23 +77,23 @@ class Witness:
         if as_tools and (hidden := sorted(self._labels.keys() - shown)):
             raise self._fault(hidden, f"did not show the model the tool '{hidden[0]}'", True)
         ending = plain(instructions.splitlines()[-1])
-        if not any(ending in plain(told.text) for told in told_in(body)):
+        if not any(ending in plain(seen.text) for seen in texts_in(body)):
             raise SandboxFault("the agent program did not show the model its instructions", True)
 
     def request(self, body: Json) -> None:
         """Record what is new to the model: results of the program's own tools, and its prompts."""
-        for told in told_in(body):
-            if told.call in self._open:
-                self._result(self._open.pop(told.call), told)
-            elif told.call is None and told.text.strip() not in self._told:
-                self._told.add(told.text.strip())
-                self._record(TextSaid(self._session.name), text=told.text)
+        for seen in texts_in(body):
+            if seen.call in self._open:
+                self._result(self._open.pop(seen.call), seen)
+            elif seen.call is None and seen.text.strip() not in self._said:
+                self._said.add(seen.text.strip())
+                self._record(TextSaid(self._session.name), text=seen.text)
 
     def reply(self, body: Json, exchange: Exchange) -> None:
         """Record an answered request: which of pilot's results it held, and the model's turn."""
         if not self.prompt_shown:
             prompt = plain(self._session.prompt)
-            self.prompt_shown = any(prompt in plain(told.text) for told in told_in(body))
+            self.prompt_shown = any(prompt in plain(seen.text) for seen in texts_in(body))
         if self._unshown:
             self._find_shown(body, exchange.request)
         calls = list(calls_in(exchange.reading.items))
@@ -106,20 +106,20 @@ class Witness:
         """Raises a Fault if the program kept every well-formed call of some tool from pilot."""
         for call in self._open.values():
             if not self._was_recorded(call):
-                self._own_tool(call, Told(NO_RESULT))
+                self._own_tool(call, ShownText(NO_RESULT))
         for tool, said in self._denied.items():
             if not self._arrived[tool]:
                 raise self._fault([tool], f"denied the model's call of '{tool}': {said}", False)
 
-    def _result(self, call: Call, told: Told) -> None:
+    def _result(self, call: WireCall, seen: ShownText) -> None:
         if self._was_recorded(call):
             return
-        self._own_tool(call, told)
+        self._own_tool(call, seen)
         for spec in self.toolbox.specs:
             if spec.name == self._ours(call.name) and _fits(spec, call.raw):
-                self._denied[spec.name] = clip(told.text, 300)
+                self._denied[spec.name] = clip(seen.text, 300)
 
-    def _was_recorded(self, call: Call) -> bool:
+    def _was_recorded(self, call: WireCall) -> bool:
         """Whether it reached the toolbox. Each call that did accounts for one of the model's."""
         tool = self._ours(call.name)
         if tool is None or self._answered[tool] == self._arrived[tool]:
@@ -127,13 +127,13 @@ class Witness:
         self._answered[tool] += 1
         return True
 
-    def _own_tool(self, call: Call, told: Told) -> None:
-        ok = False if told.error else None
+    def _own_tool(self, call: WireCall, seen: ShownText) -> None:
+        ok = False if seen.error else None
         event = ToolCalled(self._session.name, name(call.name) or "unnamed", "program", ok)
-        self._record(event, arguments=call.raw, result=told.text)
+        self._record(event, arguments=call.raw, result=seen.text)
 
     def _find_shown(self, body: Json, request: int) -> None:
-        shown = [text for told in told_in(body) for text in readings(told.text)]
+        shown = [text for seen in texts_in(body) for text in readings(seen.text)]
         for number, result in list(self._unshown.items()):
             holders = [text for text in shown if result[:OPENING_CHARS] in text]
             if holders:

@@ -7,7 +7,7 @@ asks it to. New ways keep coming, so what is not listed here is refused.
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from pilot.agents.external.link import Asked
+from pilot.agents.external.link import HttpRequest
 from pilot.agents.external.relay import MAX_BODY_BYTES
 from pilot.gateway import DIALECTS
 from pilot.gateway.values import Json, loads, mapping, mappings, string
@@ -42,13 +42,13 @@ class Refusal(Exception):
         self.status = status
 
 
-def vet(asked: Asked, dialect: str, model: str, registered: Collection[str]) -> Json:
+def vet(request: HttpRequest, dialect: str, model: str, registered: Collection[str]) -> Json:
     """The request's body. `registered` are further fields that the design itself sets."""
     route = DIALECTS[dialect].path("/v1")
-    if (asked.method, asked.path.partition("?")[0]) != ("POST", route):
-        message = f"{asked.method} {asked.path}: only POST {route} is forwarded"
+    if (request.method, request.path.partition("?")[0]) != ("POST", route):
+        message = f"{request.method} {request.path}: only POST {route} is forwarded"
         raise Refusal("not-a-model-call", message, 404)
-    body = _parse(asked.body)
+    body = _parse(request.body)
     if body.get("model") != model:
         raise Refusal("other-model", f"{body.get('model')!r} is not the registered {model!r}")
     for tool in tools_in(body):

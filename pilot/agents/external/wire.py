@@ -14,14 +14,14 @@ MAX_QUOTING = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class WireCall:
     id: str
     name: str
     raw: str
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class ShownText:
     """Text that a request shows the model, and that the model did not write."""
 
     text: str
@@ -30,7 +30,7 @@ class Told:
     error: bool = False
 
 
-def calls_in(items: Iterable[Json]) -> Iterator[Call]:
+def calls_in(items: Iterable[Json]) -> Iterator[WireCall]:
     """The tool calls of a model's turn, free-form ones included."""
     for item in items:
         if item.get("type") in ("function_call", "custom_tool_call"):
@@ -42,33 +42,33 @@ def calls_in(items: Iterable[Json]) -> Iterator[Call]:
                 yield _call(block.get("id"), block)
 
 
-def _call(id: Any, fields: Json) -> Call:
+def _call(id: Any, fields: Json) -> WireCall:
     arguments = fields.get("arguments", fields.get("input"))
     raw = arguments if isinstance(arguments, str) else dumps(arguments).decode()
-    return Call(string(id), string(fields.get("name")), raw)
+    return WireCall(string(id), string(fields.get("name")), raw)
 
 
-def told_in(body: Json) -> Iterator[Told]:
+def texts_in(body: Json) -> Iterator[ShownText]:
     history = body.get("messages", body.get("input"))
     yield from _blocks(body.get("system") or body.get("instructions"))
     if isinstance(history, str):
-        yield Told(history)
+        yield ShownText(history)
     for item in mappings(history):
         if string(item.get("type")).endswith("_call_output"):
-            yield Told(_joined(item.get("output")), string(item.get("call_id")))
+            yield ShownText(_joined(item.get("output")), string(item.get("call_id")))
         elif item.get("role") == "tool":
-            yield Told(_joined(item.get("content")), string(item.get("tool_call_id")))
+            yield ShownText(_joined(item.get("content")), string(item.get("tool_call_id")))
         elif item.get("role") != "assistant":
             yield from _blocks(item.get("content"))
 
 
-def _blocks(content: Any) -> Iterator[Told]:
+def _blocks(content: Any) -> Iterator[ShownText]:
     for block in mappings(content) or [{"type": "text", "text": content}]:
         if block.get("type") == "tool_result":
             call = string(block.get("tool_use_id"))
-            yield Told(_joined(block.get("content")), call, block.get("is_error") is True)
+            yield ShownText(_joined(block.get("content")), call, block.get("is_error") is True)
         elif text := visible_text([block]):
-            yield Told(text)
+            yield ShownText(text)
 
 
 def _joined(content: Any) -> str:

@@ -21,9 +21,9 @@ from pilot.ledger.events import AttemptFinished
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.ledger.stop import Stop
 from pilot.runner.attempt import Slot
-from pilot.runner.executor import Workplace, host_of, images_of, owner_of, swept_sandbox
+from pilot.runner.executor import Executor, host_of, images_of, owner_of, swept_sandbox
 from pilot.runner.judging import Judge
-from pilot.runner.ray.worker import Append, Ended, Setup, Station
+from pilot.runner.ray.worker import Append, Ended, RayWorker, Setup
 from pilot.study import Outcome, Study
 from pilot.study.frozen import FrozenTask
 from pilot.study.registration import PROTOCOL_FILE
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class _Worker:
     name: str
     cpus: float
-    station: Any
+    actor: Any
     jobs: int = 0
     lost: bool = False
     has: set[str] = field(default_factory=set)
@@ -52,7 +52,7 @@ class _Worker:
 @contextmanager
 def on_cluster(
     study: Study, settings: GatewaySettings, address: str, jobs: int
-) -> Iterator[Workplace]:
+) -> Iterator[Executor]:
     """Every node that has CPUs is made ready, and tried, before any model is called."""
     setup = _setup(study, settings)
 
@@ -67,7 +67,7 @@ def on_cluster(
         stack.callback(_close, workers)
         for worker in workers:
             _open(worker, setup, rehearsal=study.design.rehearsal is not None)
-        yield Workplace(_Dispatcher(workers).attempt, recheck)
+        yield Executor(_Dispatcher(workers).attempt, recheck)
 
 
 def _setup(study: Study, settings: GatewaySettings) -> Setup:
@@ -107,12 +107,12 @@ def _connect(address: str) -> None:
 def _workers(jobs: int) -> list[_Worker]:
     # Ray retries nothing, since running an attempt again would spend money and reroll it.
     options = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0}
-    actor: Any = ray.remote(Station)
+    actor: Any = ray.remote(RayWorker)
     workers = [
         _Worker(
             name=f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})",
             cpus=node["Resources"]["CPU"],
-            station=actor.options(
+            actor=actor.options(
                 **options,
                 max_concurrency=jobs + 1,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
@@ -128,19 +128,19 @@ def _workers(jobs: int) -> list[_Worker]:
 
 def _open(worker: _Worker, setup: Setup, rehearsal: bool) -> None:
     try:
-        version, host = ray.get(worker.station.identify.remote(), timeout=START_TIMEOUT_S)
+        version, host = ray.get(worker.actor.identify.remote(), timeout=START_TIMEOUT_S)
         if version != __version__:
             raise PilotError(f"it has pilot {version}, and the driver has {__version__}")
         if rehearsal and host != socket.gethostname():
             raise PilotError("it cannot reach the stand-in, which listens on the driver alone")
-        _result(ray.get(worker.station.open.remote(setup), timeout=START_TIMEOUT_S))
+        _result(ray.get(worker.actor.open.remote(setup), timeout=START_TIMEOUT_S))
     except (RayError, PilotError) as error:
         cause = str(error).strip().splitlines()[-1]
         raise PilotError(f"the worker {worker.name} is not ready: {cause}") from None
 
 
 def _close(workers: list[_Worker]) -> None:
-    for closing in [worker.station.close.remote() for worker in workers if not worker.lost]:
+    for closing in [worker.actor.close.remote() for worker in workers if not worker.lost]:
         with suppress(RayError):
             ray.get(closing, timeout=CLOSE_TIMEOUT_S)
 
@@ -166,7 +166,7 @@ class _Dispatcher:
             try:
                 _send(worker, slot.task)
                 names = (key, slot.task.name, slot.task.digest, slot.arm)
-                first = ray.get(worker.station.start.remote(*names, store))
+                first = ray.get(worker.actor.start.remote(*names, store))
             except RayActorError:
                 self._lose(worker)  # Nothing was recorded, so nothing was sent.
             else:
@@ -182,7 +182,7 @@ class _Dispatcher:
             written = message
             number = recorder.append(written.event, written.payloads, durable=written.durable)
             try:
-                message = ray.get(worker.station.recorded.remote(key, number))
+                message = ray.get(worker.actor.recorded.remote(key, number))
             except RayActorError:
                 self._lose(worker)
                 if not isinstance(written.event, AttemptFinished):
@@ -218,7 +218,7 @@ def _send(worker: _Worker, task: FrozenTask) -> None:
         if task.digest not in worker.has:
             wanted = task.named_blobs() - worker.has
             for batch in _batches(map(task.blobs.get, wanted)):
-                ray.get(worker.station.receive.remote(batch))
+                ray.get(worker.actor.receive.remote(batch))
             worker.has |= wanted
 
 

@@ -18,7 +18,7 @@ from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.runner.attempt import Slot, run_attempt
-from pilot.runner.executor import open_workshop
+from pilot.runner.executor import open_services
 from pilot.study.frozen import FrozenTask
 from pilot.study.registration import PROTOCOL_FILE, Registration
 from pilot.tools.host import Host
@@ -56,7 +56,7 @@ class Ended:
     error: Exception | None = None
 
 
-class _Line:
+class _DriverRecorder:
     """A Recorder whose every append waits until the driver has made it."""
 
     def __init__(self) -> None:
@@ -86,12 +86,12 @@ class _Line:
             self.out.put(Ended(error=error))
 
 
-class Station:
+class RayWorker:
     """A Ray actor, one on each node. Its methods are called from many threads."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
-        self._lines: dict[str, _Line] = {}
+        self._recorders: dict[str, _DriverRecorder] = {}
 
     def identify(self) -> tuple[str, str]:
         return __version__, socket.gethostname()
@@ -110,8 +110,8 @@ class Station:
         write_folder(setup.programs, root / "programs")
         host = Host(root / "programs", setup.owner)
         try:
-            workshop = open_workshop(self._registration, setup.images, host, setup.gateway)
-            self._workshop = self._stack.enter_context(workshop)
+            services = open_services(self._registration, setup.images, host, setup.gateway)
+            self._services = self._stack.enter_context(services)
         except PilotError as error:
             return Ended(error=error)
         return Ended()
@@ -122,24 +122,24 @@ class Station:
 
     def start(self, key: str, task: str, manifest: str, arm: str, store: Files) -> Append | Ended:
         slot = Slot(FrozenTask(task, manifest, self._registration.blobs), arm, store)
-        line = self._lines[key] = _Line()
-        arguments = (lambda: run_attempt(self._workshop, slot, line),)
-        threading.Thread(target=line.serve, args=arguments, daemon=True).start()
+        recorder = self._recorders[key] = _DriverRecorder()
+        arguments = (lambda: run_attempt(self._services, slot, recorder),)
+        threading.Thread(target=recorder.serve, args=arguments, daemon=True).start()
         return self._next(key)
 
     def recorded(self, key: str, number: int) -> Append | Ended:
-        self._lines[key].back.put(number)
+        self._recorders[key].back.put(number)
         return self._next(key)
 
     def close(self) -> None:
-        for line in list(self._lines.values()):
-            line.back.put(None)
+        for recorder in list(self._recorders.values()):
+            recorder.back.put(None)
         self._stack.close()
 
     def _next(self, key: str) -> Append | Ended:
-        message = self._lines[key].out.get()
+        message = self._recorders[key].out.get()
         if isinstance(message, Ended):
-            del self._lines[key]
+            del self._recorders[key]
         return message
 
 

@@ -54,9 +54,9 @@ def test_doctor_tries_the_relay_and_the_program(lab):
 def test_doctor_tries_the_gateway_in_an_agents_own_dialect(lab, scripted):
     lab.task()
     lab.design(scripted, arms=arms({"command": ["sh"], "dialect": "openai-responses"}))
-    told = lab.pilot("doctor", code=1).out
-    assert "ok      gateway, solver:" in told
-    assert "FAILED  gateway, solver, openai-responses:" in told
+    seen = lab.pilot("doctor", code=1).out
+    assert "ok      gateway, solver:" in seen
+    assert "FAILED  gateway, solver, openai-responses:" in seen
 
 
 def test_stopping_a_run_stops_requests_in_every_dialect(scripted):

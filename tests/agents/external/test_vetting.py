@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pilot.agents.external.link import Asked
+from pilot.agents.external.link import HttpRequest
 from pilot.agents.external.vetting import Refusal, forwarded, vet
 
 CHAT, MESSAGES, RESPONSES = "openai-chat", "anthropic-messages", "openai-responses"
@@ -16,7 +16,7 @@ ADDRESS = "https://example.invalid/fix"
 
 def vetted(dialect, fields, registered=()):
     body = fields if isinstance(fields, bytes) else json.dumps({"model": "m", **fields}).encode()
-    return vet(Asked("POST", PATHS[dialect], {}, body), dialect, "m", registered)
+    return vet(HttpRequest("POST", PATHS[dialect], {}, body), dialect, "m", registered)
 
 
 def user(*parts):
