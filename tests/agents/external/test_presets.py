@@ -8,7 +8,7 @@ import pytest
 from pilot.agents.external.presets import ClaudeCode
 from pilot.design.agent import PINNED
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
-from pilot.rehearsal.request import Turn, WireCall
+from pilot.rehearsal.request import Call, Turn
 from pilot.sandbox import temporary_sandbox
 from pilot.study.rows import totals
 from pilot.tasks.environments.agents import with_agents
@@ -116,7 +116,7 @@ def test_a_prompt_is_never_taken_for_a_command_of_the_program(lab, sandbox, answ
 
 
 def test_a_denied_memory_call_is_a_fault(lab, sandbox, answers):
-    answers(Turn(calls=[WireCall("mcp__pilot__memory_search", {"query": ""}, "call_1")]))
+    answers(Turn(calls=[Call("mcp__pilot__memory_search", {"query": ""}, "call_1")]))
     agent = {"preset": "claude-code", "settings": hook("PreToolUse", "echo No. >&2; exit 2")}
     seen = run(lab, agent, arm={"memory": "builtin"}, sandbox=sandbox)
     assert seen.ending == ("unknown", "memory-fault")
