@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
+from pilot.addons.kinds import MemoryKind
 from pilot.design.analysis import Analysis
 from pilot.ledger.events import EarlyEnd, Outcome
 from pilot.ledger.stop import Stop
@@ -18,7 +19,7 @@ class ArmFacts:
     model: str
     agent: str = "loop"
     """`loop`, a preset, or `command`. One set up unlike an earlier arm's is numbered: `codex 2`."""
-    memory: Literal["none", "builtin", "mcp"] = "none"
+    memory: MemoryKind = "none"
     intake: bool = False
     delivery: str = "silent"
     starting_store: bool = False

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
+from pilot.addons.kinds import memory_kind
 from pilot.analysis.evidence import (
     ArmFacts,
     AttemptCharge,
@@ -117,7 +118,7 @@ def _arm(design: Design, name: str) -> ArmFacts:
         name=name,
         model=design.model_of(name),
         agent=_agent(design, arm.agent) if arm.agent else "loop",
-        memory="none" if arm.memory is None else "builtin" if arm.memory == "builtin" else "mcp",
+        memory=memory_kind(arm),
         intake=arm.intake,
         delivery=arm.delivery,
         starting_store=bool(arm.start_from),

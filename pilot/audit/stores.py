@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pilot.addons.memory.opening import open_memory
 from pilot.addons.memory.relocate import moved
+from pilot.addons.memory.served import ServedMemory
 from pilot.addons.memory.store import ROWS, MemoryRow, parse_row
 from pilot.audit.results import ids_in
 from pilot.design.arm import McpServer
@@ -41,7 +41,7 @@ def open_served(server: McpServer, store: Files, ids: Sequence[str], host: Host)
     """The ids that a fresh server's results name. Success alone proves nothing."""
     assert server.map and server.map.control
     call = server.map.control
-    with _copy(store, host) as folder, open_memory(server, folder, "control", host) as (tools, _):
+    with _copy(store, host) as folder, ServedMemory(server).started(folder, host) as (tools, _):
         results = {id: _make(call, id, tools) for id in ids}
     rule = server.map.open[call.tool]
     return {
@@ -64,7 +64,7 @@ def served_without(server: McpServer, store: Files, id: str | None, host: Host) 
     """The store after the server itself deleted the entry. With no id, it only starts and stops."""
     assert server.map and server.map.remove
     with _copy(store, host) as folder:
-        with open_memory(server, folder, "ablation", host) as (tools, _):
+        with ServedMemory(server).started(folder, host) as (tools, _):
             if id is not None:
                 _make(server.map.remove, id, tools)
         return dict(read_folder(folder))

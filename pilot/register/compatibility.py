@@ -5,9 +5,8 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from pilot.addons.memory.scrub import scrub
-from pilot.addons.memory.store import ROWS, parse_row
-from pilot.design.arm import Arm, McpServer
+from pilot.addons.kinds import addons_of
+from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
@@ -44,24 +43,19 @@ def check_commands(name: str, arm: Arm, folder: Path) -> None:
         program = arm.pager[0]
         if not shutil.which(folder.resolve() / program if "/" in program else program):
             raise BadInput(f"arms.{name}.pager: there is no program '{program}'")
-    if isinstance(arm.memory, McpServer):
-        for variable, value in arm.memory.env.items():
-            if scrub(value) != value:
-                raise BadInput(
-                    f"arms.{name}.memory.env.{variable}: this looks like a secret, and 'env' is "
-                    "stored; export the variable, and name it in 'pass_env'"
-                )
+    for addon in addons_of(arm):
+        try:
+            addon.check(folder)
+        except BadInput as error:
+            raise BadInput(f"arms.{name}.{error}") from None
 
 
 def starting_store(name: str, arm: Arm, root: Path) -> Files:
     """A mistaken folder must not pass for an empty memory."""
     try:
         store = read_folder(root)
-        if arm.memory == "builtin":
-            if ROWS not in store:
-                raise BadInput(f"{root} has no {ROWS}; 'pilot memory note --store' makes one")
-            for line in store[ROWS].data.splitlines():
-                parse_row(line, root / ROWS)
+        for addon in addons_of(arm):
+            addon.check_store(store, root)
     except BadInput as error:
         raise BadInput(f"arms.{name}.start_from: {error}") from None
     return store

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from pilot.addons.memory.opening import current_offer
+from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
-from pilot.design.arm import McpServer
 from pilot.design.design import Design
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput, Fault
@@ -98,7 +97,7 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
 
 def _commands(design: Design) -> list[list[str]]:
     arms = design.arms.values()
-    servers = [arm.memory.command for arm in arms if isinstance(arm.memory, McpServer)]
+    servers = [list(it) for arm in arms for addon in addons_of(arm) for it in addon.commands]
     return servers + [arm.pager for arm in arms if arm.pager]
 
 
@@ -115,20 +114,19 @@ def _programs(commands: list[list[str]], folder: Path) -> dict[str, str]:
 def _memory_offers(draft: RegistrationDraft) -> dict[str, MemoryOffer]:
     offers = {}
     for name, arm in draft.design.arms.items():
-        if arm.memory is None:
-            continue
-        key = f"arms.{name}.memory"
-        try:
-            offer = current_offer(arm.memory, Host(draft.folder.resolve()))
-        except Fault as fault:
-            raise BadInput(f"{key}: {fault}") from None
-        names = {spec.name for spec in offer.specs}
-        wanted = arm.memory.tools if isinstance(arm.memory, McpServer) else None
-        if absent := set(wanted or ()) - names:
-            raise BadInput(f"{key}.tools: the server has no tool '{min(absent)}'")
-        if not names:
-            raise BadInput(f"{key}: the server offers no tools")
-        if taken := names & {spec.name for spec in OWN_TOOLS}:
-            raise BadInput(f"{key}: pilot has its own '{min(taken)}'; leave it out with 'tools'")
-        offers[name] = offer
+        for addon in addons_of(arm):
+            key = f"arms.{name}.{addon.key}"
+            try:
+                offer = addon.offer(Host(draft.folder.resolve()))
+            except Fault as fault:
+                raise BadInput(f"{key}: {fault}") from None
+            except BadInput as error:
+                raise BadInput(f"arms.{name}.{error}") from None
+            if offer is None:
+                continue
+            if taken := {spec.name for spec in offer.specs} & {spec.name for spec in OWN_TOOLS}:
+                raise BadInput(
+                    f"{key}: pilot has its own '{min(taken)}'; leave it out with 'tools'"
+                )
+            offers[name] = offer
     return offers

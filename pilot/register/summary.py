@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from pilot.design.arm import McpServer
-from pilot.design.memory_map import map_advice, preset_for
+from pilot.addons.kinds import addons_of
 from pilot.display import count
 from pilot.register.worst_case import WorstCase, worst_case
 from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable
@@ -60,7 +59,7 @@ def summarise(study: Study) -> RegistrationSummary:
         parent_differences=list(_amendments(parent, study)) if parent else [],
         power=_power(study),
         worst_case=worst_case(study),
-        warnings=list(_unmapped(study)),
+        warnings=list(_warnings(study)),
     )
 
 
@@ -78,16 +77,10 @@ def _power(study: Study) -> DetectableEffect:
     return power if units else replace(power, sentence=unscored)
 
 
-def _unmapped(study: Study) -> Iterator[str]:
-    """A map is frozen with the rest, so after the run it is too late to add one."""
+def _warnings(study: Study) -> Iterator[str]:
     for name, arm in study.design.arms.items():
-        if isinstance(arm.memory, McpServer):
-            tools = [spec.name for spec in study.registration.memory_offer(name).specs]
-            if not arm.memory.is_mapped(tools):
-                yield (
-                    f"Warning: no map names the tools of the memory of {name}, so its rungs will "
-                    f"be unknown: {map_advice(name, preset_for(tools))}, and register again."
-                )
+        for addon in addons_of(arm):
+            yield from addon.warnings(study.registration, name)
 
 
 def _amendments(parent: Study, study: Study) -> Iterator[str]:

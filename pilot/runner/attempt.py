@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-from pilot.addons.memory.opening import open_memory, require_unchanged
-from pilot.addons.memory.toolset import BuiltinMemory
+from pilot.addons.addon import Opening, ServedTools, SessionDigest
+from pilot.addons.delivery import Delivery
+from pilot.addons.kinds import addons_of
+from pilot.addons.store import Store
 from pilot.agents.choose import agent_for
 from pilot.agents.loop import ConstrainedLoop
 from pilot.agents.session import Ending, Services, Session
 from pilot.agents.toolbox import Offered
-from pilot.design.arm import McpServer
 from pilot.errors import Fault
 from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded
 from pilot.ledger.recorder import Payload, Recorder, texts
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
-from pilot.runner.delivery import Delivery
 from pilot.runner.judging import Judge
 from pilot.runner.spending import Metered, Spending
-from pilot.runner.store import Store
 from pilot.study import Outcome
 from pilot.study.frozen import FrozenTask
 from pilot.tools.archive import Archive
@@ -65,7 +64,9 @@ class _Attempt:
         self.arm = self.design.arms[slot.arm]
         self.task = _load(slot.task)
         self.judge = Judge(services.sandbox, self.task, slot.task.image, recorder)
-        self.store = Store(folder, slot.store, recorder, builtin=self.arm.memory == "builtin")
+        self.addons = addons_of(self.arm)
+        logs = [name for addon in self.addons for name in addon.unrecorded]
+        self.store = Store(folder, slot.store, recorder, logs)
         self.delivery = Delivery(services.registration, self.arm, recorder, services.host, folder)
 
     def run(self) -> tuple[Outcome, Stop]:
@@ -83,8 +84,11 @@ class _Attempt:
         intake, prompts = tree is None, self.design.prompts
         system = [prompts.intake_system] if intake else [prompts.system, self.arm.instructions]
         record = self.task.spec.record if role == "solve" else None
+        services = self.services
+        opening = Opening(services.registration, self.slot.arm, name, services.host, self.store)
         with ExitStack() as stack:
-            offered, instructions = self.open_tools(name, intake, stack)
+            provisions = [stack.enter_context(addon.open(opening)) for addon in self.addons]
+            served = [provision.tools for provision in provisions if provision.tools]
             session = Session(
                 services=self.services,
                 recorder=self.recorder,
@@ -95,50 +99,37 @@ class _Attempt:
                 image=self.slot.task.image,
                 tree=tree,
                 system="\n\n".join(filter(None, system)),
-                memory_instructions=instructions,
+                memory_instructions="\n\n".join(tools.offer.instructions for tools in served),
                 question=question,
                 prompt=question if intake else self.delivery.prompt(name, question, record),
-                offered=offered,
+                offered=self.offered(name, intake, served),
                 test=partial(self.judge.feedback, self.services.registration.wording),
             )
             ending = (ConstrainedLoop() if intake else agent_for(self.arm)).work(session)
         answer = {"answer": Payload("transcript", ending.answer)}
         self.recorder.append(SessionEnded(name, ending.stop), answer)
-        self.close_store(session, ending)
+        for addon in self.addons:
+            addon.record(opening, self.digest(session, ending))
         return ending
 
-    def open_tools(self, session: str, intake: bool, stack: ExitStack) -> tuple[list[Offered], str]:
-        """The archive and memory tools, and the memory's own instructions."""
-        registration, memory = self.services.registration, self.arm.memory
+    def offered(self, session: str, intake: bool, served: list[ServedTools]) -> list[Offered]:
+        """The archive's tools and the add-ons'."""
+        registration = self.services.registration
         archive = Archive(self.task.archive, registration.wording)
         specs = archive.specs if intake and not registration.offered(archive) else None
-        offered = [Offered("archive", archive, specs or registration.offered(archive))]
-        if memory is None:
-            return offered, ""
-        self.store.record(session, "start")
-        frozen = registration.memory_offer(self.slot.arm)
-        opened = open_memory(
-            memory, self.store.folder, session, self.services.host, registration.wording
-        )
-        toolset, offer = stack.enter_context(opened)
-        require_unchanged(memory, offer, frozen)
         snapshot = partial(self.store.record, session, "agent")
-        offered.append(Offered("memory", toolset, frozen.specs, snapshot, _writes(memory)))
-        return offered, frozen.instructions
+        return [
+            Offered("archive", archive, specs or registration.offered(archive)),
+            *(Offered("memory", it.toolset, it.offer.specs, snapshot, it.writes) for it in served),
+        ]
 
-    def close_store(self, session: Session, ending: Ending) -> None:
-        if self.arm.memory:
-            self.store.record(session.name, "agent")
-        if self.arm.memory == "builtin" and session.tree is not None and session.toolbox:
-            repository = self.task.spec.group or self.task.name
-            BuiltinMemory(self.store.folder, session.name).log_session(
-                repository,
-                session.question,
-                ending.answer,
-                session.toolbox.used,
-                session.toolbox.errors,
-            )
-            self.store.record(session.name, "harness")
+    def digest(self, session: Session, ending: Ending) -> SessionDigest | None:
+        if session.tree is None or not (toolbox := session.toolbox):
+            return None
+        repository = self.task.spec.group or self.task.name
+        return SessionDigest(
+            repository, session.question, ending.answer, toolbox.used, toolbox.errors
+        )
 
     def record_candidate(self, ending: Ending) -> Changes:
         snapshot = self.task.snapshot
@@ -152,9 +143,3 @@ class _Attempt:
         }
         self.recorder.append(CandidateMade(bool(kept), len(outside), ending.stop), payloads)
         return kept
-
-
-def _writes(memory: str | McpServer) -> frozenset[str]:
-    if not isinstance(memory, McpServer):
-        return frozenset({"memory_write"})
-    return frozenset(memory.map.write if memory.map else ())

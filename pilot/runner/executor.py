@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pilot.addons.memory.opening import current_offer, require_unchanged
+from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import check_image
 from pilot.agents.session import Services
-from pilot.design.arm import McpServer
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import Damaged, Fault, SandboxFault
 from pilot.gateway import Gateway
@@ -76,7 +75,7 @@ def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
 def open_services(
     registration: Registration, images: Iterable[str | None], host: Host, settings: GatewaySettings
 ) -> Iterator[Services]:
-    """Tries the key, the sandbox and each memory server before any model is called."""
+    """Tries the key, the sandbox and each add-on before any model is called."""
     with ExitStack() as stack:
         gateway = stack.enter_context(Gateway(settings))
         stack.enter_context(host.occupied())
@@ -85,9 +84,8 @@ def open_services(
             sandbox.probe(image)
             check_image(registration.design, sandbox, image)
         for name, arm in registration.design.arms.items():
-            if isinstance(arm.memory, McpServer):
-                offer = current_offer(arm.memory, host)
-                require_unchanged(arm.memory, offer, registration.memory_offer(name))
+            for addon in addons_of(arm):
+                addon.probe(registration, name, host)
         yield Services(registration, gateway, sandbox, host)
 
 

@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pilot.addons.memory.opening import current_offer
+from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
-from pilot.design.arm import McpServer
 from pilot.design.design import Design
 from pilot.design.gateway import GatewaySettings
 from pilot.design.sandbox import SandboxSettings
@@ -47,8 +46,8 @@ def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
     if design.has_external_agent:
         yield "agents", partial(_agents, design, folder)
     for name, arm in design.arms.items():
-        if arm.memory:
-            yield f"memory of {name}", partial(_memory, arm.memory, folder)
+        for addon in addons_of(arm):
+            yield f"{addon.key} of {name}", partial(addon.describe, Host(folder.resolve()))
     if design.gateway and not design.rehearsal:
         yield from _gateway_probes(design, design.gateway)
 
@@ -88,11 +87,6 @@ def _agents(design: Design, folder: Path) -> str:
             check_image(design, sandbox, image_id(design.sandbox, image))
     programs = ", ".join(f"{arm} runs {version}" for arm, version in versions.items())
     return f"{programs}; the relay out of the sandbox works"
-
-
-def _memory(memory: str | McpServer, folder: Path) -> str:
-    offer = current_offer(memory, Host(folder.resolve()))
-    return f"offers {', '.join(spec.name for spec in offer.specs)}"
 
 
 class _DiscardingRecorder:

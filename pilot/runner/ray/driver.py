@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import RayActorError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from pilot.design.arm import McpServer
+from pilot.addons.kinds import addons_of
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import BadInput, Fault, PilotError
 from pilot.ledger.events import AttemptFinished
@@ -78,8 +78,8 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
         if not is_inside(name := os.path.normpath(word)):
             raise BadInput(f"--ray: {word} is outside the design's folder, so it cannot be sent")
         programs[name] = File((folder / name).read_bytes(), os.access(folder / name, os.X_OK))
-    servers = [a.memory for a in study.design.arms.values() if isinstance(a.memory, McpServer)]
-    variables = [settings.api_key_env, *(name for server in servers for name in server.pass_env)]
+    addons = [addon for arm in study.design.arms.values() for addon in addons_of(arm)]
+    variables = [settings.api_key_env, *(name for addon in addons for name in addon.secrets)]
     return Setup(
         registration=registration.id,
         protocol=(registration.folder / PROTOCOL_FILE).read_bytes(),

@@ -1,9 +1,9 @@
 """An attempt's memory store: a fresh folder, recorded whenever it has changed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pilot.addons.memory.relocate import moved
-from pilot.addons.memory.store import LOOKUPS
 from pilot.errors import BadInput, MemoryFault
 from pilot.ledger.events import StoreChanged, StoredBy
 from pilot.ledger.recorder import Recorder
@@ -13,10 +13,10 @@ from pilot.trees.folder import read_folder, write_folder
 
 
 class Store:
-    def __init__(self, folder: Path, first: Files, recorder: Recorder, builtin: bool) -> None:
+    def __init__(self, folder: Path, first: Files, recorder: Recorder, logs: Iterable[str]) -> None:
         self.folder = folder
         self._recorder = recorder
-        self._logs = [folder / LOOKUPS] if builtin else []
+        self._logs = [folder / name for name in logs]
         self._recorded: dict[str, File] | None = None
         write_folder(moved(first, folder), folder)
 

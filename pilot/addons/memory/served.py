@@ -1,0 +1,96 @@
+"""`memory: {command: ...}` as an add-on: an MCP server on the host, started anew each session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pilot.addons.addon import AddOn, Opening, Provision, ServedTools, SessionDigest
+from pilot.addons.memory.scrub import scrub
+from pilot.design.arm import Arm, McpServer
+from pilot.design.memory_map import map_advice, preset_for
+from pilot.design.wording import NEW_WORDING, Wording
+from pilot.errors import BadInput, MemoryFault
+from pilot.study.formats import MemoryOffer
+from pilot.study.registration import Registration
+from pilot.tools.host import Host
+from pilot.tools.toolset import Toolset
+
+
+class ServedMemory(AddOn):
+    key = "memory"
+
+    def __init__(self, server: McpServer) -> None:
+        self.server = server
+        self.commands = [server.command]
+        self.secrets = server.pass_env
+
+    def check(self, folder: Path) -> None:
+        for variable, value in self.server.env.items():
+            if scrub(value) != value:
+                raise BadInput(
+                    f"memory.env.{variable}: this looks like a secret, and 'env' is "
+                    "stored; export the variable, and name it in 'pass_env'"
+                )
+
+    def offer(self, host: Host) -> MemoryOffer:
+        offer = self._current_offer(host)
+        names = {spec.name for spec in offer.specs}
+        if absent := set(self.server.tools or ()) - names:
+            raise BadInput(f"memory.tools: the server has no tool '{min(absent)}'")
+        if not names:
+            raise BadInput("memory: the server offers no tools")
+        return offer
+
+    def describe(self, host: Host) -> str:
+        return f"offers {', '.join(spec.name for spec in self._current_offer(host).specs)}"
+
+    def warnings(self, registration: Registration, arm: str) -> Iterator[str]:
+        """A map is frozen with the rest, so after the run it is too late to add one."""
+        tools = [spec.name for spec in registration.memory_offer(arm).specs]
+        if not self.server.is_mapped(tools):
+            yield (
+                f"Warning: no map names the tools of the memory of {arm}, so its rungs will "
+                f"be unknown: {map_advice(arm, preset_for(tools))}, and register again."
+            )
+
+    def probe(self, registration: Registration, arm: str, host: Host) -> None:
+        self._require_unchanged(self._current_offer(host), registration.memory_offer(arm))
+
+    @contextmanager
+    def open(self, opening: Opening) -> Iterator[Provision]:
+        registration, store = opening.registration, opening.store
+        store.record(opening.session, "start")
+        frozen = registration.memory_offer(opening.arm)
+        with self.started(store.folder, opening.host, registration.wording) as (toolset, offer):
+            self._require_unchanged(offer, frozen)
+            writes = frozenset(self.server.map.write if self.server.map else ())
+            yield Provision(ServedTools(toolset, frozen, writes))
+
+    def record(self, opening: Opening, digest: SessionDigest | None) -> None:
+        opening.store.record(opening.session, "agent")
+
+    @contextmanager
+    def started(
+        self, store: Path, host: Host, wording: Wording = NEW_WORDING
+    ) -> Iterator[tuple[Toolset, MemoryOffer]]:
+        """The tools, and what they show a model."""
+        from pilot.tools.mcp import start_server  # The SDK takes a second to import.
+
+        with start_server(self.server, store, host, wording) as server:
+            yield server, MemoryOffer(tuple(server.specs), server.instructions)
+
+    def _current_offer(self, host: Host) -> MemoryOffer:
+        with host.scratch() as store, self.started(store, host) as (_, offer):
+            return offer
+
+    def _require_unchanged(self, offer: MemoryOffer, frozen: MemoryOffer) -> None:
+        if offer != frozen:
+            raise MemoryFault(
+                f"the memory server ({self.server.command[0]}) offers other tools or instructions "
+                "than it did at registration; restore that version, or register an amendment",
+                fatal=True,
+            )
+
+
+def of_arm(arm: Arm) -> list[AddOn]:
+    return [ServedMemory(arm.memory)] if isinstance(arm.memory, McpServer) else []
