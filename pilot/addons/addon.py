@@ -69,9 +69,11 @@ class AddOn(Protocol):
 
     def check(self, folder: Path) -> None:
         """Raise BadInput for a mistake that shows without running anything."""
+        return
 
     def check_store(self, store: Files, root: Path) -> None:
         """Raise BadInput unless it can start from this store, which was read from `root`."""
+        return
 
     def offer(self, host: Host) -> MemoryOffer | None:
         """The tools that pilot would serve for it now. Raises BadInput or a Fault."""
@@ -91,6 +93,7 @@ class AddOn(Protocol):
 
     def probe(self, registration: Registration, arm: str, host: Host) -> None:
         """Before a run calls any model: raise a Fault unless it is as it was registered."""
+        return
 
     def open(self, opening: Opening) -> AbstractContextManager[Provision]:
         """Nothing but the store outlives the context."""
@@ -100,3 +103,4 @@ class AddOn(Protocol):
 
     def record(self, opening: Opening, digest: SessionDigest | None) -> None:
         """Record what the session left. An intake has no digest."""
+        return
