@@ -122,7 +122,7 @@ def build(
     ] = None,
     lock: Annotated[list[Path] | None, _many("FILE", "Replaces the snapshot's lock files.")] = None,
     agent: Annotated[
-        list[str] | None, _many("NAME", "Add codex, claude-code or mini-swe-agent.")
+        list[str] | None, _many("NAME", "Add a preset's program, such as codex.")
     ] = None,
     image: Annotated[
         str | None, typer.Option(help="The base. By default the task's image, or pilot-python.")

@@ -1,6 +1,6 @@
 """An external agent program that replaces the constrained loop."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -8,14 +8,16 @@ from pilot.design.base import AnyCase, Command, Seconds, Settings, Text
 from pilot.design.gateway import DialectName
 from pilot.trees.files import is_inside
 
-PINNED = {"codex": "0.177.3", "claude-code": "2.1.358", "mini-swe-agent": "2.4.6"}
+PresetName = Literal["codex", "claude-code", "mini-swe-agent"]
+"""Each has a module of its name in `pilot.agents.presets`."""
+PRESET_NAMES: tuple[str, ...] = get_args(PresetName)
 PRESET_TIMEOUT_S = 1800
 
 
 class ExternalAgent(Settings):
     """`agent: codex` is short for `agent: {preset: codex}`."""
 
-    preset: Annotated[Literal["codex", "claude-code", "mini-swe-agent"], AnyCase] | None = None
+    preset: Annotated[PresetName, AnyCase] | None = None
     version: Text | None = None
     """A preset's version, which the image must have. By default, the one that pilot pins."""
     command: Command | None = None
@@ -37,15 +39,15 @@ class ExternalAgent(Settings):
         value = {"preset": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
             return value
-        if version := PINNED.get(str(value.get("preset")).strip().lower()):
+        if value.get("preset") is not None:
             given = {key: item for key, item in value.items() if item is not None}
-            return {"version": version, "timeout_s": PRESET_TIMEOUT_S} | given
+            return {"timeout_s": PRESET_TIMEOUT_S} | given
         return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.preset is None) == (self.command is None):
-            raise ValueError(f"give either a 'command' or a 'preset' ({', '.join(PINNED)})")
+            raise ValueError(f"give either a 'command' or a 'preset' ({', '.join(PRESET_NAMES)})")
         if self.command and (self.version or self.settings):
             raise ValueError(f"'{'version' if self.version else 'settings'}' needs a 'preset'")
         for path in self.files:

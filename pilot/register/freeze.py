@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
+from pilot.agents.presets import with_versions
 from pilot.design.design import Design
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput, Fault
@@ -60,7 +61,7 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
 
 
 def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
-    design, image_of = draft.design, image_pinner(draft.design)
+    design, image_of = with_versions(draft.design), image_pinner(draft.design)
     agents = agent_versions(design)
     fields = design.model_dump(mode="json")
     fields["tasks"] = []

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pilot.agents.external.link import ProgramRun, run_program, source
 from pilot.agents.external.mcp import describe
-from pilot.agents.external.presets import program_of
 from pilot.agents.external.program import MCP_URL, REPORT, Launch, LaunchSpec, SelfReport, merged
 from pilot.agents.external.proxy import Proxy
 from pilot.agents.external.traffic import TrafficRecorder
+from pilot.agents.presets import program_of
 from pilot.agents.session import Ending, Session
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design

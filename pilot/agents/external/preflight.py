@@ -4,9 +4,9 @@ import re
 
 from pilot.agents.external.agent import dialect_of, launch_of, launch_spec
 from pilot.agents.external.link import HttpRequest, HttpResponse, run_program
-from pilot.agents.external.presets import PROGRAMS, program_of
 from pilot.agents.external.program import ORIGIN, Launch
-from pilot.design.agent import PINNED, ExternalAgent
+from pilot.agents.presets import preset_named, program_of, with_versions
+from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import BadInput, SandboxFault
 from pilot.sandbox import HOME, TREE, Job, Sandbox
@@ -38,20 +38,18 @@ def check_route(sandbox: Sandbox, image: str | None) -> None:
         raise SandboxFault(f"the relay out of the sandbox does not work: {cause}", fatal=True)
 
 
-def installed_version(sandbox: Sandbox, image: str | None, preset: str) -> str | None:
+def installed_version(sandbox: Sandbox, image: str | None, name: str) -> str | None:
     """What the program says of itself, or None if it is absent or cannot start."""
-    command = ["env", *PROGRAMS[preset].version_command]
-    done = sandbox.run(Job(command, image=image, timeout_s=PATIENCE_S))
-    found = re.search(
-        r"^(?:codex-cli |This is mini-swe-agent version )?(\d+\.\d+\.\d+)", done.output, re.M
-    )
+    preset = preset_named(name)
+    done = sandbox.run(Job(["env", *preset.version_command], image=image, timeout_s=PATIENCE_S))
+    found = re.search(rf"^{re.escape(preset.version_prefix)}(\d+\.\d+\.\d+)", done.output, re.M)
     return found[1] if found and done.exit_code == 0 else None
 
 
 def agent_versions(design: Design) -> dict[str, str]:
     """Each external arm's program. Raises BadInput for an arm that could work in no image."""
     versions = {}
-    for name, arm in design.arms.items():
+    for name, arm in with_versions(design).arms.items():
         if arm.agent is None:
             continue
         versions[name] = (
@@ -79,7 +77,7 @@ def agent_versions(design: Design) -> dict[str, str]:
 
 def check_image(design: Design, sandbox: Sandbox, image: str | None) -> None:
     """Raises BadInput if an arm's program is missing, and a SandboxFault if the relay fails."""
-    agents = {name: arm.agent for name, arm in design.arms.items() if arm.agent}
+    agents = {name: arm.agent for name, arm in with_versions(design).arms.items() if arm.agent}
     if agents:
         check_route(sandbox, image)
     for agent, name in {agent: name for name, agent in agents.items()}.items():
@@ -100,7 +98,7 @@ def _missing(agent: ExternalAgent, sandbox: Sandbox, image: str | None) -> str |
             else f"no working {agent.preset}"
         )
         build = f"pilot task build --agent {agent.preset}"
-        return f"{has}. '{build}' adds {PINNED[agent.preset]} to a Docker image"
+        return f"{has}. '{build}' adds {preset_named(agent.preset).version} to a Docker image"
     word = (agent.command or [""])[0]
     in_session = "/" in word and (not word.startswith("/") or word.startswith((TREE, HOME)))
     if in_session or "PATH" in agent.env:

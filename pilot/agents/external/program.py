@@ -22,6 +22,7 @@ SERVER = "pilot"
 DUMMY_KEY = "no-key-is-needed"
 REPORT = "/tmp/pilot-report.json"
 """A file that comes back with the tree, for a program that reports there."""
+ANY_DIALECT: Sequence[DialectName] = ("openai-chat", "anthropic-messages", "openai-responses")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class LaunchSpec:
     has_tools: bool
     timeout_s: float
     wording: Wording = NEW_WORDING
+
+    @property
+    def timeout_ms(self) -> int:
+        """The relay hands a reply over whole, so no client may give up before the session does."""
+        return int(self.timeout_s * 1000)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,6 @@ class SelfReport:
 
 class Program(Protocol):
     dialects: Sequence[DialectName]
-    version_command: Sequence[str]
     speaks_mcp: bool
     """If not, its instructions describe the tools as shell commands."""
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from pilot.agents.external.presets import ClaudeCode
-from pilot.design.agent import PINNED
+from pilot.agents.presets import preset_named
+from pilot.agents.presets.claude_code import ClaudeCode
+from pilot.design.agent import PRESET_NAMES
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
 from pilot.rehearsal.request import Call, Turn
 from pilot.sandbox import temporary_sandbox
@@ -25,7 +26,10 @@ CLIS = ["codex", "claude-code"]
 @pytest.fixture(scope="module")
 def sandbox():
     with temporary_sandbox(SandboxSettings()) as sandbox:
-        return {"backend": "docker", "image": with_agents(DEFAULT_IMAGE, list(PINNED), sandbox)}
+        return {
+            "backend": "docker",
+            "image": with_agents(DEFAULT_IMAGE, list(PRESET_NAMES), sandbox),
+        }
 
 
 @pytest.fixture
@@ -81,16 +85,16 @@ def test_it_uses_memory_edits_passes_and_counts_the_same_tokens(lab, sandbox, ag
 
 def test_arms_may_differ_by_agent_and_a_written_note_carries_over(lab, sandbox):
     lab.task(sessions=[{"prompt": FACT}], archive=None)
-    three = {name: {"agent": name, "memory": "builtin"} for name in PINNED}
+    three = {name: {"agent": name, "memory": "builtin"} for name in PRESET_NAMES}
     study = lab.run(
         arms={"control": {"agent": "codex"}, **three}, sandbox=sandbox, rehearsal=NEEDS_MEMORY
     )
     outcomes = {attempt.arm: attempt.outcome for attempt in study.attempts}
-    assert outcomes == {"control": "failed", **dict.fromkeys(PINNED, "passed")}
-    assert study.registration.protocol.agents["codex"] == f"codex {PINNED['codex']}"
-    assert study.design.arms["claude-code"].agent.version == PINNED["claude-code"]
+    assert outcomes == {"control": "failed", **dict.fromkeys(PRESET_NAMES, "passed")}
+    assert study.registration.protocol.agents["codex"] == f"codex {preset_named('codex').version}"
+    assert study.design.arms["claude-code"].agent.version == ClaudeCode.version
     rungs = lab.json("audit", "study")["arms"]
-    for name in PINNED:
+    for name in PRESET_NAMES:
         assert (rungs[name]["written"], rungs[name]["read"], rungs[name]["cited"]) == (1, 1, 1)
         assert Seen(study, name).data("program", "session") == ["earlier-1", "solve"]
     lab.pilot("verify", "study")
@@ -172,7 +176,7 @@ def test_another_version_than_the_images_is_refused(lab, sandbox):
     lab.task()
     path = lab.design(arms=arms({"preset": "codex", "version": "0.1.0"}), sandbox=sandbox)
     refusal = lab.pilot("register", path.name, code=2).err
-    assert f"has codex {PINNED['codex']}, not 0.1.0" in refusal
+    assert f"has codex {preset_named('codex').version}, not 0.1.0" in refusal
 
 
 def test_an_image_that_has_the_program_is_kept(sandbox):

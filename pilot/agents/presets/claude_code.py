@@ -1,0 +1,90 @@
+"""Claude Code."""
+
+import json
+from collections.abc import Sequence
+
+from pilot.agents.external.program import (
+    DUMMY_KEY,
+    MCP_URL,
+    ORIGIN,
+    SERVER,
+    Launch,
+    LaunchSpec,
+    SelfReport,
+    json_lines,
+    merged,
+)
+from pilot.agents.presets.preset import NpmBuild, NpmInstall
+from pilot.design.gateway import DialectName
+from pilot.errors import MemoryFault
+from pilot.gateway import DIALECTS
+from pilot.gateway.values import string
+from pilot.sandbox import HOME
+
+_SHA512 = {
+    "x64": (
+        "hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA=="
+    ),
+    "arm64": (
+        "Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg=="
+    ),
+}
+
+
+class ClaudeCode:
+    dialects: Sequence[DialectName] = ("anthropic-messages",)
+    version = "2.1.358"
+    version_prefix = ""
+    version_command: Sequence[str] = ("claude", "--version")
+    speaks_mcp = True
+
+    def install(self) -> NpmInstall:
+        def build(cpu: str) -> NpmBuild:
+            package = f"@anthropic-ai/claude-code-linux-{cpu}@{self.version}"
+            return NpmBuild(package, _SHA512[cpu], "package", "claude")
+
+        return NpmInstall({"amd64": build("x64"), "arm64": build("arm64")})
+
+    def launch(self, spec: LaunchSpec) -> Launch:
+        off = ("NONESSENTIAL_TRAFFIC", "AUTO_MEMORY", "NONSTREAMING_FALLBACK")
+        sizes = ("HAIKU", "SONNET", "OPUS")
+        waits = ("API_TIMEOUT_MS", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT")
+        env = {
+            "ANTHROPIC_BASE_URL": ORIGIN,
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "ENABLE_TOOL_SEARCH": "false",
+            **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off},
+            **{f"ANTHROPIC_DEFAULT_{size}_MODEL": spec.model for size in sizes},
+            **dict.fromkeys(waits, str(spec.timeout_ms)),
+        }
+        servers = {SERVER: {"type": "http", "url": MCP_URL}} if spec.has_tools else {}
+        # Named on the command line, these outrank any settings that the snapshot brings along.
+        settings = merged({"env": env, "autoMemoryEnabled": False}, spec.agent.settings)
+        files = {
+            ".claude/CLAUDE.md": spec.instructions,
+            ".pilot/settings.json": json.dumps(settings),
+            ".pilot/mcp.json": json.dumps({"mcpServers": servers}),
+        }
+        command = [
+            *("claude", "--print", f"--model={spec.model}", "--verbose"),
+            *("--output-format=stream-json", "--permission-mode=bypassPermissions"),
+            *(f"--settings={HOME}/.pilot/settings.json", f"--mcp-config={HOME}/.pilot/mcp.json"),
+            *("--strict-mcp-config", "--disallowedTools=WebSearch,WebFetch"),
+        ]
+        # It would take such a prompt for one of its own commands.
+        label = spec.wording.task_label if spec.prompt.lstrip().startswith("/") else ""
+        return Launch(command, label + spec.prompt, env, files)
+
+    def self_report(self, output: str, report: str) -> SelfReport:
+        self_report = SelfReport()
+        for event in json_lines(output):
+            if event.get("subtype") == "init" and event.get("memory_paths"):
+                raise MemoryFault("Claude Code's own memory is on, so no arm is a control", True)
+            if event.get("type") == "result":
+                answer = None if event.get("is_error") else string(event.get("result"))
+                self_report = SelfReport(answer, DIALECTS["anthropic-messages"].usage(event))
+        return self_report
+
+
+PRESET = ClaudeCode()
