@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from pilot.design.base import AnyCase, Count, Seconds, Settings
 
 DialectName = Annotated[Literal["openai-chat", "anthropic-messages", "openai-responses"], AnyCase]
+DIALECT_NAMES: tuple[DialectName, ...] = get_args(get_args(DialectName)[0])
 
 
 # Neither check repeats the value, which may be a key that was pasted in the wrong place.

@@ -3,8 +3,9 @@
 from pilot.gateway.client import Gateway
 from pilot.gateway.conversation import Conversation
 from pilot.gateway.deltas import RequestDeltas, rebuild_request
+from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.dialects.dialect import Dialect
-from pilot.gateway.reading import DIALECTS, read_reply
+from pilot.gateway.reading import read_reply
 from pilot.gateway.reply import Exchange, Reply, ToolCall
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway.conversation import Conversation
 from pilot.gateway.deltas import RequestDeltas
-from pilot.gateway.reading import DIALECTS
+from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.reply import Exchange
 from pilot.gateway.retry import with_retries
 from pilot.gateway.transport import ModelCall, Transport

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from pilot.gateway.reading import DIALECTS
+from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.values import Json
 
 KEPT = "pilot_kept"

@@ -1,25 +1,15 @@
 """From a reply's bytes to what it says. Pure, so a stored reply can be read again."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
-from pilot.gateway.dialects.chat import OpenAIChat
-from pilot.gateway.dialects.dialect import Dialect, Turn
-from pilot.gateway.dialects.messages import AnthropicMessages
-from pilot.gateway.dialects.responses import OpenAIResponses
+from pilot.gateway.dialects import DIALECTS
+from pilot.gateway.dialects.dialect import Turn
 from pilot.gateway.reply import CONTEXT_OVERFLOW, MALFORMED, Reading, Reply
-from pilot.gateway.values import Json, events, loads, mapping, mappings, name, string
-
-DIALECTS: Mapping[str, Dialect] = {
-    "openai-chat": OpenAIChat(),
-    "anthropic-messages": AnthropicMessages(),
-    "openai-responses": OpenAIResponses(),
-}
+from pilot.gateway.values import Json, events, is_stream, loads, mapping, mappings, name, string
 
 MAX_CALLS = 1000
 
-_STREAM = re.compile(r"\s*(data|event|id|retry)?:")
 _LABEL = re.compile(r"[A-Za-z][\w.:-]{0,63}", re.ASCII)
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size|limit)[_ ](has been )?exceeded|ContextWindowExceeded"
@@ -37,7 +27,9 @@ def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = N
     wire = DIALECTS[dialect]
     text = body.decode("utf-8-sig", errors="replace")
     try:
-        document, whole = _document(wire, text)
+        document, whole = (
+            wire.assemble(events(text)) if is_stream(body) else (_document(text), True)
+        )
         detail = ""
     except ValueError as problem:
         document, whole, detail = {}, True, f"{text[:200]} ({problem})"
@@ -68,11 +60,9 @@ def dollars(value: Any) -> str | None:
     return text if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?", text) else None
 
 
-def _document(wire: Dialect, text: str) -> tuple[Json, bool]:
-    if _STREAM.match(text):
-        return wire.assemble(events(text))
+def _document(text: str) -> Json:
     value = loads(text)
-    return mapping(value[0] if isinstance(value, list) and value else value), True
+    return mapping(value[0] if isinstance(value, list) and value else value)
 
 
 def _stated_error(document: Json, succeeded: bool) -> Json | None:

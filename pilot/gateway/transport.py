@@ -10,12 +10,13 @@ import httpx
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
 from pilot.gateway.deltas import RequestDeltas
+from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.faults import diagnose
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
-from pilot.gateway.reading import DIALECTS, dollars, read_reply
+from pilot.gateway.reading import dollars, read_reply
 from pilot.gateway.reply import Exchange, Reading, Reply
-from pilot.gateway.values import dumps, name
+from pilot.gateway.values import dumps, is_stream, name
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
 
@@ -110,7 +111,7 @@ class Transport:
             reading = read_reply(self._settings.dialect, status, body, call.seen)
         if received.failure:
             reading = _failed(reading, received.failure, key.redact_text(received.detail, True))
-        streamed = not failed and not body.lstrip().startswith(b"{") and reading.items
+        streamed = not failed and is_stream(body) and reading.items
         if streamed and (body != received.body or key.is_in(dumps(reading.items))):
             # A stream can spell the key out over several events, where it cannot be masked.
             reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)

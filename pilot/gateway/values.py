@@ -15,6 +15,7 @@ MAX_TOKENS = 10**12
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry)?:")
 _EVENT_END = re.compile(r"\n\n+")
 
 
@@ -50,6 +51,11 @@ def _clean(value: Any, room: int) -> Any:
 def dumps(value: Any) -> bytes:
     """Compact UTF-8 JSON. A lone surrogate, which no server accepts, becomes `?`."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def is_stream(body: bytes) -> bool:
+    """Told from the bytes, because gateways send either under either content type."""
+    return bool(_STREAM.match(body))
 
 
 def events(stream: str) -> Iterator[Json]:

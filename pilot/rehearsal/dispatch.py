@@ -1,27 +1,27 @@
 """Who answers a request."""
 
 from pilot.rehearsal import programs, solver
-from pilot.rehearsal.request import Request, Turn
+from pilot.rehearsal.request import StandInRequest, StandInTurn
 from pilot.rehearsal.reviewer import review
-from pilot.rehearsal.stage import Stage
+from pilot.rehearsal.scenario import Scenario
 
 
-def respond(request: Request, stage: Stage) -> Turn:
+def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn:
     """Each stand-in returns None for a request that is not meant for it.
 
     Reviewers come first, since a packet quotes the prompt that the solver looks for.
     """
     for stand_in in (_review, programs.respond, solver.respond):
-        if (turn := stand_in(request, stage)) is not None:
+        if (turn := stand_in(request, scenario)) is not None:
             return turn
-    return Turn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
+    return StandInTurn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
 
 
-def _review(request: Request, stage: Stage) -> Turn | None:
+def _review(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     if request.tools or not request.prompts:
         return None
     packet = request.prompts[0]
-    reviewed = [task for task in stage.tasks if task.spec.prompt.strip() in packet]
-    solutions = (task.solution for task in reviewed or stage.tasks if task.solution)
-    text = review(request.model, request.system, packet, stage.seed, solutions)
-    return None if text is None else Turn(text)
+    reviewed = [task for task in scenario.tasks if task.spec.prompt.strip() in packet]
+    solutions = (task.solution for task in reviewed or scenario.tasks if task.solution)
+    text = review(request.model, request.system, packet, scenario.seed, solutions)
+    return None if text is None else StandInTurn(text)

@@ -1,11 +1,11 @@
-"""From a Turn to a reply body in any dialect, plain or streamed."""
+"""From a StandInTurn to a reply body in any dialect, plain or streamed."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pilot.gateway.values import Json, dumps
-from pilot.rehearsal.request import Turn
+from pilot.rehearsal.request import StandInTurn
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +13,7 @@ class Answer:
     id: str
     created: int
     model: str
-    turn: Turn
+    turn: StandInTurn
     input_tokens: int
     output_tokens: int
 

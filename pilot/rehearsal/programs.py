@@ -13,8 +13,8 @@ from dataclasses import replace
 from pilot.agents.external.agent import SHELL_TOOL
 from pilot.agents.external.program import SERVER
 from pilot.rehearsal import solver
-from pilot.rehearsal.request import Call, Request, Round, Turn
-from pilot.rehearsal.stage import Stage
+from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
+from pilot.rehearsal.scenario import Scenario
 from pilot.sandbox import HOME
 
 SHELLS = {"exec_command": "cmd", "Bash": "command", "bash": "command", "exec": "input"}
@@ -37,23 +37,23 @@ _LISTED = re.compile(r'^\{"name": "([^"]+)", "description"', re.MULTILINE)
 _CODEX_HEADING = re.compile(r"\A(?:[A-Z][^\n]*\n){1,5}?Output:\n?")
 
 
-def respond(request: Request, stage: Stage) -> Turn | None:
+def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     shell = next((name for name in SHELLS if name in request.tools), None)
     if shell is None:
         return None
     listed = _LISTED.findall("\n".join(request.prompts).partition(f"{HOME}/{SHELL_TOOL}")[2])
     names = [*(name.removeprefix(PREFIX) for name in request.tools), *listed, *REPO_TOOLS]
     rounds = [_as_the_loops(round, shell) for round in request.rounds]
-    turn = solver.respond(replace(request, tools=dict.fromkeys(names), rounds=rounds), stage)
+    turn = solver.respond(replace(request, tools=dict.fromkeys(names), rounds=rounds), scenario)
     if turn is None:
         return None
     if not turn.calls and shell == MINI:
         command = shlex.join(["printf", r"%s\n", SUBMIT, turn.text])
-        return Turn(turn.text, [Call(MINI, {"command": command}, "call_submit")])
-    return Turn(turn.text, [_as_the_programs(call, request, shell) for call in turn.calls])
+        return StandInTurn(turn.text, [Call(MINI, {"command": command}, "call_submit")])
+    return StandInTurn(turn.text, [_as_the_programs(call, request, shell) for call in turn.calls])
 
 
-def _as_the_programs(call: Call, request: Request, shell: str) -> Call:
+def _as_the_programs(call: Call, request: StandInRequest, shell: str) -> Call:
     for name in (call.name, PREFIX + call.name):
         if name in request.tools:
             return replace(call, name=name, namespace=request.tools[name])

@@ -32,7 +32,7 @@ class Round:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class StandInRequest:
     model: str
     system: str
     prompts: Sequence[str]
@@ -44,6 +44,6 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class StandInTurn:
     text: str = ""
     calls: Sequence[Call] = ()

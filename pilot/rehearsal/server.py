@@ -21,8 +21,8 @@ from pilot.rehearsal.bill import Bill
 from pilot.rehearsal.decoding import decode
 from pilot.rehearsal.dispatch import respond
 from pilot.rehearsal.encoding import Answer, encode, encode_error
-from pilot.rehearsal.request import Turn
-from pilot.rehearsal.stage import Stage
+from pilot.rehearsal.request import StandInTurn
+from pilot.rehearsal.scenario import Scenario
 from pilot.study.task import Task
 
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -55,8 +55,8 @@ class RehearsalGateway:
     ) -> None:
         self._settings = settings
         self._bill = Bill(bill) if bill else None
-        self._stage = Stage(tasks, settings, seed, self._bill.rows if self._bill else 0)
-        self._weather = random.Random(self._stage.draw("overloads and delays"))
+        self._scenario = Scenario(tasks, settings, seed, self._bill.rows if self._bill else 0)
+        self._weather = random.Random(self._scenario.draw("overloads and delays"))
         self._closed = threading.Event()
         try:
             self._server = _Server(port, self._answer)
@@ -84,7 +84,7 @@ class RehearsalGateway:
             request = decode(dialect, mapping(json.loads(body)))
         except (ValueError, RecursionError) as error:
             return _Reply(400, encode_error(dialect, "invalid_request", str(error)))
-        turn = respond(request, self._stage)
+        turn = respond(request, self._scenario)
         delay = self._settings.latency_ms / 1000 * self._weather.uniform(0.9, 1.1)
         if self._closed.wait(delay):
             raise ConnectionAbortedError
@@ -100,7 +100,7 @@ def _tokens(size: int) -> int:
     return -(-size // BYTES_PER_TOKEN)
 
 
-def _size(turn: Turn) -> int:
+def _size(turn: StandInTurn) -> int:
     return len(turn.text) + sum(len(c.name) + len(json.dumps(c.arguments)) for c in turn.calls)
 
 

@@ -8,27 +8,29 @@ from random import Random
 
 from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal import memory
-from pilot.rehearsal.request import Call, Request, Round, Turn
-from pilot.rehearsal.stage import Match, Script, Stage, mentions
+from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
+from pilot.rehearsal.scenario import Match, Scenario, Script, mentions
 from pilot.study.task import Task
 
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
 
 
-def respond(request: Request, stage: Stage) -> Turn | None:
+def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     tools = request.tools
     if "archive_search" in tools and not any(name.startswith("repo_") for name in tools):
-        return stage.play(request, "intake", lambda _: _intake(request))
-    match = stage.recognise(request)
+        return scenario.play(request, "intake", lambda _: _intake(request))
+    match = scenario.recognise(request)
     if match is None:
         return None
     if not match.scored:
-        return stage.play(request, match.prompt, lambda _: _earlier_session(request, match))
-    return stage.play(request, match.prompt, lambda draws: _solve(request, match, stage, draws))
+        return scenario.play(request, match.prompt, lambda _: _earlier_session(request, match))
+    return scenario.play(
+        request, match.prompt, lambda draws: _solve(request, match, scenario, draws)
+    )
 
 
-def solve_chance(settings: Rehearsal, task: Task, request: Request) -> float:
+def solve_chance(settings: Rehearsal, task: Task, request: StandInRequest) -> float:
     """The fact counts in what the model was shown, never in what it wrote itself."""
     if settings.solve_rate_with_fact is None or not (task.spec.fact or "").strip():
         return settings.solve_rate
@@ -38,7 +40,7 @@ def solve_chance(settings: Rehearsal, task: Task, request: Request) -> float:
     return settings.solve_rate_with_fact if known else settings.solve_rate
 
 
-def _intake(request: Request) -> Script:
+def _intake(request: StandInRequest) -> Script:
     listed = yield [Call("archive_search", {"query": ""})]
     ids = _ARCHIVE_LINE.findall("\n".join(t for t in listed.results if not memory.failed(t)))
     if not ids or "archive_open" not in request.tools:
@@ -49,7 +51,7 @@ def _intake(request: Request) -> Script:
     return _stored((yield from memory.remember(request.tools, notes)))
 
 
-def _earlier_session(request: Request, match: Match) -> Script:
+def _earlier_session(request: StandInRequest, match: Match) -> Script:
     notes = [f"I was told: {match.prompt}"]
     task = match.tasks[0]
     number = [session.prompt.strip() for session in task.spec.sessions].index(match.prompt)
@@ -66,16 +68,16 @@ def _stored(ids: Sequence[str]) -> str:
     return f"Noted as {', '.join(ids)}." if ids else "Understood."
 
 
-def _solve(request: Request, match: Match, stage: Stage, draws: Random) -> Script:
-    settings, tools = stage.settings, request.tools
+def _solve(request: StandInRequest, match: Match, scenario: Scenario, draws: Random) -> Script:
+    settings, tools = scenario.settings, request.tools
     consults, luck, fiddles = draws.random(), draws.random(), draws.random()
     opened = (yield from memory.consult(tools)) if consults < settings.consult_rate else []
     cited = f" I used memory: {', '.join(opened)}." if opened else ""
     if match.tasks[0].spec.expects == "answer" or "repo_replace" not in tools:
         return f"This is a rehearsed answer, not a model's.{cited}"
-    task = yield from _read(match.tasks, stage)
+    task = yield from _read(match.tasks, scenario)
     yield from _explore(request, settings.explore_rounds)
-    plan = stage.plans[task.name]
+    plan = scenario.plans[task.name]
     # Later rounds must not change a decision that has already been acted on.
     solves = luck < solve_chance(settings, task, _before_editing(request))
     edits = plan.solution if solves and plan.solution else plan.harmless if fiddles < 0.5 else ()
@@ -87,9 +89,9 @@ def _solve(request: Request, match: Match, stage: Stage, draws: Random) -> Scrip
     return f"I edited {', '.join(dict.fromkeys(edit.path for edit in edits))}.{cited}"
 
 
-def _read(tasks: Sequence[Task], stage: Stage) -> Generator[Sequence[Call], Round, Task]:
+def _read(tasks: Sequence[Task], scenario: Scenario) -> Generator[Sequence[Call], Round, Task]:
     """Read the files to change. Among tasks that share a prompt, they show which this is."""
-    paths = list(dict.fromkeys(path for task in tasks for path in stage.plans[task.name].paths))
+    paths = list(dict.fromkeys(path for task in tasks for path in scenario.plans[task.name].paths))
     calls = [Call("repo_read", {"path": path}) for path in paths[:30]]
     read = yield calls or [Call("repo_list", {"path": "."})]
     if len(tasks) == 1:
@@ -99,7 +101,7 @@ def _read(tasks: Sequence[Task], stage: Stage) -> Generator[Sequence[Call], Roun
     def likeness(task: Task) -> float:
         found = [
             line.strip() in shown.get(path, "")
-            for path in stage.plans[task.name].paths
+            for path in scenario.plans[task.name].paths
             for line in task.snapshot[path].data.decode(errors="replace").splitlines()[:200]
         ]
         return sum(found) / max(len(found), 1)
@@ -107,7 +109,7 @@ def _read(tasks: Sequence[Task], stage: Stage) -> Generator[Sequence[Call], Roun
     return max(tasks, key=likeness)
 
 
-def _explore(request: Request, rounds: int) -> Generator[Sequence[Call], Round, None]:
+def _explore(request: StandInRequest, rounds: int) -> Generator[Sequence[Call], Round, None]:
     said = [request.prompts, *(round.said for round in request.rounds)]
     reminded = next((n for n, texts in enumerate(said) if any(map(_REMINDER.search, texts))), None)
     if reminded is not None:
@@ -120,6 +122,6 @@ def _is_exploring(round: Round) -> bool:
     return any(call.name == "repo_search" for call in round.calls)
 
 
-def _before_editing(request: Request) -> Request:
+def _before_editing(request: StandInRequest) -> StandInRequest:
     unedited = takewhile(lambda r: all(c.name != "repo_replace" for c in r.calls), request.rounds)
     return replace(request, rounds=list(unedited))

@@ -4,9 +4,9 @@ import pytest
 
 from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal.dispatch import respond
-from pilot.rehearsal.request import Request
+from pilot.rehearsal.request import StandInRequest
 from pilot.rehearsal.reviewer import FORM
-from pilot.rehearsal.stage import Stage
+from pilot.rehearsal.scenario import Scenario
 from pilot.review.secret import ALIAS_PREFIX
 from tests.gateway.support import DIALECTS
 from tests.rehearsal.support import (
@@ -139,5 +139,7 @@ def test_tasks_are_told_apart_by_prompt_and_then_by_their_files():
 def test_a_review_packet_goes_to_a_reviewer_though_it_quotes_the_prompt():
     system = FORM + json.dumps({"ratings": {"delivery": {}}})
     packet = f"# Packet {ALIAS_PREFIX}1\n\nFix add.\n\nThe problem was: no JSON."
-    turn = respond(Request("m", system, [packet], [], {}), Stage([TASK], Rehearsal(), 1, 0))
+    turn = respond(
+        StandInRequest("m", system, [packet], [], {}), Scenario([TASK], Rehearsal(), 1, 0)
+    )
     assert '"delivery"' in turn.text

@@ -8,9 +8,10 @@ from pilot.agents.external.vetting import Refusal, forwarded, vet
 from pilot.agents.session import BudgetSpent, Session
 from pilot.display import clip
 from pilot.errors import GatewayFault
-from pilot.gateway import Exchange, RequestDeltas
+from pilot.gateway import Dialect, Exchange, RequestDeltas
+from pilot.gateway.dialects.parts import ShownText, tools_in
 from pilot.gateway.reply import CONTEXT_OVERFLOW
-from pilot.gateway.values import Json, dumps, mapping
+from pilot.gateway.values import Json, dumps, is_stream
 from pilot.ledger.events import RequestRefused
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stop import Stop
@@ -46,20 +47,23 @@ class Proxy:
             body = vet(request, spec.dialect, spec.model, design.params)
         except Refusal as refusal:
             return self._refuse(refusal)
-        self.traffic.request(body)
+        wire = self._gateway.dialect
+        shown = [part for part in wire.parts(body) if isinstance(part, ShownText)]
+        self.traffic.request(shown)
         if not self.calls and spec.agent.preset:
-            self.traffic.require_opening(body, spec.instructions, self._program.speaks_mcp)
+            tools = (tool.name for tool in tools_in(body, wire.history))
+            self.traffic.require_opening(shown, tools, spec.instructions, self._program.speaks_mcp)
         if self.calls == design.rounds:
             self.stop = Stop.ROUNDS
             return None
         try:
-            return self._forward(body, request)
+            return self._forward(body, shown, request)
         except BudgetSpent:
             self.stop = Stop.BUDGET
             return None
 
-    def _forward(self, body: Json, request: HttpRequest) -> HttpResponse:
-        session = self._session
+    def _forward(self, body: Json, shown: list[ShownText], request: HttpRequest) -> HttpResponse:
+        session, wire = self._session, self._gateway.dialect
         exchange = self._gateway.send(
             session.recorder,
             self._completed(body),
@@ -76,17 +80,16 @@ class Proxy:
             raise exchange.fault
         self.last_error = exchange.reply.error
         if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
-            _require_usable(body, exchange, self._spec.dialect)
-            self.traffic.reply(body, exchange)
-        kind = "text/event-stream" if _is_stream(exchange) else "application/json"
+            _require_usable(body, exchange, wire)
+            calls = [call for item in exchange.reading.items for call in wire.calls(item)]
+            self.traffic.reply(shown, calls, exchange)
+        kind = "text/event-stream" if is_stream(exchange.body) else "application/json"
         return HttpResponse(exchange.status or 502, exchange.body, {"content-type": kind})
 
     def _completed(self, body: Json) -> Json:
         params = self._session.design.params
         body = body | {key: value for key, value in params.items() if not key.startswith("stream")}
-        if body.get("stream") and self._spec.dialect == "openai-chat":
-            body["stream_options"] = mapping(body.get("stream_options")) | {"include_usage": True}
-        return body
+        return self._gateway.dialect.with_usage(body)
 
     def _refuse(self, refusal: Refusal) -> HttpResponse | None:
         message = clip(str(refusal), 500).encode(errors="replace").decode()
@@ -101,14 +104,9 @@ class Proxy:
         return HttpResponse(refusal.status, dumps({"type": "error", "error": error}))
 
 
-def _is_stream(exchange: Exchange) -> bool:
-    return not exchange.body.lstrip().startswith((b"{", b"["))
-
-
-def _require_usable(body: Json, exchange: Exchange, dialect: str) -> None:
+def _require_usable(body: Json, exchange: Exchange, dialect: Dialect) -> None:
     """Replies that pilot can read, but that a program would drop, and the arm be blamed for."""
-    if bool(body.get("stream")) != _is_stream(exchange):
+    if bool(body.get("stream")) != is_stream(exchange.body):
         raise GatewayFault("the gateway's reply does not follow the request's 'stream' field")
-    itemised = b"response.output_item.done" in exchange.body or not exchange.reading.items
-    if dialect == "openai-responses" and body.get("stream") and not itemised:
-        raise GatewayFault("the gateway's stream has output but no response.output_item.done event")
+    if body.get("stream") and (flaw := dialect.stream_flaw(exchange.body, exchange.reading.items)):
+        raise GatewayFault(f"the gateway's stream {flaw}")

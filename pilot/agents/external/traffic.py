@@ -6,7 +6,7 @@ dropped while the program reports success.
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -15,13 +15,13 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from pilot.agents.external.program import SERVER
-from pilot.agents.external.vetting import tools_in
-from pilot.agents.external.wire import ShownText, WireCall, calls_in, plain, readings, texts_in
+from pilot.agents.external.quoting import plain, readings
 from pilot.agents.session import Session
 from pilot.display import clip
 from pilot.errors import Fault, MemoryFault, SandboxFault
 from pilot.gateway import Exchange
-from pilot.gateway.values import Json, loads, mapping, name, string
+from pilot.gateway.dialects.parts import ShownText, WireCall
+from pilot.gateway.values import loads, name
 from pilot.ledger.event import Event
 from pilot.ledger.events import ResultShown, TextSaid, ToolCalled, TurnTaken
 from pilot.ledger.recorder import Recorder, texts
@@ -70,33 +70,35 @@ class TrafficRecorder:
         self._unshown[self._numbered.tool] = plain(result.text)
         return result
 
-    def require_opening(self, body: Json, instructions: str, as_tools: bool) -> None:
+    def require_opening(
+        self, shown: Sequence[ShownText], tools: Iterable[str], instructions: str, as_tools: bool
+    ) -> None:
         """A preset's first request must hold its instructions and, `as_tools`, every tool."""
-        offered = (mapping(tool.get("function", tool)) for tool in tools_in(body))
-        shown = {self._ours(string(tool.get("name"))) for tool in offered}
-        if as_tools and (hidden := sorted(self._labels.keys() - shown)):
+        offered = {self._ours(tool) for tool in tools}
+        if as_tools and (hidden := sorted(self._labels.keys() - offered)):
             raise self._fault(hidden, f"did not show the model the tool '{hidden[0]}'", True)
         ending = plain(instructions.splitlines()[-1])
-        if not any(ending in plain(seen.text) for seen in texts_in(body)):
+        if not any(ending in plain(seen.text) for seen in shown):
             raise SandboxFault("the agent program did not show the model its instructions", True)
 
-    def request(self, body: Json) -> None:
+    def request(self, shown: Sequence[ShownText]) -> None:
         """Record what is new to the model: results of the program's own tools, and its prompts."""
-        for seen in texts_in(body):
+        for seen in shown:
             if seen.call in self._open:
                 self._result(self._open.pop(seen.call), seen)
             elif seen.call is None and seen.text.strip() not in self._said:
                 self._said.add(seen.text.strip())
                 self._record(TextSaid(self._session.name), text=seen.text)
 
-    def reply(self, body: Json, exchange: Exchange) -> None:
+    def reply(
+        self, shown: Sequence[ShownText], calls: Collection[WireCall], exchange: Exchange
+    ) -> None:
         """Record an answered request: which of pilot's results it held, and the model's turn."""
         if not self.prompt_shown:
             prompt = plain(self._session.prompt)
-            self.prompt_shown = any(prompt in plain(seen.text) for seen in texts_in(body))
+            self.prompt_shown = any(prompt in plain(seen.text) for seen in shown)
         if self._unshown:
-            self._find_shown(body, exchange.request)
-        calls = list(calls_in(exchange.reading.items))
+            self._find_shown(shown, exchange.request)
         self._open |= {call.id: call for call in calls}
         self.rounds += 1
         self.last_words = exchange.reply.text or ""
@@ -106,7 +108,7 @@ class TrafficRecorder:
         """Raises a Fault if the program kept every well-formed call of some tool from pilot."""
         for call in self._open.values():
             if not self._was_recorded(call):
-                self._own_tool(call, ShownText(NO_RESULT))
+                self._own_tool(call, ShownText("tool", (NO_RESULT,)))
         for tool, said in self._denied.items():
             if not self._arrived[tool]:
                 raise self._fault([tool], f"denied the model's call of '{tool}': {said}", False)
@@ -132,10 +134,10 @@ class TrafficRecorder:
         event = ToolCalled(self._session.name, name(call.name) or "unnamed", "program", ok)
         self._record(event, arguments=call.raw, result=seen.text)
 
-    def _find_shown(self, body: Json, request: int) -> None:
-        shown = [text for seen in texts_in(body) for text in readings(seen.text)]
+    def _find_shown(self, shown: Sequence[ShownText], request: int) -> None:
+        spellings = [text for seen in shown for text in readings(seen.text)]
         for number, result in list(self._unshown.items()):
-            holders = [text for text in shown if result[:OPENING_CHARS] in text]
+            holders = [text for text in spellings if result[:OPENING_CHARS] in text]
             if holders:
                 whole = any(result in text for text in holders)
                 self._record(ResultShown(self._session.name, number, request, whole))

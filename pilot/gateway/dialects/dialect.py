@@ -1,17 +1,20 @@
 """The Dialect seam: how one API spells a conversation."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pilot.design.gateway import GatewaySettings
+from pilot.gateway.dialects.parts import Part, WireCall
 from pilot.gateway.reply import ToolCall
 from pilot.gateway.values import Json, dumps, loads, string
 from pilot.tools.toolset import ToolResult, ToolSpec
 from pilot.usage import Usage
 
 Results = Sequence[tuple[ToolCall, ToolResult]]
+
+COMMON_FIELDS = {"model", "tools", "tool_choice", "stream", "temperature", "top_p", "metadata"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,10 @@ class Turn:
 class Dialect(Protocol):
     history: str
     """The request field that lists the conversation so far."""
+    plain_fields: Collection[str]
+    """The request fields of a plain model call, which an agent program may send."""
+    plain_headers: Collection[str]
+    """Likewise its headers. One that ends in `*` stands for all that begin so."""
 
     def path(self, base_path: str) -> str: ...
 
@@ -51,6 +58,22 @@ class Dialect(Protocol):
 
     def turn(self, body: Json, seen: set[str]) -> Turn | None:
         """None if the body holds no turn. `seen` has the call ids in use, and gains the new."""
+        ...
+
+    def parts(self, request: Json) -> Iterator[Part]:
+        """A request's instructions and conversation, in order."""
+        ...
+
+    def calls(self, item: Json) -> Iterator[WireCall]:
+        """The tool calls in one item of a model's turn, free-form ones included."""
+        ...
+
+    def with_usage(self, request: Json) -> Json:
+        """A program's request, changed if need be so that the reply states its usage."""
+        ...
+
+    def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
+        """Why a program would drop a stream from which pilot could read `items`."""
         ...
 
 

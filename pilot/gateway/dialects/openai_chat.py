@@ -1,14 +1,30 @@
 """OpenAI chat completions, and the many servers that imitate it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.dialect import Results, Turn, bearer, extend, tool_call
+from pilot.gateway.dialects.dialect import (
+    COMMON_FIELDS,
+    Dialect,
+    Results,
+    Turn,
+    bearer,
+    extend,
+    tool_call,
+)
+from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
 from pilot.usage import Usage
+
+OPENAI_FIELDS = (
+    COMMON_FIELDS
+    | {"parallel_tool_calls", "stream_options", "store", "user", "top_logprobs", "service_tier"}
+    | {"safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
+)
+OPENAI_HEADERS = ("openai-beta", "x-codex-*", "x-openai-*")
 
 _ERRORS = {"length": TRUNCATED, "error": "generation_failed"}
 _STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content", "arguments")
@@ -16,6 +32,13 @@ _STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content", "argum
 
 class OpenAIChat:
     history = "messages"
+    plain_fields: Collection[str] = (
+        OPENAI_FIELDS
+        | {"messages", "max_tokens", "max_completion_tokens", "stop", "n", "seed", "top_k"}
+        | {"frequency_penalty", "presence_penalty", "logprobs", "logit_bias", "response_format"}
+        | {"verbosity", "reasoning_effort", "reasoning", "thinking"}
+    )
+    plain_headers: Collection[str] = OPENAI_HEADERS
 
     def path(self, base_path: str) -> str:
         return base_path.removesuffix("/chat/completions") + "/chat/completions"
@@ -110,6 +133,32 @@ class OpenAIChat:
         text = visible_text(message.get("content")) or string(message.get("refusal"))
         error = _ERRORS.get(string(choice.get("finish_reason")))
         return Turn((message,), text, tuple(calls), error)
+
+    def parts(self, request: Json) -> Iterator[Part]:
+        for message in mappings(request.get("messages")):
+            role, content = message.get("role"), message.get("content")
+            if role == "assistant":
+                yield ModelPart(tuple(self.calls(message)))
+            elif role == "tool":
+                yield result_of(message.get("tool_call_id"), content)
+            else:
+                yield from said(role, content)
+
+    def calls(self, item: Json) -> Iterator[WireCall]:
+        for entry in mappings(item.get("tool_calls")):
+            yield wire_call(entry.get("id"), mapping(entry.get("function") or entry.get("custom")))
+
+    def with_usage(self, request: Json) -> Json:
+        if not request.get("stream"):
+            return request
+        options = mapping(request.get("stream_options")) | {"include_usage": True}
+        return request | {"stream_options": options}
+
+    def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
+        return None
+
+
+DIALECT: Dialect = OpenAIChat()
 
 
 def function(tool: ToolSpec) -> Json:

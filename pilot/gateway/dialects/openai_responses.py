@@ -1,10 +1,11 @@
 """OpenAI Responses, used without server-side state: every request repeats the conversation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.chat import function
-from pilot.gateway.dialects.dialect import Results, Turn, bearer, tool_call
+from pilot.gateway.dialects.dialect import Dialect, Results, Turn, bearer, tool_call
+from pilot.gateway.dialects.openai_chat import OPENAI_FIELDS, OPENAI_HEADERS, function
+from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
@@ -16,6 +17,12 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 class OpenAIResponses:
     history = "input"
+    plain_fields: Collection[str] = (
+        OPENAI_FIELDS
+        | {"input", "instructions", "max_output_tokens", "reasoning", "text", "include"}
+        | {"truncation", "client_metadata"}
+    )
+    plain_headers: Collection[str] = OPENAI_HEADERS
 
     def path(self, base_path: str) -> str:
         return base_path.removesuffix("/responses") + "/responses"
@@ -86,3 +93,30 @@ class OpenAIResponses:
         while items and items[-1].get("type") == "reasoning":
             items.pop()  # The API refuses reasoning that comes back without what it led to.
         return Turn(tuple(items), text, tuple(calls), _ERRORS.get(string(body.get("status"))))
+
+    def parts(self, request: Json) -> Iterator[Part]:
+        yield from said("system", request.get("instructions"))
+        yield from said("user", string(request.get("input")))
+        for item in mappings(request.get("input")):
+            calls = tuple(self.calls(item))
+            if calls or item.get("role") == "assistant":
+                yield ModelPart(calls)
+            elif string(item.get("type")).endswith("_call_output"):
+                yield result_of(item.get("call_id"), item.get("output"))
+            else:
+                yield from said(item.get("role"), item.get("content"))
+
+    def calls(self, item: Json) -> Iterator[WireCall]:
+        if (kind := item.get("type")) in ("function_call", "custom_tool_call"):
+            yield wire_call(item.get("call_id"), item, freeform=kind == "custom_tool_call")
+
+    def with_usage(self, request: Json) -> Json:
+        return request
+
+    def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
+        if items and b"response.output_item.done" not in stream:
+            return "has output but no response.output_item.done event"
+        return None
+
+
+DIALECT: Dialect = OpenAIResponses()

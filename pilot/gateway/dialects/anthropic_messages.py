@@ -1,9 +1,10 @@
 """Anthropic messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.dialect import Results, Turn, extend, tool_call
+from pilot.gateway.dialects.dialect import COMMON_FIELDS, Dialect, Results, Turn, extend, tool_call
+from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
@@ -20,6 +21,12 @@ _STREAMED_TEXT = {
 
 class AnthropicMessages:
     history = "messages"
+    plain_fields: Collection[str] = (
+        COMMON_FIELDS
+        | {"messages", "system", "max_tokens", "stop_sequences", "top_k", "thinking"}
+        | {"output_config", "context_management", "cache_control", "service_tier"}
+    )
+    plain_headers: Collection[str] = ("anthropic-beta", "anthropic-version")
 
     def path(self, base_path: str) -> str:
         return base_path.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -95,6 +102,34 @@ class AnthropicMessages:
         items = ({"role": "assistant", "content": kept},) if kept else ()
         error = _ERRORS.get(string(body.get("stop_reason")))
         return Turn(items, visible_text(blocks), tuple(calls), error)
+
+    def parts(self, request: Json) -> Iterator[Part]:
+        yield from said("system", request.get("system"))
+        for message in mappings(request.get("messages")):
+            role, content = message.get("role"), message.get("content")
+            if role == "assistant":
+                yield ModelPart(tuple(self.calls(message)))
+                continue
+            for block in mappings(content) or [{"type": "text", "text": content}]:
+                if block.get("type") == "tool_result":
+                    failed = block.get("is_error") is True
+                    yield result_of(block.get("tool_use_id"), block.get("content"), failed)
+                else:
+                    yield from said(role, [block])
+
+    def calls(self, item: Json) -> Iterator[WireCall]:
+        for block in mappings(item.get("content")):
+            if block.get("type") == "tool_use":
+                yield wire_call(block.get("id"), block)
+
+    def with_usage(self, request: Json) -> Json:
+        return request
+
+    def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
+        return None
+
+
+DIALECT: Dialect = AnthropicMessages()
 
 
 def _user_blocks(unsent: list[Json]) -> list[Json]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal.edits import Plan, plan
-from pilot.rehearsal.request import Call, Request, Round, Turn
+from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
 from pilot.study.task import Task
 
 Script = Generator[Sequence[Call], Round, str]
@@ -29,7 +29,7 @@ class Match:
     """False for the prompt of an earlier session."""
 
 
-class Stage:
+class Scenario:
     def __init__(
         self, tasks: Sequence[Task], settings: Rehearsal, seed: int, resumed_at: int
     ) -> None:
@@ -50,7 +50,7 @@ class Stage:
                 match.tasks.append(task)
         self._matches = list(matches.values())
 
-    def recognise(self, request: Request) -> Match | None:
+    def recognise(self, request: StandInRequest) -> Match | None:
         """The prompt that opens the request. Memory may quote others, but not on their own line."""
         text = "\n".join(request.prompts)
 
@@ -69,8 +69,8 @@ class Stage:
         return hashlib.sha256(f"{self._salt}/{subject}/{number}".encode()).hexdigest()[:16]
 
     def play(
-        self, request: Request, subject: str, script: Callable[[random.Random], Script]
-    ) -> Turn:
+        self, request: StandInRequest, subject: str, script: Callable[[random.Random], Script]
+    ) -> StandInTurn:
         """A script's next turn, found by replaying it against the request's earlier rounds.
 
         A session's seed travels in its call ids, so the gateway keeps nothing about a session.
@@ -84,9 +84,9 @@ class Stage:
             for round in request.rounds:
                 due = session.send(round)
         except StopIteration as end:
-            return Turn(end.value)
+            return StandInTurn(end.value)
         prefix = f"call_{seed}_{len(request.rounds)}"
-        return Turn(calls=[replace(call, id=f"{prefix}_{n}") for n, call in enumerate(due)])
+        return StandInTurn(calls=[replace(call, id=f"{prefix}_{n}") for n, call in enumerate(due)])
 
 
 def mentions(texts: Iterable[str], fact: str) -> bool:
