@@ -6,6 +6,7 @@ PilotError          exit 1: work unfinished, or a verification failed
 ├── Expired         a payload was removed by `pilot expire`
 └── Fault           infrastructure failed, so the attempt's outcome is unknown
     ├── GatewayFault
+    ├── BudgetFault
     ├── SandboxFault
     └── MemoryFault
 """
@@ -43,6 +44,12 @@ class Fault(PilotError):
 
 class GatewayFault(Fault):
     source = "gateway"
+
+
+class BudgetFault(Fault):
+    """`budget.total` has no room for a request. That is no doing of the agent's."""
+
+    source = "budget"
 
 
 class SandboxFault(Fault):

@@ -44,7 +44,9 @@ class BillRow(Struct, frozen=True, gc=False):
     total: int | None = None
     """Input plus output, for a statement that does not split them."""
     account: str | None = None
-    """The key or project that a period is for."""
+    """The key that a period is for."""
+    workspace: str | None = None
+    """The workspace or project that a period is for."""
     own_key: Decimal | None = None
     """Dollars that the provider bills apart, on the customer's own key."""
     parts: tuple["BillRow", ...] = ()
@@ -80,6 +82,8 @@ class BilledRequest(Struct, frozen=True, gc=False):
     """Dollars at the registered prices."""
     stated: Decimal | None = None
     """Dollars, where the reply itself named a charge."""
+    answered_by: str | None = None
+    """The model that the reply named."""
 
 
 class BillMatch(Struct, frozen=True, gc=False, array_like=True):

@@ -15,6 +15,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import Literal
 
+from pilot.billing.aliases import under_billed_names
 from pilot.billing.compare import discrepancies, distinct, is_charge
 from pilot.billing.facts import (
     EXACT,
@@ -48,7 +49,9 @@ class Matching:
 
 
 def match(calls: Sequence[BilledRequest], rows: Sequence[BillRow]) -> Matching:
+    calls, rows, aliases = under_billed_names(calls, rows)
     matcher = _Matcher(calls)
+    matcher.result.notes += aliases
     loose, foreign, speaking = matcher.by_id([row for row in rows if row.kind != "period"])
     matcher.by_tokens(calls, loose)
     matcher.by_tokens([call for call in calls if call.stage not in speaking], foreign)
@@ -151,6 +154,7 @@ class _Matcher:
         calls = [call for call in self.calls if call.usage.total is not None] if rows else []
         for slack in (0, SLACK_S):
             for these, those in _by_stage(calls, self.unused(rows), slack):
+                those = _own_workspace(these, those)
                 if not (difference := _difference(these, those)):
                     usd = money(those)
                     shown = [self.result.matches.get((call.stage, call.key)) for call in these]
@@ -209,7 +213,7 @@ class _Matcher:
                 groups["refund", "of no recorded request"].append(row)
             elif row.kind == "period" and row.tokens is None:
                 if row.usd:
-                    groups["no_request", "money with no tokens; add the usage export"].append(row)
+                    groups["no_request", _ELSEWHERE if row.workspace else _NO_USAGE].append(row)
             elif row.usd or row.kind != "error":
                 during = row.end > first and row.start <= last
                 groups["no_request", _DURING if during else _OUTSIDE].append(row)
@@ -236,6 +240,8 @@ class _Matcher:
 
 _UNSHOWN = "no statement shows this answered request"
 _UNCOUNTED = "its answer gave no token counts, and no row has its id"
+_NO_USAGE = "money with no tokens; add the usage export"
+_ELSEWHERE = "money of a workspace with no tokens; if it is the study's, add its usage export"
 _DURING = "other traffic while the study ran"
 _OUTSIDE = "other traffic before or after the study"
 
@@ -288,6 +294,13 @@ def _in_stages(calls: list[BilledRequest], rows: list[BillRow], slack: int) -> I
     ]
     for joined, those in clusters(windows, rows):
         yield [call for own in joined for call in own], those
+
+
+def _own_workspace(calls: list[BilledRequest], rows: list[BillRow]) -> list[BillRow]:
+    """The rows of the one workspace whose tokens are those of the calls, or else all."""
+    workspaces = grouped(rows, lambda row: row.workspace).values()
+    agreeing = [own for own in workspaces if not _difference(calls, own)]
+    return agreeing[0] if len(agreeing) == 1 else rows
 
 
 def _difference(calls: list[BilledRequest], rows: list[BillRow]) -> str:

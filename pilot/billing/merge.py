@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from operator import attrgetter
 
 from pilot.billing.facts import BillRow, Discrepancy, add, discrepancy, grouped, money
@@ -11,8 +12,8 @@ from pilot.design.model_names import family
 ROUNDING = Decimal("5e-7")
 """Two copies of a row agree if their dollars are this close: a spreadsheet drops digits."""
 
-Scope = tuple[bool, str | None, str | None]
-"""What a period is of: whether money alone, which model and which account."""
+Scope = tuple[bool, str | None, str | None, str | None]
+"""What a period is of: whether money alone, and which model, account and workspace."""
 
 _start = attrgetter("start")
 
@@ -100,7 +101,7 @@ def _distinct(statements: list[list[BillRow]]) -> list[BillRow]:
 
 
 def _scope(row: BillRow) -> Scope:
-    return row.tokens is None, family(row.model), row.account
+    return row.tokens is None, family(row.model), row.account, row.workspace
 
 
 def _could_share(one: Scope, other: Scope) -> bool:
@@ -111,13 +112,25 @@ def _join(periods: list[BillRow]) -> list[BillRow]:
     """OpenAI and Anthropic give tokens and money apart. Make one row of each day's two halves."""
     joined = [row for row in periods if row.tokens is not None and row.usd is not None]
     halves = [row for row in periods if row.tokens is None or row.usd is None]
-    for day in _overlapping(halves):
+    for day in chain.from_iterable(map(_by_workspace, _overlapping(halves))):
         by_model = all(row.model for row in day if row.tokens or row.usd)
         for group in grouped(day, lambda row: family(row.model)).values() if by_model else [day]:
             usage = [row for row in group if row.tokens is not None]
             costs = [row for row in group if row.tokens is None]
             joined += [_sum(usage, costs, by_model)] if usage and costs else group
     return joined
+
+
+def _by_workspace(day: list[BillRow]) -> list[list[BillRow]]:
+    """A cost report cannot be asked for one key, so it may hold workspaces that the usage lacks.
+
+    The halves are split only if they share a workspace: one may give names, and the other ids.
+    The default workspace has none.
+    """
+    used = {row.workspace for row in day if row.tokens is not None}
+    charged = {row.workspace for row in day if row.tokens is None}
+    shared = (used & charged) - {None}
+    return list(grouped(day, lambda row: row.workspace).values()) if shared else [day]
 
 
 def _sum(usage: list[BillRow], costs: list[BillRow], by_model: bool) -> BillRow:
@@ -132,6 +145,7 @@ def _sum(usage: list[BillRow], costs: list[BillRow], by_model: bool) -> BillRow:
         input=sum(row.input or 0 for row in usage),
         output=sum(row.output or 0 for row in usage),
         usd=money(costs),
+        workspace=usage[0].workspace,
         parts=parts,
     )
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pilot.billing.calls import calls_of
+from pilot.billing.doctor import doctor_calls, match_with_doctor
 from pilot.billing.events import STREAM, ImportedStatement, Reconciled, last_reconciled
 from pilot.billing.facts import LABEL, BilledRequest
-from pilot.billing.match import Matching, match, span
+from pilot.billing.match import Matching, span
 from pilot.billing.merge import merge
 from pilot.billing.options import StatementOptions
 from pilot.billing.statement import Statement, read_statement
@@ -90,7 +91,9 @@ def reconcile(
         )
         rows, conflicts = merge([statement.rows for statement in statements])
         calls = [call for study in studies for call in calls_of(study)]
-        matching = match(calls, rows) if statements else Matching()
+        matching = Matching()
+        if statements:
+            matching = match_with_doctor(calls, doctor_calls(studies[0]), rows)
         matching.findings += conflicts
         matching.notes += _doubts(statements, calls)
         storing.result()

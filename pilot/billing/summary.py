@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from pilot.billing.amounts import Amount, MatchedRequest, amount
 from pilot.billing.calls import calls_of
+from pilot.billing.doubts import far_from_estimate
 from pilot.billing.events import Reconciled, last_reconciled
 from pilot.billing.facts import EXACT, BilledRequest, Discrepancy, add, grouped
 from pilot.billing.other_costs import entered_costs
@@ -154,6 +155,7 @@ def summarise(study: Study, also: Iterable[Study] = ()) -> CostSummary:
         discrepancies=discrepancies,
         notes=[
             *dict.fromkeys(note for result in found for note in result.notes),
+            *far_from_estimate(everything),
             *(note for key, s in stages.items() for note in _gaps(s, names[key], results[key])),
         ],
     )

@@ -89,7 +89,7 @@ class Design(Settings):
     prompts: Prompts = Prompts()
     sandbox: SandboxSettings = SandboxSettings()
     prices: dict[str, Price] = Field(default_factory=dict)
-    """By model name."""
+    """By model name. `register` adds those of the other models from its price list."""
     budget: Budget = Budget()
     analysis: Analysis = Analysis()
     review: Review | None = None
@@ -139,7 +139,4 @@ class Design(Settings):
             raise ValueError(f"analysis.baseline: there is no arm '{self.baseline}'")
         if key := next((key for key in RESERVED_PARAMS if key in self.params), None):
             raise ValueError(f"params: pilot sets '{key}' itself")
-        unpriced = {self.model_of(arm) for arm in self.arms} - self.prices.keys()
-        if unpriced and (self.budget.attempt.usd or self.budget.run.usd):
-            raise ValueError(f"budget: a cap in usd needs 'prices' for {min(unpriced)}")
         return self

@@ -1,23 +1,40 @@
 """Registered prices and spending caps."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from pilot.design.base import Count, Settings
+from pilot.design.stored import IfAbsent
 from pilot.usage import Usage
 
 Dollars = Annotated[Decimal, Field(ge=0)]
 
 
-class Price(Settings):
+class Rates(Settings):
     """US dollars for a million tokens. A cache price that is left out is the input price."""
 
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None
     cache_write: Dollars | None = None
+
+
+class PriceTier(Rates):
+    """The price of every token of a long request."""
+
+    above: Count
+    """It holds for a request with more input tokens than this."""
+
+
+class Price(Rates):
+    """US dollars for a million tokens. A cache price that is left out is the input price."""
+
+    tiers: Annotated[list[PriceTier], IfAbsent([])] = Field(default_factory=list)
+    source: Annotated[str | None, IfAbsent(None)] = None
+    """Where the price comes from. `register` writes this for one that it takes from its list."""
 
     def estimate(self, usage: Usage) -> Decimal | None:
         """Dollars for one request, or None if its tokens are unknown or contradict each other."""
@@ -27,13 +44,32 @@ class Price(Settings):
         if read > usage.input_tokens:
             return None
         written = min(usage.cache_write_tokens or 0, usage.input_tokens - read)
+        rates = self._reached(usage.input_tokens)[-1]
         cost = (
-            (usage.input_tokens - read - written) * self.input
-            + read * (self.input if self.cached_input is None else self.cached_input)
-            + written * (self.input if self.cache_write is None else self.cache_write)
-            + usage.output_tokens * self.output
+            (usage.input_tokens - read - written) * rates.input
+            + read * (rates.input if rates.cached_input is None else rates.cached_input)
+            + written * (rates.input if rates.cache_write is None else rates.cache_write)
+            + usage.output_tokens * rates.output
         )
         return cost.scaleb(-6)
+
+    def most(self, input_tokens: int, output_tokens: int) -> Decimal:
+        """The most that a request of up to so many tokens can cost, however it is cached."""
+        return max(
+            input_tokens * max(rates.input, rates.cached_input or 0, rates.cache_write or 0)
+            + output_tokens * rates.output
+            for rates in self._reached(input_tokens)
+        ).scaleb(-6)
+
+    def _reached(self, input_tokens: int) -> list[Rates]:
+        tiers = (tier for tier in self.tiers if input_tokens > tier.above)
+        return [self, *sorted(tiers, key=lambda tier: tier.above)]
+
+
+def charge(price: Price | None, usage: Usage, stated: Decimal | None) -> Decimal | None:
+    """What a cap counts for a request: its price or the cost that its reply stated, if higher."""
+    known: Iterable[Decimal | None] = (price.estimate(usage) if price else None, stated)
+    return max((usd for usd in known if usd is not None), default=None)
 
 
 class Cap(Settings):
@@ -41,7 +77,11 @@ class Cap(Settings):
     tokens: Count | None = None
     """Input plus output."""
     usd: Annotated[Decimal, Field(gt=0)] | None = None
-    """Estimated from `prices`."""
+    """Each request counts at `prices`, or at the cost that its reply states if that is higher."""
+
+
+def _dollars_alone(value: object) -> object:
+    return {"usd": value} if isinstance(value, str | int | float | Decimal) else value
 
 
 class Budget(Settings):
@@ -49,3 +89,14 @@ class Budget(Settings):
     """Checked before each request. The checks then decide on the candidate as it stands."""
     run: Cap = Cap()
     """Checked before each pair, so that no arm is favoured."""
+    total: Annotated[
+        Cap | None,
+        BeforeValidator(_dollars_alone, json_schema_input_type=Cap | float | None),
+        IfAbsent(None),
+    ] = None
+    """For the requests of every role together. A request is sent only if its worst case fits.
+    A number alone is `usd`."""
+
+    @property
+    def caps_dollars(self) -> bool:
+        return any(cap and cap.usd for cap in (self.attempt, self.run, self.total))

@@ -9,6 +9,7 @@ import httpx
 
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
+from pilot.gateway.ceiling import token_ceiling
 from pilot.gateway.deltas import RequestDeltas
 from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.faults import diagnose
@@ -95,6 +96,7 @@ class Transport:
             try_number=number,
             parent=call.deltas.last,
             call_id=call_id,
+            ceiling=token_ceiling(call.body),
         )
         news = self._key.redact(call.news) if number == 1 else self._nothing_new
         payloads = {"body": Payload("transcript", news)}

@@ -48,6 +48,8 @@ class RequestSent(Event, frozen=True):
     """The record of the conversation's previous request."""
     call_id: str
     """An id that pilot sends, and that a gateway may put on its bill."""
+    ceiling: tuple[int, int] | None = None
+    """The most input and output tokens that it can use, which `budget.total` reserves."""
 
     @property
     def retry(self) -> bool:

@@ -27,6 +27,8 @@ class Stop(StrEnum):
     """The sandbox failed."""
     MEMORY_FAULT = "memory-fault"
     """The arm's memory failed, or was hidden from the model."""
+    BUDGET_FAULT = "budget-fault"
+    """`budget.total` had no room for its next request."""
     HARNESS_FAULT = "harness-fault"
     """Another part of the infrastructure failed."""
     INTERRUPTED = "interrupted"

@@ -11,6 +11,7 @@ import msgspec
 from pilot.analysis.gather import family
 from pilot.errors import BadInput, Damaged, PilotError
 from pilot.ledger.blobs import sha256
+from pilot.ledger.git import keep_line_endings
 from pilot.ledger.ledger import Ledger
 from pilot.publish.authority import TimestampAuthority
 from pilot.report.document import build_report, read_report
@@ -119,6 +120,8 @@ def _protocols(stages: Iterable[Study]) -> dict[str, bytes]:
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     """The manifest goes last, so that a bundle which was cut short is not taken for one."""
     try:
+        folder.mkdir(parents=True, exist_ok=True)
+        keep_line_endings(folder)
         for name in sorted(files, key=lambda name: name == MANIFEST):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(files[name])

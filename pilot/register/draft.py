@@ -11,6 +11,7 @@ from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput
 from pilot.register.compatibility import check_commands, check_tasks, starting_store
 from pilot.register.continuation import continued_stores, continued_task
+from pilot.register.prices import with_prices
 from pilot.study import Study
 from pilot.study.formats import Purpose
 from pilot.study.project import Project
@@ -46,7 +47,7 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Registra
         raise BadInput(f"{path}: {error}") from None
     tasks = [load_task(folder) for folder in folders]
     try:
-        return _complete(design, tasks, path.parent, project)
+        return _complete(with_prices(design), tasks, path.parent, project)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
 

@@ -13,8 +13,9 @@ from pilot.design.design import Design
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput, Fault
 from pilot.ledger.blobs import BlobStore, replace_file, sha256
+from pilot.ledger.git import keep_line_endings
 from pilot.register.draft import RegistrationDraft
-from pilot.sandbox import pin, temporary_sandbox
+from pilot.sandbox import keep_image, pin, temporary_sandbox
 from pilot.study.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
 from pilot.study.frozen import freeze_task, freeze_tree
 from pilot.study.project import Project
@@ -35,6 +36,7 @@ def register(project: Project, draft: RegistrationDraft) -> Registration:
         building = Path(scratch, "registration")
         protocol = canonical(_freeze(draft, BlobStore(building / "blobs", durable=False), project))
         replace_file(building / PROTOCOL_FILE, protocol)
+        keep_line_endings(building)
         registration = Registration(project.registrations / sha256(protocol))
         if registration.folder.exists():
             registration.check()
@@ -44,7 +46,7 @@ def register(project: Project, draft: RegistrationDraft) -> Registration:
 
 
 def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
-    """Pins each image once. A task that runs nothing in the sandbox needs none."""
+    """Pins and keeps each image once. A task that runs nothing in the sandbox needs none."""
 
     @cache
     def pinned(image: str | None) -> PinnedImage | None:
@@ -53,6 +55,8 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
             if design.has_external_agent:
                 with temporary_sandbox(design.sandbox) as sandbox:
                     check_image(design, sandbox, found.id if found else None)
+            if found:
+                keep_image(found.id)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
         return PinnedImage(found.id, found.architecture) if found else None

@@ -10,6 +10,8 @@ from msgspec import Struct, structs
 
 from pilot.addons.kinds import addons_of
 from pilot.display import count
+from pilot.register.images import saving_advice
+from pilot.register.prices import doubtful_prices, price_lines
 from pilot.register.worst_case import WorstCase, worst_case
 from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable
 from pilot.study import Study
@@ -35,6 +37,8 @@ class RegistrationSummary(Struct, frozen=True):
     power: DetectableEffect
     worst_case: WorstCase
     warnings: list[str]
+    notes: list[str]
+    """The prices that were frozen, and how to keep the images."""
 
 
 def summarise(study: Study) -> RegistrationSummary:
@@ -59,7 +63,8 @@ def summarise(study: Study) -> RegistrationSummary:
         parent_differences=list(_amendments(parent, study)) if parent else [],
         power=_power(study),
         worst_case=worst_case(study),
-        warnings=list(_warnings(study)),
+        warnings=[*_warnings(study), *(f"Warning: {it}" for it in doubtful_prices(design))],
+        notes=[*price_lines(design), *saving_advice(study)],
     )
 
 
@@ -131,5 +136,5 @@ def as_text(summary: RegistrationSummary) -> str:
     if summary.parent:
         lines.append(f"It amends {summary.parent[:12]}, and differs in:")
         lines += [f"  {line}" for line in summary.parent_differences or ["nothing"]]
-    lines += [summary.power.sentence, summary.worst_case.sentence]
+    lines += [summary.power.sentence, summary.worst_case.sentence, *summary.notes]
     return "\n".join([*lines, *summary.warnings])

@@ -8,6 +8,7 @@ from msgspec import Struct
 from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.design.gateway import Retry
+from pilot.design.money import Cap
 from pilot.study import Study
 
 
@@ -41,6 +42,9 @@ def worst_case(study: Study) -> WorstCase:
     tokens = _least(budget.attempt.tokens and budget.attempt.tokens * attempts, budget.run.tokens)
     usd = _least(budget.attempt.usd and budget.attempt.usd * attempts, budget.run.usd)
     requests = int(_least(requests, budget.run.requests) or 0)
+    total = budget.total or Cap()
+    tokens, usd = _least(tokens, total.tokens), _least(usd, total.usd)
+    requests = int(_least(requests, total.requests) or 0)
     amounts = [
         f"{requests:,} requests",
         f"{tokens:,} tokens" if tokens else "tokens not capped",
@@ -53,8 +57,15 @@ def worst_case(study: Study) -> WorstCase:
         extra.append("the pairs under way when the run's cap is reached (one for each job)")
     sentence = f"Worst case for the run's {attempts:,} attempts: {', '.join(amounts)}"
     sentence += f"; plus {' and '.join(extra)}." if extra else "."
+    if limits := _limits(total):
+        sentence += f" With review, the study never passes {limits} (budget.total)."
     dollars = f"{usd:f}" if usd else None
     return WorstCase(attempts, requests, int(tokens) if tokens else None, dollars, sentence)
+
+
+def _limits(cap: Cap) -> str:
+    limits = ((cap.requests, "{:,} requests"), (cap.tokens, "{:,} tokens"), (cap.usd, "${:f}"))
+    return " or ".join(words.format(limit) for limit, words in limits if limit)
 
 
 def _requests(design: Design, arm: Arm, shape: _Shape) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.design.review import ACCEPT
-from pilot.display import csv_cell
+from pilot.display import csv_cell, printable
 from pilot.errors import BadInput, Expired
 from pilot.review.events import EXPORTS, ExportedPacket, PacketsExported
 from pilot.review.packets import PlannedPacket, build_packet, require_candidates, slots
@@ -69,7 +69,7 @@ def export(study: Study, panel_file: Path | None, folder: Path) -> WrittenPacket
         with writer.stream(EXPORTS) as stream:
             stream.append(PacketsExported(panel.name, packets))
     guide = f"{_GUIDE}{rubric_text(panel.settings.rubric)}\n"
-    (folder / "README.md").write_text(guide, encoding="utf-8")
+    (folder / "README.md").write_text(printable(guide), encoding="utf-8")
     with (folder / SHEET).open("w", encoding="utf-8-sig", newline="") as file:
         rows = ([a, csv_cell(name), "", "", ""] for a, p in packets.items() for name in p.rows)
         csv.writer(file).writerows([COLUMNS, *rows])
@@ -92,7 +92,7 @@ def _write_packets(
             continue
         path = folder / FOLDERS[slot.kind] / f"{slot.alias}.md"
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(packet.text.encode(errors="backslashreplace"))
+        path.write_bytes(printable(packet.text).encode())
         rows = [d.name for d in slot.dimensions] + [ACCEPT] * (slot.alias in deciding)
         packets[slot.alias] = ExportedPacket(slot.stream, slot.kind, rows, packet.facts)
     return packets

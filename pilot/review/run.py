@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pilot.design.gateway import GatewaySettings
 from pilot.design.review import Reviewer
-from pilot.errors import BadInput, Expired, GatewayFault
+from pilot.errors import BadInput, BudgetFault, Expired, Fault, GatewayFault
 from pilot.gateway import Gateway
 from pilot.ledger.writer import Writer
 from pilot.parallel import FaultBreaker, run_all
@@ -31,6 +31,7 @@ from pilot.review.records import (
 from pilot.review.replies import Assessment, read_guess, read_rating
 from pilot.review.secret import BlindingSecret, secret_of
 from pilot.study import Study
+from pilot.study.total_budget import BudgetShare, TotalBudget
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ def review(
             "or have people rate with --export DIR"
         )
     require_candidates(study)
+    _require_prices(study, panel)
     with study.locked("review") as (study, writer), ExitStack() as stack:
         panel = choose_panel(study, panel_file)
         gateways = _connect(study, panel, stack.enter_context(open_gateway(study)), stack)
@@ -78,6 +80,16 @@ def review(
         for role in (REVIEW, GUESS, ADJUDICATION):  # A dead adjudicator holds nothing else up.
             sitting.work(role, jobs)
     return ReviewResult(panel.name, sitting.answered, len(sitting.expired), sitting.fault)
+
+
+def _require_prices(study: Study, panel: Panel) -> None:
+    total = study.design.budget.total
+    unpriced = {member.model for member in panel.members} - study.design.prices.keys()
+    if total and total.usd and unpriced:
+        raise BadInput(
+            f"budget.total is in usd, and no price was registered for {min(unpriced)}: "
+            "choose reviewers among the models under 'prices'"
+        )
 
 
 def _connect(
@@ -113,6 +125,7 @@ class _ReviewRun:
         self._slots = slots(study, panel, secret)
         self._earlier = asking.unjudged_replies(study)
         self._breaker = FaultBreaker(study.design.max_faults)
+        self._total = TotalBudget(study, 1 + panel.settings.reasks)
         self._lock = threading.Lock()
 
     def work(self, role: RaterRole, jobs: int) -> None:
@@ -159,15 +172,24 @@ class _ReviewRun:
         except Expired:
             self.expired.add(job.slot.alias)
             return
-        gateway, fault = self._gateways[job.reviewer.model_dump_json()], None
+        with self._total.job() as share:
+            if share is None:
+                fault: Fault | None = BudgetFault("budget.total has no room for another rating")
+            else:
+                fault = self._ask(job, question, share)
+        self._note(job, fault)
+
+    def _ask(self, job: _ReviewJob, question: ReviewQuestion, share: BudgetShare) -> Fault | None:
+        gateway = self._gateways[job.reviewer.model_dump_json()]
         begun = ReviewCallBegun(job.slot.attempt.task, job.slot.attempt.arm, *job.key)
         with self._writer.stream(CALLS, begun) as stream:
             try:
                 earlier = self._earlier.get(job.key, ())
-                asking.ask(gateway, stream, self._panel, question, earlier, self._wording)
-            except GatewayFault as error:
-                fault = error
-        self._note(job, fault)
+                recorder = share.holding(stream)
+                asking.ask(gateway, recorder, self._panel, question, earlier, self._wording)
+            except (GatewayFault, BudgetFault) as fault:
+                return fault
+        return None
 
     def _question(self, job: _ReviewJob) -> ReviewQuestion:
         settings, slot = self._panel.settings, job.slot
@@ -196,11 +218,14 @@ class _ReviewRun:
         without = Assessment(scores, dict.fromkeys(scores, gone), (gone,) * rating.event.concerns)
         return rating.assessment(self._ledger.payloads(rating.stream)) or without
 
-    def _note(self, job: _ReviewJob, fault: GatewayFault | None) -> None:
+    def _note(self, job: _ReviewJob, fault: Fault | None) -> None:
         with self._lock:
             if fault is None:
                 self.answered += 1
                 self._breaker.note(None)
+            elif isinstance(fault, BudgetFault):
+                self.fault = str(fault)
+                self._breaker.halt.set()
             elif not self._breaker.halt.is_set():
                 self.fault = f"{job.reviewer.label}: {fault}"
                 if not self._breaker.note(fault):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from pilot.errors import Expired, Fault, PilotError
+from pilot.errors import BudgetFault, Expired, Fault, PilotError
 from pilot.ledger.blobs import sha256
 from pilot.ledger.events import (
     AttemptBegun,
@@ -21,6 +21,7 @@ from pilot.ledger.events import (
 from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.recorder import Recorder
+from pilot.ledger.stop import Stop
 from pilot.ledger.writer import Writer
 from pilot.parallel import GRACE_S, FaultBreaker, Interrupted, run_all
 from pilot.progress import Update, progress
@@ -36,6 +37,7 @@ from pilot.study.reading import read_attempt
 from pilot.study.registration import Registration
 from pilot.study.schedule import Pair, carries
 from pilot.study.study import ATTEMPTS
+from pilot.study.total_budget import BudgetShare, TotalBudget
 from pilot.tools.host import Host
 from pilot.trees.files import Files
 
@@ -165,7 +167,10 @@ class _Runner:
         self._spending = Spending(study.design.prices, study.design.budget.run)
         for request in (request for attempt in study.history for request in attempt.requests):
             self._spending.sent(request.retry)
-            self._spending.received(request.model, request.usage, not request.failed)
+            self._spending.received(
+                request.model, request.usage, not request.failed, request.stated_cost
+            )
+        self._total = TotalBudget(study, len(study.design.arms) * study.design.rounds)
 
     def chains(self) -> list[list[Pair]]:
         """Pairs that share a carried store run one after another; all others stand alone."""
@@ -190,6 +195,17 @@ class _Runner:
     def _run_pair(self, pair: Pair, earlier: list[Attempt]) -> list[Attempt] | None:
         """The pair's final attempts, or None if the run stopped first."""
         attempts = self._study.attempts_of(pair)
+        if _settled(self._study, attempts):
+            return attempts
+        with self._total.job() as share:
+            ended = self._settle(pair, attempts, earlier, share) if share else None
+        if self._total.spent:
+            self._declines()
+        return ended
+
+    def _settle(
+        self, pair: Pair, attempts: list[Attempt], earlier: list[Attempt], share: BudgetShare
+    ) -> list[Attempt] | None:
         while not _settled(self._study, attempts):
             if not any(attempt.stop.pending for attempt in attempts):
                 attempts = self._study.attempts_of(pair, attempts[0].rerun + 1)
@@ -197,8 +213,8 @@ class _Runner:
                 return None
             for index, due in enumerate(attempts):
                 if due.stop.pending and not self.breaker.halt.is_set():
-                    attempts[index] = self._run_attempt(due, earlier)
-                if not attempts[index].stop.ended:
+                    attempts[index] = self._run_attempt(due, earlier, share)
+                if not attempts[index].stop.ended or attempts[index].stop is Stop.BUDGET_FAULT:
                     return None
         return attempts
 
@@ -207,15 +223,15 @@ class _Runner:
         with self._lock:
             if self._rule.met:
                 self.declined = "stopping-rule"
-            elif self._spending.spent():
+            elif self._total.spent or self._spending.spent():
                 self.declined = self.declined or "budget"
             return self.declined is not None
 
-    def _run_attempt(self, due: Attempt, earlier: list[Attempt]) -> Attempt:
+    def _run_attempt(self, due: Attempt, earlier: list[Attempt], share: BudgetShare) -> Attempt:
         slot = Slot(self._study.tasks[due.task], due.arm, self._store(due, earlier))
         begin = AttemptBegun(due.task, due.arm, due.repeat, due.position, due.rerun)
         with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", begin) as stream:
-            recorder: Recorder = Metered(stream, self._spending, on_reply=self._show)
+            recorder: Recorder = Metered(share.holding(stream), self._spending, on_reply=self._show)
             fault = self._executor.attempt(slot, recorder)
         self._note(due, fault)
         return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True)
@@ -230,7 +246,7 @@ class _Runner:
         return self._study.registration.first_store(due.arm, due.task)
 
     def _note(self, due: Attempt, fault: Fault | None) -> None:
-        if not self.breaker.note(fault) and fault:
+        if isinstance(fault, BudgetFault) or (not self.breaker.note(fault) and fault):
             log.warning("%s is unknown: %s", due.label, fault)
 
     def _show(self) -> None:

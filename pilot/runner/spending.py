@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 from pilot.agents.session import BudgetSpent
-from pilot.design.money import Cap, Price
+from pilot.design.money import Cap, Price, charge
 from pilot.errors import GatewayFault
 from pilot.ledger.event import Event
 from pilot.ledger.events import ReplyReceived, RequestSent
@@ -27,8 +27,8 @@ class Spending:
             self.requests += 1
             self.retries += retry
 
-    def received(self, model: str, usage: Usage, answered: bool) -> None:
-        cost = self._prices[model].estimate(usage) if model in self._prices else None
+    def received(self, model: str, usage: Usage, answered: bool, stated: Decimal | None) -> None:
+        cost = charge(self._prices.get(model), usage, stated or None)
         with self._lock:
             self.answers += answered
             self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
@@ -84,6 +84,7 @@ class Metered:
                 self._spending.sent(event.retry)
             elif isinstance(event, ReplyReceived):
                 model = self._models[event.request]
-                self._spending.received(model, event.usage, event.answered)
+                stated = None if event.cost_usd is None else Decimal(event.cost_usd)
+                self._spending.received(model, event.usage, event.answered, stated)
                 self._on_reply()
             return number

@@ -48,6 +48,17 @@ def image_id(settings: SandboxSettings, image: str | None) -> str | None:
     return pinned.id if pinned else None
 
 
+def kept_name(image_id: str) -> str:
+    return f"pilot-kept:{image_id.removeprefix('sha256:')[:12]}"
+
+
+def keep_image(image_id: str) -> None:
+    """Give an image a name of its own, so that it does not dangle when its other name moves."""
+    from pilot.sandbox import engine
+
+    engine.tag(image_id, kept_name(image_id))
+
+
 def detect_backend() -> Literal["docker", "bubblewrap"]:
     """A backend that works here, for writing into a new design. A run never chooses."""
     from pilot.sandbox import engine

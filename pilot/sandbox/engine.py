@@ -60,6 +60,11 @@ def inspect(image: str) -> tuple[str, str]:
     return found["Id"], found["Architecture"]
 
 
+def tag(image: str, name: str) -> None:
+    with closing(connect()) as client, faults(f"tag the image {image} as {name}"):
+        client.images.get(image).tag(*name.split(":"))
+
+
 def build(dockerfile: bytes, tag: str, arguments: dict[str, str]) -> None:
     with closing(connect()) as client, faults(f"build {tag}"):
         try:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from pilot.errors import BadInput, Damaged
+from pilot.ledger.git import keep_line_endings
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.writer import Writer, write
 from pilot.study.registration import Registration
@@ -49,4 +50,5 @@ class Project:
 
     def write(self, registration: Registration, command: str) -> AbstractContextManager[Writer]:
         """Read the ledger inside this block, not before it, to decide what is left to do."""
+        keep_line_endings(registration.folder)  # One that an older pilot made has none.
         return write(self.results / registration.id, registration.id, command)

@@ -44,7 +44,7 @@ def _request(
     time = datetime.fromisoformat(record.time)
     intent = (stream, record.seq, sent.role, begin.task, begin.arm, sent.model, sent.retry, time)
     if replied is None:
-        return Request(*intent, ids=(sent.call_id,))
+        return Request(*intent, ids=(sent.call_id,), ceiling=sent.ceiling)
     end, reply = replied
     return Request(
         *intent,
@@ -57,6 +57,7 @@ def _request(
         stated_cost=None if reply.cost_usd is None else Decimal(reply.cost_usd),
         rehearsal=reply.rehearsal,
         unsent=reply.unsent,
+        ceiling=sent.ceiling,
     )
 
 

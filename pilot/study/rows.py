@@ -38,6 +38,8 @@ class Request:
     rehearsal: bool = False
     unsent: bool = False
     """The connection was never made."""
+    ceiling: tuple[int, int] | None = None
+    """The most input and output tokens that it could have used."""
 
     @property
     def failed(self) -> bool:

@@ -15,6 +15,8 @@ from pilot.display import count
 from pilot.errors import PilotError
 from pilot.gateway import Gateway
 from pilot.sandbox import Job, detect_backend, image_id, pin, temporary_sandbox
+from pilot.study.doctor_requests import DoctorRecorder
+from pilot.study.project import Project
 from pilot.study.task_folders import find_tasks, load_task
 from pilot.tools import repo
 from pilot.tools.host import Host
@@ -89,16 +91,11 @@ def _agents(design: Design, folder: Path) -> str:
     return f"{programs}; the relay out of the sandbox works"
 
 
-class _DiscardingRecorder:
-    def append(self, *_: Any, **__: Any) -> int:
-        return 1
-
-
 def _gateway(settings: GatewaySettings, model: str, params: Mapping[str, Any]) -> str:
-    """One short request, which is in no ledger, and so is other traffic on the bill."""
+    """One short request, which is in no ledger, but is noted for `pilot reconcile`."""
     with Gateway(settings) as gateway:
         conversation = gateway.conversation(
-            _DiscardingRecorder(),
+            DoctorRecorder(Project()),
             model=model,
             system="This is a connection test.",
             tools=repo.SPECS[:1],

@@ -9,6 +9,8 @@ from pilot.billing.facts import BillRow
 from pilot.billing.options import StatementOptions
 from pilot.billing.records import BillRecord, Shortcut
 
+_WORKSPACES = ("workspace_id", "workspace", "project_id")
+
 
 @dataclass(frozen=True)
 class BillFormat:
@@ -36,8 +38,11 @@ def period(
     """`counts` are the input, cached, cache write and output tokens."""
     fresh, cached, written, output = counts
     key = record.text("api_key_id") or record.text("api_key")
+    workspace = next(filter(None, map(record.text, _WORKSPACES)), None)
     facts = (*span, model_name(model), fresh, cached, written, output, usd)
-    return BillRow(record.statement, record.line, "period", (), *facts, account=key)
+    return BillRow(
+        record.statement, record.line, "period", (), *facts, account=key, workspace=workspace
+    )
 
 
 def ids_of(record: BillRecord, names: Collection[str]) -> tuple[str, ...]:

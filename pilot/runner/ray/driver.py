@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pilot.addons.kinds import addons_of
 from pilot.design.gateway import GatewaySettings
-from pilot.errors import BadInput, Fault, PilotError
+from pilot.errors import BadInput, BudgetFault, Fault, PilotError
 from pilot.ledger.events import AttemptFinished
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.ledger.stop import Stop
@@ -180,7 +180,11 @@ class _Dispatcher:
     ) -> Fault | None:
         while isinstance(message, Append):
             written = message
-            number = recorder.append(written.event, written.payloads, durable=written.durable)
+            number: int | BudgetFault
+            try:
+                number = recorder.append(written.event, written.payloads, durable=written.durable)
+            except BudgetFault as refusal:  # The total is kept here, for all the workers.
+                number = refusal
             try:
                 message = ray.get(worker.actor.recorded.remote(key, number))
             except RayActorError:

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from pilot.design.gateway import GatewaySettings
-from pilot.errors import PilotError
+from pilot.errors import BudgetFault, PilotError
 from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
@@ -61,7 +61,7 @@ class _DriverRecorder:
 
     def __init__(self) -> None:
         self.out: SimpleQueue[Append | Ended] = SimpleQueue()
-        self.back: SimpleQueue[int | None] = SimpleQueue()
+        self.back: SimpleQueue[int | BudgetFault | None] = SimpleQueue()
         self._lock = threading.Lock()
 
     def append(
@@ -77,6 +77,8 @@ class _DriverRecorder:
             if number is None:
                 self.back.put(None)
                 raise StreamClosed("the driver has stopped recording")
+            if isinstance(number, BudgetFault):
+                raise number
             return number
 
     def serve(self, work: Callable[[], object]) -> None:
@@ -127,7 +129,7 @@ class RayWorker:
         threading.Thread(target=recorder.serve, args=arguments, daemon=True).start()
         return self._next(key)
 
-    def recorded(self, key: str, number: int) -> Append | Ended:
+    def recorded(self, key: str, number: int | BudgetFault) -> Append | Ended:
         self._recorders[key].back.put(number)
         return self._next(key)
 

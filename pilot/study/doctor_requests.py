@@ -1,0 +1,76 @@
+"""The requests of `pilot doctor`. They belong to no study, yet they are on its bill."""
+
+import threading
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from pilot.errors import BadInput, Damaged
+from pilot.ledger.event import Event
+from pilot.ledger.events import ReplyReceived, RequestSent
+from pilot.ledger.recorder import Payload
+from pilot.study.project import Project
+from pilot.usage import Usage
+from pilot.version import DOCTOR_FORMAT
+
+
+class DoctorRequest(msgspec.Struct, frozen=True):
+    """One line of `results/doctor.jsonl`: a request that used tokens."""
+
+    format: int
+    model: str
+    answered_by: str | None
+    sent: datetime
+    ended: datetime
+    ids: list[str]
+    usage: Usage
+
+
+class DoctorRecorder:
+    """A Recorder that keeps what a bill needs of each request, and no text."""
+
+    def __init__(self, project: Project) -> None:
+        self._path = _path(project)
+        self._sent: list[RequestSent] = []
+        self._lock = threading.Lock()
+
+    def append(
+        self,
+        event: Event,
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        with self._lock:
+            if isinstance(event, RequestSent):
+                self._sent.append(event)
+            elif isinstance(event, ReplyReceived) and event.usage.total:
+                self._keep(self._sent[event.request - 1], event)
+            return len(self._sent)
+
+    def _keep(self, sent: RequestSent, reply: ReplyReceived) -> None:
+        now = datetime.now(UTC)
+        began, ids = now - timedelta(milliseconds=reply.elapsed_ms), [*reply.ids, sent.call_id]
+        row = DoctorRequest(DOCTOR_FORMAT, sent.model, reply.model, began, now, ids, reply.usage)
+        self._path.parent.mkdir(exist_ok=True)
+        with self._path.open("ab") as file:
+            file.write(msgspec.json.encode(row) + b"\n")
+
+
+def doctor_requests(project: Project) -> list[DoctorRequest]:
+    path = _path(project)
+    if not path.exists():
+        return []
+    try:
+        rows = msgspec.json.Decoder(DoctorRequest).decode_lines(path.read_bytes())
+    except msgspec.DecodeError as error:
+        raise Damaged(f"{path}: {error}. It is no study's evidence, and may be removed") from None
+    if any(row.format > DOCTOR_FORMAT for row in rows):
+        raise BadInput(f"{path} needs a newer pilot")
+    return rows
+
+
+def _path(project: Project) -> Path:
+    return project.results / "doctor.jsonl"

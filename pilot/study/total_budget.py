@@ -1,0 +1,225 @@
+"""Keep `budget.total`: a request is sent only if its worst case fits in what is left.
+
+The count is made where the ledger is written, so it holds for every role and on a cluster. It
+starts from the ledger, so it holds across commands.
+"""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pilot.design.money import Cap, charge
+from pilot.errors import BudgetFault
+from pilot.ledger.event import Event
+from pilot.ledger.events import ReplyReceived, RequestSent
+from pilot.ledger.recorder import Payload, Recorder
+from pilot.study.rows import Request
+from pilot.study.study import Study
+from pilot.usage import Usage
+
+UPSTREAM_TIMEOUTS = (504, 524)
+"""A proxy gave up on a model that may have gone on, and charged."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Use:
+    """What some requests take from the total, in each unit that a cap can have."""
+
+    requests: Decimal = Decimal(0)
+    tokens: Decimal = Decimal(0)
+    usd: Decimal = Decimal(0)
+
+    def __add__(self, other: "_Use") -> "_Use":
+        return _Use(
+            self.requests + other.requests, self.tokens + other.tokens, self.usd + other.usd
+        )
+
+    def __sub__(self, other: "_Use") -> "_Use":
+        return self + other * -1
+
+    def __mul__(self, times: int | Decimal) -> "_Use":
+        return _Use(self.requests * times, self.tokens * times, self.usd * times)
+
+    def at_least(self, other: "_Use") -> "_Use":
+        requests, tokens = max(self.requests, other.requests), max(self.tokens, other.tokens)
+        return _Use(requests, tokens, max(self.usd, other.usd))
+
+    def fits(self, cap: Cap) -> bool:
+        limits = ((self.requests, cap.requests), (self.tokens, cap.tokens), (self.usd, cap.usd))
+        return all(limit is None or used <= limit for used, limit in limits)
+
+
+class TotalBudget:
+    """Shared by the threads of one command. Without `budget.total` it holds nothing back.
+
+    Work comes in jobs, such as a pair or a rating, of up to about `requests_a_job` requests. A job
+    that is cut short is money spent on no result, so jobs start only while there is room for all
+    of them to end.
+    """
+
+    def __init__(self, study: Study, requests_a_job: int) -> None:
+        self.spent = False
+        """Whether the total has refused a job or a request."""
+        self._cap = study.design.budget.total
+        self._prices = study.design.prices
+        self._requests_a_job = requests_a_job
+        self._changed = threading.Condition()
+        self._taken = _Use()
+        """What was charged, and the worst case of each request whose charge is not known."""
+        self._largest = _Use()
+        """The worst case of the largest request that this command has had answered."""
+        self._markups: dict[str, Decimal] = defaultdict(lambda: Decimal(1))
+        """By model, the most by which a reply's stated cost has exceeded its price."""
+        self._running = self._ended = 0
+        self._sum_of_ended = self._dearest = _Use()
+        for request in study.requests if self._cap else ():
+            self._taken += self._earlier(request)
+
+    @contextmanager
+    def job(self) -> Iterator["BudgetShare | None"]:
+        """Waits while the jobs under way may need what is left. None if too little is left."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.spent or not self._running or self._has_room())
+            self.spent = self.spent or not self._has_room()
+            share = None if self.spent else BudgetShare(self)
+            self._running += bool(share)
+        try:
+            yield share
+        finally:
+            if share:
+                self._end(share.used)
+
+    def _has_room(self) -> bool:
+        if self._cap is None:
+            return True
+        mean = self._sum_of_ended * (1 / Decimal(self._ended or 1))
+        if not self._running:
+            # A request's own size is in the mean already, but not its worst case.
+            reserve = _Use(Decimal(0), self._largest.tokens, self._largest.usd)
+            return (self._taken + mean + reserve).fits(self._cap)
+        if self._ended:  # The first jobs to end are the short ones, so their mean is padded.
+            each = mean * (1 + Decimal(4) / self._ended) + self._largest
+        elif self._largest.requests:
+            each = self._largest * self._requests_a_job
+        else:
+            return False
+        return (self._taken + each * (self._running + 1) + self._dearest).fits(self._cap)
+
+    def _end(self, used: _Use) -> None:
+        with self._changed:
+            self._running -= 1
+            if used.tokens:
+                self._ended += 1
+                self._sum_of_ended += used
+                self._dearest = self._dearest.at_least(used)
+            self._changed.notify_all()
+
+    def _reserve(self, request: RequestSent) -> _Use:
+        assert self._cap is not None
+        with self._changed:
+            worst = self._worst(request.model, request.ceiling)
+            if self._cap.usd and request.model not in self._prices:
+                raise BudgetFault(f"budget.total is in usd, and {request.model} has no price")
+            if not (self._taken + worst).fits(self._cap):
+                self.spent = True
+                wanted, taken = _words(worst, self._cap), _words(self._taken, self._cap)
+                raise BudgetFault(
+                    f"budget.total has no room for a request that may take {wanted}, "
+                    f"after {taken} taken or reserved"
+                )
+            self._taken += worst
+            return worst
+
+    def _settle(self, request: RequestSent, reserved: _Use, reply: ReplyReceived) -> _Use:
+        stated = None if reply.cost_usd is None else Decimal(reply.cost_usd)
+        with self._changed:
+            used = _Use()
+            if not reply.unsent:
+                used = self._used(request.model, reserved, reply.status, reply.usage, stated)
+            if used.usd > reserved.usd:
+                log.warning(
+                    "a request to %s cost $%s, above its worst case of $%s: check 'prices'",
+                    *(request.model, f"{used.usd:.4f}", f"{reserved.usd:.4f}"),
+                )
+            self._taken += used - reserved
+            if reply.answered:
+                self._largest = self._largest.at_least(self._worst(request.model, request.ceiling))
+            self._changed.notify_all()
+            return used
+
+    def _earlier(self, request: Request) -> _Use:
+        if request.unsent:
+            return _Use()
+        worst = self._worst(request.model, request.ceiling)
+        return self._used(request.model, worst, request.status, request.usage, request.stated_cost)
+
+    def _worst(self, model: str, ceiling: tuple[int, int] | None) -> _Use:
+        price, tokens = self._prices.get(model), ceiling or (0, 0)
+        usd = price.most(*tokens) * self._markups[model] if price else Decimal(0)
+        return _Use(Decimal(1), Decimal(sum(tokens)), usd)
+
+    def _used(
+        self, model: str, worst: _Use, status: int | None, usage: Usage, stated: Decimal | None
+    ) -> _Use:
+        """A refusal is free. Any other request keeps its worst case until a reply says less."""
+        refused = status is not None and status >= 300 and status not in UPSTREAM_TIMEOUTS
+        unsaid = _Use() if refused else worst
+        price = self._prices.get(model)
+        estimate = price.estimate(usage) if price else None
+        if stated and estimate:
+            self._markups[model] = max(self._markups[model], stated / estimate)
+        usd = charge(price, usage, stated or None)
+        tokens = unsaid.tokens if usage.total is None else Decimal(usage.total)
+        return _Use(Decimal(1), tokens, unsaid.usd if usd is None else usd)
+
+
+class BudgetShare:
+    """One job's part of the total."""
+
+    def __init__(self, total: TotalBudget) -> None:
+        self.total = total
+        self.used = _Use()
+
+    def holding(self, recorder: Recorder) -> Recorder:
+        """A recorder that raises BudgetFault in place of a request that does not fit."""
+        return _Reserving(recorder, self) if self.total._cap else recorder
+
+
+class _Reserving:
+    def __init__(self, recorder: Recorder, share: BudgetShare) -> None:
+        self._recorder = recorder
+        self._share = share
+        self._open: dict[int, tuple[RequestSent, _Use]] = {}
+        self._lock = threading.Lock()
+
+    def append(
+        self,
+        event: Event,
+        payloads: Mapping[str, Payload] | None = None,
+        *,
+        durable: bool = False,
+    ) -> int:
+        total = self._share.total
+        with self._lock:
+            reserved = total._reserve(event) if isinstance(event, RequestSent) else _Use()
+            number = self._recorder.append(event, payloads, durable=durable)
+            if isinstance(event, RequestSent):
+                self._open[number] = event, reserved
+            elif isinstance(event, ReplyReceived):
+                self._share.used += total._settle(*self._open.pop(event.request), event)
+            return number
+
+
+def _words(use: _Use, cap: Cap) -> str:
+    parts = (
+        (cap.requests, f"{use.requests:,} of its requests"),
+        (cap.tokens, f"{use.tokens:,} tokens"),
+        (cap.usd, f"${use.usd:,.4f}"),
+    )
+    return " and ".join(text for limit, text in parts if limit)

@@ -1,0 +1,129 @@
+"""`budget.total` is never passed, and a run that it ends blames no arm."""
+
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+import yaml
+
+from pilot.gateway.ceiling import HIDDEN_INPUT, UNLIMITED_OUTPUT, token_ceiling
+from tests.support.gateway import FIX_CALL, call, error, say, turn_of, turns
+
+# Only output costs, so a request's worst case is its output limit: $1.
+PRICES = {"solver": {"input": 0, "output": 1000}}
+
+
+def register(lab, scripted, total, tasks=6, **keys):
+    for number in range(tasks):
+        lab.task(f"t{number}")
+    gateway = {"base_url": scripted.base_url, "max_output_tokens": 1000}
+    gateway["retry"] = {"attempts": 3, "max_wait_s": 0.01, "statuses": [503, 504]}
+    design = lab.design(scripted, prices=PRICES, budget={"total": total}, **keys)
+    design.write_text(yaml.safe_dump(yaml.safe_load(design.read_text()) | {"gateway": gateway}))
+    return lab.json("register", design.name)["registration"]
+
+
+def using(reply, output, **more):
+    status, body = reply
+    return status, body | {"usage": {"prompt_tokens": 10, "completion_tokens": output, **more}}
+
+
+def spent(study):
+    return sum(Decimal(r.usage.output_tokens or 0) / 1000 for r in study.requests)
+
+
+@pytest.mark.parametrize("jobs", [1, 16])
+def test_a_run_ends_between_pairs_and_within_the_total(lab, scripted, jobs):
+    scripted.script = lambda request: using(turns(FIX_CALL)(request), 500)
+    register(lab, scripted, 8)
+    lab.pilot("run", "study", "--jobs", jobs, code=1)
+    study = lab.study()
+    assert (study.stopped, spent(study)) == ("budget", 6)
+    assert Counter((a.arm, a.outcome) for a in study.history) == {
+        ("control", "passed"): 3,
+        ("memory", "passed"): 3,
+    }
+    lab.pilot("run", "study", code=1)
+    assert len(scripted.requests) == 12
+
+
+def test_an_attempt_that_the_total_cuts_is_unknown_and_not_tried_again(lab, scripted):
+    scripted.script = lambda request: using(call("repo_list"), 1000)
+    register(lab, scripted, {"usd": 3.5}, reruns=2)
+    done = lab.pilot("run", "study", "--jobs", 4, code=1)
+    study = lab.study()
+    assert [(a.outcome, a.stop) for a in study.history] == [("unknown", "budget-fault")]
+    assert (study.stopped, spent(study)) == ("budget", 3)
+    assert "no room for a request that may take $1.0000, after $3.0000" in done.err
+    assert not lab.json("verify", "study", code=None)["problems"]
+
+
+def test_a_total_with_room_changes_nothing(lab, scripted):
+    register(lab, scripted, {"usd": 1000, "requests": 12, "tokens": 10**6}, tasks=3)
+    lab.pilot("run", "study", "--jobs", 3)
+    assert {attempt.outcome for attempt in lab.study().attempts} == {"passed"}
+
+
+@pytest.mark.parametrize(("status", "requests"), [(503, 3), (504, 2)])
+def test_a_refusal_is_free_and_a_time_out_keeps_its_worst_case(lab, scripted, status, requests):
+    scripted.script = lambda request: error(status)
+    register(lab, scripted, 2.5, tasks=1, max_faults=1)
+    lab.pilot("run", "study", code=1)
+    assert len(scripted.requests) == requests
+
+
+def test_a_resume_counts_what_was_spent_before(lab, scripted):
+    def script(request):
+        return error(401) if len(scripted.requests) == 3 else using(turns(FIX_CALL)(request), 1000)
+
+    scripted.script = script
+    register(lab, scripted, 5.5)
+    lab.pilot("run", "study", code=1)
+    assert lab.study().stopped is None
+    lab.pilot("run", "study", code=1)
+    assert lab.study().stopped == "budget"
+    assert 4 <= spent(lab.study()) <= 5
+
+
+def test_review_has_what_the_run_left(lab, scripted):
+    scripted.script = lambda r: using(turns(FIX_CALL)(r) if "tools" in r else say("?"), 1000)
+    register(
+        lab,
+        scripted,
+        6.5,
+        tasks=1,
+        review={"reviewers": [{"model": "solver", "name": name} for name in "ab"]},
+    )
+    lab.pilot("run", "study")
+    for _ in range(2):
+        done = lab.pilot("review", "study", "--jobs", 4, code=1)
+        assert "budget.total has no room" in done.out + done.err
+        assert spent(lab.study()) == 6
+
+
+@pytest.mark.parametrize("cap", ["attempt", "run", "total"])
+def test_a_cap_holds_on_the_cost_that_replies_state(lab, scripted, cap):
+    def script(request):
+        return using(call("repo_list") if turn_of(request) < 3 else say(), 10, cost=0.4)
+
+    scripted.script = script
+    for name in "abc":
+        lab.task(name)
+    prices = {"solver": {"input": 0.1, "output": 0.1}}
+    lab.register(scripted, prices=prices, budget={cap: {"usd": 1}})
+    lab.pilot("run", "study", code=None)
+    assert len(scripted.requests) == {"attempt": 18, "run": 8, "total": 1}[cap]
+    assert "stated is far from the estimate" in lab.pilot("reconcile", "study").out
+
+
+@pytest.mark.parametrize(
+    ("body", "output"),
+    [
+        (b'{"max_tokens": 50}', 50),
+        (b'{"max_completion_tokens": 50, "n": 3}', 150),
+        (b'{"max_output_tokens": 70, "input": [{"max_tokens": 900}]}', 70),
+        (b'{"max_tokens": "many"}', UNLIMITED_OUTPUT),
+    ],
+)
+def test_the_ceiling_of_a_request(body, output):
+    assert token_ceiling(body) == (len(body) + HIDDEN_INPUT, output)
