@@ -3,7 +3,13 @@
 from pilot.agents.session import BudgetSpent, Ending, Session
 from pilot.agents.toolbox import Offered
 from pilot.design.wording import counted
-from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.gateway.reply import (
+    CONTEXT_OVERFLOW,
+    FILTERED,
+    MALFORMED_CALL,
+    PROMPT_FILTERED,
+    TRUNCATED,
+)
 from pilot.ledger.events import TextSaid, TurnTaken
 from pilot.ledger.recorder import texts
 from pilot.ledger.stop import Stop
@@ -47,11 +53,17 @@ def _converse(session: Session, own_tools: list[Offered]) -> tuple[Stop, str]:
             return Stop.BUDGET, answer
         if reply.error == CONTEXT_OVERFLOW:
             return Stop.CONTEXT, answer
+        if reply.error == PROMPT_FILTERED:
+            return Stop.FILTERED, answer
         answer = reply.text or ""
         record(TurnTaken(session.name, number, len(reply.calls)), texts("transcript", text=answer))
-        if not reply.calls:
+        if reply.error == FILTERED:
+            return Stop.FILTERED, answer
+        if not reply.calls and reply.error != MALFORMED_CALL:
             return Stop.OUTPUT_LIMIT if reply.error == TRUNCATED else Stop.ANSWERED, answer
         conversation.answer([(c, toolbox.call(c.name, c.arguments, c.raw)) for c in reply.calls])
+        if reply.error == MALFORMED_CALL:
+            conversation.say(toolbox.malformed_call().text)
         if design.reminder and number < design.rounds:
             wording = session.wording
             reminder = counted(design.rounds - number, wording.one_round_left, wording.rounds_left)

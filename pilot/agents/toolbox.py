@@ -78,6 +78,12 @@ class Toolbox:
                 group.after_call()
             return result
 
+    def malformed_call(self) -> ToolResult:
+        """Count a call that the provider could not read, and so did not pass on."""
+        text = self._wording.error.format(problem=self._wording.malformed_call)
+        with self._lock:
+            return self._record("", "", ToolResult(text, ok=False), invalid=True)
+
     def _blocks(self, name: str, group: Offered) -> bool:
         consults = group.label == "memory" and name not in group.writes
         kind = "memory" if consults else "search" if name in SEARCHES else "other"

@@ -17,9 +17,12 @@ MAX_CHARS = 16 << 20
 MAX_DEPTH = 32
 MAX_NUMBER_CHARS = 100
 PASSED_THROUGH = {"params", "settings", "arguments"}
-"""Keys whose values go to another program as JSON, and so keep YAML's own types."""
+"""Keys whose values go to another program as JSON, so unquoted numbers and booleans are typed."""
 NAMED_BY_USER = {"arms", "env", "prices"}
 """Keys under which `params` is only a name."""
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 S = TypeVar("S", bound=BaseModel)
 Place = tuple[str | int, ...]
@@ -37,6 +40,19 @@ def read_yaml(path: Path, schema: type[S]) -> S:
 def _passed_through(place: Place) -> bool:
     keys = ["", *(key for key in place[:-1] if key != "<<")]
     return any(key in PASSED_THROUGH and up not in NAMED_BY_USER for up, key in pairwise(keys))
+
+
+def _json_value(text: str, kind: str) -> Any:
+    """As a person reads it, where YAML 1.1 takes `off` for false and `010` for 8."""
+    if kind == "null":
+        return None
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if not _NUMBER.fullmatch(text):
+        return text
+    if len(text) > MAX_NUMBER_CHARS:
+        raise ValueError(f"a number is longer than {MAX_NUMBER_CHARS} characters")
+    return float(text) if set(text) & set(".eE") else int(text)
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, raw: bytes) -> tuple[int, str]:
@@ -105,10 +121,8 @@ class _Document:
             raise self._refuse(node, f"aliases expand past the limit of {MAX_CHARS >> 20} MiB")
         try:
             node.value.encode()
-            if typed and kind in ("int", "float", "bool"):
-                if len(node.value) > MAX_NUMBER_CHARS:
-                    raise ValueError(f"a number is longer than {MAX_NUMBER_CHARS} characters")
-                return yaml.constructor.SafeConstructor().construct_object(node)
+            if typed and not getattr(node, "style", None):
+                return _json_value(node.value, kind)
         except (ValueError, LookupError) as error:
             raise self._refuse(node, f"unusable value: {error}") from None
         return None if kind == "null" else node.value

@@ -25,6 +25,7 @@ class Wording(Struct, frozen=True):
     clipped: str = "\n[cut: {number} more characters]"
     error: str = "Error: {problem}"
     no_such_tool: str = "there is no such tool; use {tools}"
+    malformed_call: str = "your last tool call could not be read; make it again"
     arguments_not_an_object: str = "the arguments are not a JSON object"
     arguments_not_unicode: str = "the arguments hold half of a surrogate pair"
     arguments_invalid: str = "arguments{path}: {problem}"

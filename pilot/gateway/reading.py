@@ -5,18 +5,12 @@ from typing import Any
 
 from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.dialects.dialect import Turn
-from pilot.gateway.reply import CONTEXT_OVERFLOW, MALFORMED, Reading, Reply
-from pilot.gateway.values import Json, events, is_stream, loads, mapping, mappings, name, string
+from pilot.gateway.reply import BLANK, MALFORMED, Reading, Reply
+from pilot.gateway.stated_errors import label_of, message_of, stated_error
+from pilot.gateway.values import Json, events, is_stream, loads, mapping, name
+from pilot.usage import Usage
 
 MAX_CALLS = 1000
-
-_LABEL = re.compile(r"[A-Za-z][\w.:-]{0,63}", re.ASCII)
-_OVERFLOW = re.compile(
-    r"context[_ ](length|window|size|limit)[_ ](has been )?exceeded|ContextWindowExceeded"
-    r"|exceeds?[_ ].{0,30}context[_ ](length|window|size|limit)|maximum (context|prompt) length"
-    r"|(prompt|input) is too long|input token count.{0,40}exceeds|maximum model length",
-    re.IGNORECASE,
-)
 
 
 def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = None) -> Reading:
@@ -35,21 +29,24 @@ def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = N
         document, whole, detail = {}, True, f"{text[:200]} ({problem})"
     succeeded = 200 <= status < 300
     turn = wire.turn(document, set() if seen is None else seen) if succeeded else None
-    stated = _stated_error(document, succeeded)
+    usage = wire.usage(document)
+    stated = stated_error(document, succeeded)
     if stated is not None:
-        detail = string(stated.get("message"))[:2000] or text[:200]
-        error: str | None = _label(stated, status, detail)
+        detail = message_of(stated) or text[:200]
+        error: str | None = label_of(stated, status, detail)
     elif not whole:
         error, detail = "incomplete_stream", "the stream ended before the reply did"
     elif turn is None:
         error, detail = MALFORMED, f"not an {dialect} reply: {detail or text[:200]}"
     elif len(turn.calls) > MAX_CALLS:
         error, detail, turn = MALFORMED, f"the reply has more than {MAX_CALLS:,} tool calls", None
+    elif _is_blank(turn, usage):
+        error, detail = BLANK, "the reply is empty, with no sign that a model wrote it"
     else:
         error = turn.error
-    turn = turn or Turn((), "", (), None)
+    turn = turn or Turn((), "", (), None, False)
     model = name(document.get("model"))
-    reply = Reply(turn.text or None, turn.calls, wire.usage(document), model, error)
+    reply = Reply(turn.text or None, turn.calls, usage, model, error)
     cost = dollars(mapping(document.get("usage")).get("cost"))
     return Reading(reply, turn.items, name(document.get("id")), cost, detail)
 
@@ -60,22 +57,12 @@ def dollars(value: Any) -> str | None:
     return text if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,30})?([eE]-[0-9]{1,2})?", text) else None
 
 
+def _is_blank(turn: Turn, usage: Usage) -> bool:
+    """A model may end its turn without a word, but then the reply says so, and read the prompt."""
+    empty = not (turn.text or turn.calls or turn.error)
+    return empty and (not turn.ended or usage.total == 0)
+
+
 def _document(text: str) -> Json:
     value = loads(text)
     return mapping(value[0] if isinstance(value, list) and value else value)
-
-
-def _stated_error(document: Json, succeeded: bool) -> Json | None:
-    """The error object, which some gateways put inside a 200."""
-    for holder in (document, *mappings(document.get("choices"))[:1]):
-        if error := holder.get("error"):
-            return error if isinstance(error, dict) else {"message": error}
-    return None if succeeded else document
-
-
-def _label(error: Json, status: int, message: str) -> str:
-    kind = mapping(error.get("metadata")).get("error_type")
-    fields = map(string, (error.get("code"), kind, error.get("status"), error.get("type")))
-    label = next(filter(_LABEL.fullmatch, fields), f"http_{status}")
-    overflowed = status != 429 and _OVERFLOW.search(f"{label} {message}")
-    return CONTEXT_OVERFLOW if overflowed else label

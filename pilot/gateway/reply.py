@@ -8,8 +8,17 @@ from pilot.errors import GatewayFault
 from pilot.usage import Usage
 
 TRUNCATED = "truncated"
+FILTERED = "filtered"
+MALFORMED_CALL = "malformed_call"
 CONTEXT_OVERFLOW = "context_overflow"
+PROMPT_FILTERED = "prompt_filtered"
+CAUSED_BY_CONTENT = (TRUNCATED, FILTERED, MALFORMED_CALL, CONTEXT_OVERFLOW, PROMPT_FILTERED)
+"""Errors that come of what a session said. They are no fault, and are never sent again."""
+
 MALFORMED = "malformed_body"
+BLANK = "blank_reply"
+OVERLOADED = "overloaded"
+LIMIT_TOO_LARGE = "output_limit_too_large"
 
 
 @dataclass(frozen=True, slots=True)

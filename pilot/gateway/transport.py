@@ -16,7 +16,7 @@ from pilot.gateway.faults import diagnose
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
 from pilot.gateway.reading import dollars, read_reply
-from pilot.gateway.reply import Exchange, Reading, Reply
+from pilot.gateway.reply import CAUSED_BY_CONTENT, Exchange, Reading, Reply
 from pilot.gateway.values import dumps, is_stream, name
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
@@ -118,7 +118,8 @@ class Transport:
             # A stream can spell the key out over several events, where it cannot be masked.
             reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)
             reading, body = _failed(reading, "key_echoed", "the reply held the key"), b""
-        fault = diagnose(self._settings, call.model, status, reading)
+        ordinary = reading.reply.error in CAUSED_BY_CONTENT
+        fault = None if ordinary else diagnose(self._settings, call.model, status, reading)
         return Exchange(record, status, headers, body, reading, fault)
 
 

@@ -14,6 +14,8 @@ class Stop(StrEnum):
     """The conversation outgrew the model's context."""
     OUTPUT_LIMIT = "output-limit"
     """Its last reply was cut at the output limit."""
+    FILTERED = "filtered"
+    """The provider filtered or refused a prompt or a reply."""
     TIMEOUT = "timeout"
     """An agent program reached `timeout_s`."""
     OUT_OF_MEMORY = "out-of-memory"

@@ -11,7 +11,8 @@ from pilot.design.review import Reviewer
 from pilot.design.wording import Wording
 from pilot.errors import Expired
 from pilot.gateway import Gateway, Reply, read_reply
-from pilot.gateway.reply import CONTEXT_OVERFLOW
+from pilot.gateway.reply import CONTEXT_OVERFLOW, PROMPT_FILTERED
+from pilot.gateway.values import Json
 from pilot.ledger.chain import records_of
 from pilot.ledger.event import Event
 from pilot.ledger.events import ReplyReceived, RequestSent
@@ -21,6 +22,9 @@ from pilot.review.panel import Panel
 from pilot.review.records import new_rating, record_rating
 from pilot.review.replies import Assessment, UnusableReply
 from pilot.study import Study
+
+_REFUSED_PACKET = (CONTEXT_OVERFLOW, PROMPT_FILTERED)
+"""Asking again would meet the same."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class ReviewQuestion:
     dimensions: Sequence[str]
     """Those that stand as unknown if no reply is usable."""
     facts: PacketFacts
+    schema: Json | None = None
+    """Replaces a reply schema in the reviewer's `params`, which describes a rating."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,9 @@ def ask(
     wording: Wording,
 ) -> None:
     """Record a rating, or raise GatewayFault. `earlier` replies count before any new one."""
-    problem = None
+    problem, params = None, dict(question.reviewer.params)
+    if question.schema:
+        params = gateway.dialect.with_reply_schema(params, question.schema)
 
     def replies() -> Iterator[Reply]:
         yield from earlier
@@ -74,7 +82,7 @@ def ask(
                 tools=(),
                 role=question.key.role,
                 session=question.key.role,
-                params=question.reviewer.params,
+                params=params,
                 prompt_version=panel.prompt_version,
             )
             why = wording.reask_problem.format(problem=problem)
@@ -89,7 +97,7 @@ def ask(
             said, problem = question.read(reply.text or ""), None
         except UnusableReply as error:
             problem = reply.error or str(error)
-        if problem in (None, CONTEXT_OVERFLOW):
+        if problem in (None, *_REFUSED_PACKET):
             break
     rating = replace(
         new_rating(question.key, question.facts, said),
@@ -109,7 +117,7 @@ def unjudged_replies(study: Study) -> dict[RatingKey, list[Reply]]:
         if any(record.holds(RatingGiven) for record in records):
             continue
         for record, received in records_of(records, ReplyReceived):
-            if received.answered or received.error == CONTEXT_OVERFLOW:
+            if received.answered or received.error in _REFUSED_PACKET:
                 dialect = records[received.request - 1].event(RequestSent).dialect
                 try:
                     body = study.ledger.payloads(name).get(record, "body")

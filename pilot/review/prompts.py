@@ -36,6 +36,12 @@ def guess_prompt(settings: Review, design: Design, arms: Sequence[str], wording:
     return _join(settings.prompts.guess, conditions, form, wording)
 
 
+def guess_schema(arms: Sequence[str]) -> dict[str, Any]:
+    fields = {"reason": {"type": "string"}, "condition": {"type": "string", "enum": list(arms)}}
+    closed = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **closed}
+
+
 def reviews_text(reviews: Sequence[Assessment], wording: Wording) -> str:
     """For the adjudicator: the reviews without their authors, and the concerns by number."""
     blocks = []

@@ -3,14 +3,26 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.dialect import COMMON_FIELDS, Dialect, Results, Turn, extend, tool_call
+from pilot.gateway.dialects.dialect import (
+    COMMON_FIELDS,
+    Dialect,
+    Results,
+    Turn,
+    extend,
+    tool_call,
+    with_schema_at,
+)
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
-from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
+from pilot.gateway.reply import CONTEXT_OVERFLOW, FILTERED, TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
 from pilot.usage import Usage
 
-_ERRORS = {"max_tokens": TRUNCATED, "model_context_window_exceeded": CONTEXT_OVERFLOW}
+_ERRORS = {
+    "max_tokens": TRUNCATED,
+    "model_context_window_exceeded": CONTEXT_OVERFLOW,
+    "refusal": FILTERED,
+}
 _STREAMED_TEXT = {
     "text": "text",
     "thinking": "thinking",
@@ -100,8 +112,8 @@ class AnthropicMessages:
         # The API can send an empty text block or an empty message, but takes neither back.
         kept = [block for block in blocks if block.get("type") != "text" or block.get("text")]
         items = ({"role": "assistant", "content": kept},) if kept else ()
-        error = _ERRORS.get(string(body.get("stop_reason")))
-        return Turn(items, visible_text(blocks), tuple(calls), error)
+        reason = string(body.get("stop_reason"))
+        return Turn(items, visible_text(blocks), tuple(calls), _ERRORS.get(reason), bool(reason))
 
     def parts(self, request: Json) -> Iterator[Part]:
         yield from said("system", request.get("system"))
@@ -124,6 +136,9 @@ class AnthropicMessages:
 
     def with_usage(self, request: Json) -> Json:
         return request
+
+    def with_reply_schema(self, params: Json, schema: Json) -> Json:
+        return with_schema_at(params, ("output_config", "format", "schema"), schema)
 
     def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
         return None

@@ -26,6 +26,8 @@ class Turn:
     text: str
     calls: tuple[ToolCall, ...]
     error: str | None
+    ended: bool
+    """Whether the reply says why the turn ended."""
 
 
 class Dialect(Protocol):
@@ -72,6 +74,10 @@ class Dialect(Protocol):
         """A program's request, changed if need be so that the reply states its usage."""
         ...
 
+    def with_reply_schema(self, params: Json, schema: Json) -> Json:
+        """`params`, with this JSON schema in place of any that they hold the reply to."""
+        ...
+
     def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
         """Why a program would drop a stream from which pilot could read `items`."""
         ...
@@ -95,6 +101,14 @@ def tool_call(id: Any, name: Any, arguments: Any, seen: set[str]) -> ToolCall:
     except ValueError:
         parsed = None
     return ToolCall(unique, string(name), parsed if isinstance(parsed, dict) else None, raw)
+
+
+def with_schema_at(params: Json, path: Sequence[str], schema: Json) -> Json:
+    """A copy with `schema` at the end of `path`, if there was something there."""
+    key, *rest = path
+    if not isinstance(params.get(key), dict):
+        return params
+    return params | {key: with_schema_at(params[key], rest, schema) if rest else schema}
 
 
 def extend(target: Json, field: str, piece: Any) -> None:

@@ -1,7 +1,6 @@
 """OpenAI chat completions, and the many servers that imitate it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway.dialects.dialect import (
@@ -12,9 +11,10 @@ from pilot.gateway.dialects.dialect import (
     bearer,
     extend,
     tool_call,
+    with_schema_at,
 )
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
-from pilot.gateway.reply import TRUNCATED
+from pilot.gateway.reply import FILTERED, MALFORMED_CALL, OVERLOADED, TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
 from pilot.usage import Usage
@@ -26,8 +26,24 @@ OPENAI_FIELDS = (
 )
 OPENAI_HEADERS = ("openai-beta", "x-codex-*", "x-openai-*")
 
-_ERRORS = {"length": TRUNCATED, "error": "generation_failed"}
+_ERRORS = {
+    "length": TRUNCATED,
+    "content_filter": FILTERED,
+    "refusal": FILTERED,
+    "function_call_filter": MALFORMED_CALL,
+    "malformed_function_call": MALFORMED_CALL,
+    "insufficient_system_resource": OVERLOADED,
+    "error": "generation_failed",
+}
 _STREAMED_TEXT = ("content", "refusal", "reasoning", "reasoning_content", "arguments")
+# OpenAI's place, and llama.cpp's two.
+_SCHEMA_PATHS = (
+    ("response_format", "json_schema", "schema"),
+    ("response_format", "schema"),
+    ("json_schema",),
+)
+_THOUGHTS = ("reasoning_details", "thinking_blocks")
+_THOUGHT_TEXT = ("text", "summary", "thinking")
 
 
 class OpenAIChat:
@@ -70,7 +86,8 @@ class OpenAIChat:
         body: Json = {}
         choice: Json = {}
         message: Json = {"role": "assistant"}
-        calls: dict[int | str, Json] = {}
+        calls: list[Json] = []
+        slots: dict[int | str, Json] = {}
         done = False
         for event in events:
             done = done or event.get("type") == "done"
@@ -78,11 +95,11 @@ class OpenAIChat:
             for part in mappings(event.get("choices"))[:1]:
                 delta = mapping(part.pop("delta", None))
                 for piece in mappings(delta.pop("tool_calls", None)):
-                    _merge_call(calls, piece)
+                    _merge_call(calls, slots, piece)
                 _merge(message, delta)
                 choice |= {field: value for field, value in part.items() if value}
         if calls:
-            message["tool_calls"] = list(calls.values())
+            message["tool_calls"] = calls
         body["choices"] = [choice | {"message": message}] if "choices" in body else []
         return body, done or "finish_reason" in choice
 
@@ -131,8 +148,11 @@ class OpenAIChat:
         if not calls and message.get("content") is None:
             message["content"] = ""  # A message with neither is refused when it is sent back.
         text = visible_text(message.get("content")) or string(message.get("refusal"))
-        error = _ERRORS.get(string(choice.get("finish_reason")))
-        return Turn((message,), text, tuple(calls), error)
+        reason = string(choice.get("finish_reason"))
+        error = _ERRORS.get(reason.partition(":")[0].lower())  # Gemini adds its own after a colon.
+        if error == MALFORMED_CALL and not (text or calls):
+            return Turn((), "", (), error, True)
+        return Turn((message,), text, tuple(calls), error, bool(reason))
 
     def parts(self, request: Json) -> Iterator[Part]:
         for message in mappings(request.get("messages")):
@@ -154,6 +174,11 @@ class OpenAIChat:
         options = mapping(request.get("stream_options")) | {"include_usage": True}
         return request | {"stream_options": options}
 
+    def with_reply_schema(self, params: Json, schema: Json) -> Json:
+        for path in _SCHEMA_PATHS:
+            params = with_schema_at(params, path, schema)
+        return params
+
     def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
         return None
 
@@ -169,6 +194,8 @@ def _merge(target: Json, delta: Json) -> None:
     for field, value in delta.items():
         if field in _STREAMED_TEXT and isinstance(value, str):
             extend(target, field, value)
+        elif field in _THOUGHTS and mappings(value):
+            target[field] = _with_thoughts(mappings(target.get(field)), mappings(value))
         elif isinstance(value, list) and isinstance(target.get(field), list):
             target[field] += value
         elif isinstance(value, dict) and isinstance(target.get(field), dict):
@@ -177,12 +204,32 @@ def _merge(target: Json, delta: Json) -> None:
             target[field] = value
 
 
-def _merge_call(calls: dict[int | str, Json], piece: Json) -> None:
-    """Pieces of one call share an index. Without one, an id or a name starts the next call."""
-    slot: Any = count(piece.pop("index", None))
-    if slot is None:
-        slot = string(piece.get("id"))
-    if slot == "":
-        starts = mapping(piece.get("function")).get("name") or not calls
-        slot = f"#{len(calls)}" if starts else next(reversed(calls))
-    _merge(calls.setdefault(slot, {}), piece)
+def _with_thoughts(thoughts: list[Json], pieces: list[Json]) -> list[Json]:
+    """A thought streams in pieces, and its signature holds only for the whole."""
+    for piece in pieces:
+        last = thoughts[-1] if thoughts else {}
+        same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if not last or not same or last.get("signature") or "data" in piece:
+            thoughts.append(piece)
+            continue
+        for field, value in piece.items():
+            if field in _THOUGHT_TEXT and isinstance(value, str):
+                # LiteLLM may repeat the whole thought beside its signature.
+                if not (piece.get("signature") and value == last.get(field)):
+                    extend(last, field, value)
+            elif value:
+                last[field] = value
+    return thoughts
+
+
+def _merge_call(calls: list[Json], slots: dict[int | str, Json], piece: Json) -> None:
+    """Pieces of one call share an index or an id. With neither, a name starts the next call."""
+    index, id = count(piece.pop("index", None)), string(piece.get("id"))
+    named = mapping(piece.get("function")).get("name")
+    slot = id if index is None else index
+    call = slots.get(slot) if slot != "" else None if named or not calls else calls[-1]
+    # Gemini gives every call index 0.
+    if call is None or (named and id and call.get("id", id) != id):
+        call = slots[slot] = {}
+        calls.append(call)
+    _merge(call, piece)

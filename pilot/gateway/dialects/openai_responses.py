@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.dialect import Dialect, Results, Turn, bearer, tool_call
+from pilot.gateway.dialects.dialect import Dialect, Results, Turn, bearer, tool_call, with_schema_at
 from pilot.gateway.dialects.openai_chat import OPENAI_FIELDS, OPENAI_HEADERS, function
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
-from pilot.gateway.reply import TRUNCATED
+from pilot.gateway.reply import FILTERED, TRUNCATED
 from pilot.gateway.values import Json, count, mapping, mappings, string, visible_text
 from pilot.tools.toolset import ToolSpec
 from pilot.usage import Usage
@@ -92,7 +92,10 @@ class OpenAIResponses:
         text = "".join(visible_text(i.get("content")) for i in items if i.get("type") == "message")
         while items and items[-1].get("type") == "reasoning":
             items.pop()  # The API refuses reasoning that comes back without what it led to.
-        return Turn(tuple(items), text, tuple(calls), _ERRORS.get(string(body.get("status"))))
+        status = string(body.get("status"))
+        filtered = mapping(body.get("incomplete_details")).get("reason") == "content_filter"
+        error = FILTERED if filtered else _ERRORS.get(status)
+        return Turn(tuple(items), text, tuple(calls), error, status == "completed")
 
     def parts(self, request: Json) -> Iterator[Part]:
         yield from said("system", request.get("instructions"))
@@ -112,6 +115,9 @@ class OpenAIResponses:
 
     def with_usage(self, request: Json) -> Json:
         return request
+
+    def with_reply_schema(self, params: Json, schema: Json) -> Json:
+        return with_schema_at(params, ("text", "format", "schema"), schema)
 
     def stream_flaw(self, stream: bytes, items: Sequence[Json]) -> str | None:
         if items and b"response.output_item.done" not in stream:
