@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from pilot.analysis.decisions import Decision
 from pilot.analysis.evidence import Stage
 from pilot.analysis.limits import Limit, limits
 from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
+from pilot.analysis.sentences import decisions
 from pilot.analysis.success import ArmSummary, Comparison, compare, other_readings, summarise_arms
 from pilot.analysis.verdict import verdict
 from pilot.usage import UsageTotal, add_totals
@@ -26,6 +28,7 @@ class StageSummary:
 
 @dataclass(frozen=True)
 class Findings:
+    decisions: list[Decision]
     verdict: str
     limits: list[Limit]
     independent_tasks: int
@@ -44,7 +47,8 @@ def analyse(stage: Stage, stages: list[Stage]) -> Findings:
     comparisons, readings = compare(stage), other_readings(stage)
     summaries = [_summary(item, stages[:index]) for index, item in enumerate(stages)]
     return Findings(
-        verdict=verdict(stage, comparisons),
+        decisions=decisions(stage, comparisons),
+        verdict=summaries[stages.index(stage)].verdict,
         limits=limits(stage, comparisons, readings, stages),
         independent_tasks=sum(summary.new_tasks for summary in summaries),
         arms=summarise_arms(stage),
@@ -69,5 +73,11 @@ def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
         rounds=stage.plan.rounds,
         arms=summarise_arms(stage),
         usage=add_totals(stage.calls),
-        verdict=verdict(stage, compare(stage)),
+        verdict=_verdict(stage),
     )
+
+
+def _verdict(stage: Stage) -> str:
+    if stage.plan.analysis.asks_only_if_success_differs:
+        return verdict(stage, compare(stage))
+    return " ".join(it.sentence for it in decisions(stage, compare(stage)))

@@ -1,14 +1,16 @@
 """The registered question: does an arm pass more often than the baseline?"""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pilot.analysis.evidence import AttemptRow, PlanFacts, Stage, pairs_of
+from pilot.analysis.readings import ArmReading, Rows, read_arms
 from pilot.ledger.stop import Stop
 from pilot.stats.counting import holm
 from pilot.stats.exact import least_favourable_p
-from pilot.stats.intervals import Interval, clustered, share_won, wilson
+from pilot.stats.intervals import Interval, clustered, edge, share_won, wilson
 from pilot.stats.stopping import anytime_test
 
 Result = Literal["higher", "lower", "inconclusive"]
@@ -45,7 +47,7 @@ class Comparison:
     units_won: int
     units_lost: int
     share_won: Interval | None
-    """Under the anytime test, the interval that stays valid. The other is then descriptive."""
+    """Under the anytime test on signs: the share of the units that differ which the arm won."""
     test: str
     p: float
     adjusted_p: float
@@ -74,7 +76,36 @@ def compare(stage: Stage) -> list[Comparison]:
     due = pairs_of([row for row in stage.due if row.task in plan.scored])
     if not due:
         return []
+    if plan.analysis.primary is None:
+        return _compare_as_first_released(stage, scheduled, due)
+    return [_as_read(plan, arm, found, due) for arm, found in read_arms(stage).items()]
+
+
+def _as_read(plan: PlanFacts, arm: str, found: ArmReading, due: list[Rows]) -> Comparison:
+    """Before the first look, the pairs are counted and nothing is inferred from them."""
+    reading, counted = found.reading, _counted(plan, arm, found.pairs or due)
+    if not found.pairs:
+        return counted
+    effect, level = reading.success, reading.level
+    result: Result = "higher" if effect.above(0) < effect.below(0) else "lower"
+    by_signs = plan.anytime and counted.units == counted.pairs
+    return replace(
+        counted,
+        interval=effect.interval(level) or counted.interval,
+        share_won=_share_won(*_cases(plan, arm, found.pairs), level) if by_signs else None,
+        test=effect.name,
+        p=effect.p,
+        adjusted_p=reading.adjust(effect.p),
+        result=result if effect.p <= level else "inconclusive",
+    )
+
+
+def _compare_as_first_released(
+    stage: Stage, scheduled: list[Rows], due: list[Rows]
+) -> list[Comparison]:
+    plan = stage.plan
     found = [_compare(plan, arm, scheduled, due) for arm in plan.treatments]
+    found = [_supported(plan, item, scheduled, due) for item in found]
     # A fixed test may be read once, so not while tasks are still coming in.
     readable = plan.anytime or not stage.awaited_tasks
     return [
@@ -85,48 +116,86 @@ def compare(stage: Stage) -> list[Comparison]:
     ]
 
 
-def _compare(
-    plan: PlanFacts,
-    arm: str,
-    scheduled: list[dict[str, AttemptRow]],
-    due: list[dict[str, AttemptRow]],
+def _supported(
+    plan: PlanFacts, item: Comparison, scheduled: list[Rows], due: list[Rows]
 ) -> Comparison:
+    """Mend a claim that its own interval does not bear out."""
+    alpha, sign = plan.analysis.alpha, 1 if item.result == "higher" else -1
+
+    def bears_out(interval: Interval, no_effect: float = 0) -> bool:
+        return min(sign * (end - no_effect) for end in interval) > 0
+
+    if item.p > alpha or bears_out(item.share_won or item.interval, 0.5 if plan.anytime else 0):
+        return item
+    if plan.anytime:  # The arm ran on after its lead, so it is frozen where that was greatest.
+        units = [plan.scored[pair[item.arm].task] for pair in scheduled]
+        cases = zip(*_cases(plan, item.arm, scheduled), strict=True)
+        bounds = [(sum(least), sum(most)) for least, most in cases]
+        peak = bisect_left(
+            range(len(bounds)), True, key=lambda n: anytime_test(bounds[:n])[0] <= item.p
+        )
+        kept = set(list(dict.fromkeys(units))[:peak])
+        pairs = [pair for pair, unit in zip(scheduled, units, strict=True) if unit in kept]
+        return _compare(plan, item.arm, pairs, pairs)
+    case = _cases(plan, item.arm, due)[sign < 0]
+    p = edge(lambda level: not bears_out(clustered(case, level)), alpha, 1)
+    return replace(item, p=p, adjusted_p=p)
+
+
+def _compare(plan: PlanFacts, arm: str, scheduled: list[Rows], due: list[Rows]) -> Comparison:
     alpha = plan.analysis.alpha
     worst, best = _cases(plan, arm, due)
-    low, high = [sum(unit) for unit in worst], [sum(unit) for unit in best]
-    won, lost = sum(total > 0 for total in low), sum(total < 0 for total in high)
-    cells = Counter(
-        _CELLS.get((pair[arm].outcome, pair[plan.baseline].outcome), "unknown") for pair in due
-    )
     interval, share = clustered(worst, alpha), None
     if plan.anytime:
         units = zip(*_cases(plan, arm, scheduled), strict=True)
         p, direction = anytime_test([(sum(least), sum(most)) for least, most in units])
-        test = "anytime sign"
-        share = (
-            share_won(won, sum(total < 0 for total in low), alpha)[0],
-            share_won(sum(total > 0 for total in high), lost, alpha)[1],
-        )
+        test, share = "anytime sign", _share_won(worst, best, alpha)
     else:
+        low, high = [sum(unit) for unit in worst], [sum(unit) for unit in best]
         p, direction = least_favourable_p(low, high), sum(low)
         test = "exact McNemar" if len(worst) == len(due) else "exact sign-flip"
-    return Comparison(
-        arm=arm,
-        baseline=plan.baseline,
-        pairs=len(due),
-        units=len(worst),
-        table={cell: cells[cell] for cell in [*_CELLS.values(), "unknown"]},
-        difference=None if cells["unknown"] else sum(low) / len(due),
-        bounds=(sum(low) / len(due), sum(high) / len(due)),
+    return replace(
+        _counted(plan, arm, due),
         interval=interval if worst == best else (interval[0], clustered(best, alpha)[1]),
-        units_won=won,
-        units_lost=lost,
         share_won=share,
         test=test,
         p=p,
         adjusted_p=p,
         result="higher" if direction > 0 else "lower",
     )
+
+
+def _counted(plan: PlanFacts, arm: str, pairs: list[Rows]) -> Comparison:
+    """The counts, with no test."""
+    low, high = ([sum(unit) for unit in case] for case in _cases(plan, arm, pairs))
+    cells = Counter(
+        _CELLS.get((pair[arm].outcome, pair[plan.baseline].outcome), "unknown") for pair in pairs
+    )
+    return Comparison(
+        arm=arm,
+        baseline=plan.baseline,
+        pairs=len(pairs),
+        units=len(low),
+        table={cell: cells[cell] for cell in [*_CELLS.values(), "unknown"]},
+        difference=None if cells["unknown"] else sum(low) / len(pairs),
+        bounds=(sum(low) / len(pairs), sum(high) / len(pairs)),
+        interval=(-1.0, 1.0),
+        units_won=sum(total > 0 for total in low),
+        units_lost=sum(total < 0 for total in high),
+        share_won=None,
+        test="unread",
+        p=1.0,
+        adjusted_p=1.0,
+        result="inconclusive",
+    )
+
+
+def _share_won(worst: list[list[int]], best: list[list[int]], alpha: float) -> Interval:
+    low, high = (
+        share_won(sum(sum(unit) > 0 for unit in case), sum(sum(unit) < 0 for unit in case), alpha)
+        for case in (worst, best)
+    )
+    return low[0], high[1]
 
 
 def _cases(
@@ -188,7 +257,9 @@ def _summary(stage: Stage, arm: str) -> ArmSummary:
     n, alpha = len(scored), plan.analysis.alpha
     least = sum(row.outcome == "passed" for row in scored)
     most = n - sum(row.outcome == "failed" for row in scored)
-    simple = n and n == len({plan.scored[row.task] for row in scored}) and not plan.anytime
+    question = plan.analysis.question
+    fixed = not (question.may_stop or question.by_e_value)
+    simple = n and n == len({plan.scored[row.task] for row in scored}) and fixed
     return ArmSummary(
         arm=arm,
         attempts=len(rows),

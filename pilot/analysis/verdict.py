@@ -8,15 +8,19 @@ from pilot.stats.power import PowerAssumptions, fewest_units
 
 
 def verdict(stage: Stage, comparisons: list[Comparison]) -> str:
+    """For a design that asks only whether success differs."""
     claims = any(item.result != "inconclusive" for item in comparisons)
+    return labelled(stage, _body(stage, comparisons), claims, inconclusive=not claims)
+
+
+def labelled(stage: Stage, body: str, claims: bool, inconclusive: bool = False) -> str:
     labels = {
-        "inconclusive": not claims,
+        "inconclusive": inconclusive,
         "unfinished": not stage.finished,
         "exploratory": claims and is_exploratory(stage),
         "rehearsal only": stage.rehearsal,
     }
     label = ", ".join(name for name, applies in labels.items() if applies)
-    body = _body(stage, comparisons)
     return f"{label.capitalize()}: {body}." if label else f"{body[0].upper()}{body[1:]}."
 
 
@@ -60,7 +64,7 @@ def _clause(item: Comparison, plan: PlanFacts) -> str:
         claim = f"{item.arm} against {item.baseline} is inconclusive"
     elif item.result == "inconclusive":
         claim = f"{item.arm} was not shown to pass more or less often than {item.baseline}"
-    elif plan.anytime:
+    elif item.share_won:
         claim = f"{item.arm} {'beat' if item.result == 'higher' else 'lost to'} {item.baseline}"
         claim += " more often than the reverse"
     else:

@@ -1,52 +1,80 @@
 """Apply the registered stopping rule as pairs finish."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 
+from pilot.stats.decision import decide, points_of
+from pilot.stats.question import PairResult, PairTable, step_numbers
 from pilot.stats.stopping import Bounds, should_stop
-from pilot.study import Outcome, Study
+from pilot.study import Attempt, Study, totals
+from pilot.study.costs import comparable_cost
 from pilot.study.schedule import Pair
-
-_SCORE: dict[Outcome, Bounds] = {
-    "passed": (1, 1),
-    "failed": (0, 0),
-    "unknown": (0, 1),
-    "unverified": (0, 1),
-}
 
 
 class StoppingRule:
-    """Sees whole units only, in their registered order, whichever finishes first."""
+    """Sees whole steps only, in their registered order, whichever finishes first."""
 
     def __init__(self, study: Study) -> None:
+        design = self._design = study.design
         self.met = False
-        self._study = study
-        self._finished: dict[Pair, Mapping[str, Outcome]] = {}
-        units = defaultdict(list)
-        for pair in study.pairs:
-            units[study.units[pair.task]].append(pair)
-        self._waiting = list(reversed(units.values()))
-        design = study.design
-        self._seen: dict[str, list[Bounds]] = {a: [] for a in design.arms if a != design.baseline}
+        self._question = design.analysis.question
+        pairs = study.pairs if self._question.may_stop else []
+        self._places = {pair: place for place, pair in enumerate(pairs)}
+        blank = [_blank(study, pair) for pair in pairs]
+        self._results = {arm: list(blank) for arm in design.arms if arm != design.baseline}
+        awaited = design.enrolment.target - len(study.tasks) if design.enrolment else 0
+        enrolling = bool(awaited) or len(study.tasks) > len(study.registration.tasks)
+        self._awaited = awaited if enrolling else None
+        steps = step_numbers(self._question, blank, enrolling)
+        self._steps = dict(zip(pairs, steps, strict=True))
+        self._waiting = dict(self._steps)
+        self._known = max(steps, default=-1) + 1
+        self._looks = points_of(self._question, self._known + awaited)[:-1]
 
-    def add(self, pair: Pair, outcomes: Mapping[str, Outcome]) -> None:
-        analysis = self._study.design.analysis
-        if analysis.stopping != "anytime":
+    def add(self, pair: Pair, attempts: Iterable[Attempt]) -> None:
+        """Take a pair's final attempts."""
+        if self.met or self._waiting.pop(pair, None) is None:
             return
-        self._finished[pair] = outcomes
-        while not self.met and self._waiting and self._finished.keys() >= set(self._waiting[-1]):
-            unit = [pair for pair in self._waiting.pop() if self._verifiable(pair)]
-            for arm, differences in self._seen.items():
-                differences.append(self._difference(unit, arm))
-            self.met = should_stop(list(self._seen.values()), analysis.alpha)
+        by_arm, place = {attempt.arm: attempt for attempt in attempts}, self._places[pair]
+        theirs = by_arm[self._design.baseline]
+        for arm, results in self._results.items():
+            results[place] = results[place]._replace(
+                outcomes=(by_arm[arm].outcome, theirs.outcome),
+                amounts=(self._amount(by_arm[arm]), self._amount(theirs)),
+                ended=True,
+            )
+        ended = min(self._waiting.values(), default=self._known)
+        if self._looks and self._looks[0] <= ended:
+            self._looks = [point for point in self._looks if point > ended]
+            self.met = self._every_arm_is_final()
 
-    def _verifiable(self, pair: Pair) -> bool:
-        spec = self._study.tasks[pair.task].spec
-        return bool(spec.checks or spec.acceptance)
+    def _every_arm_is_final(self) -> bool:
+        tables = [PairTable.of(self._question, it, self._awaited) for it in self._results.values()]
+        if self._design.analysis.primary is None:
+            return should_stop(list(map(_unit_bounds, tables)), self._question.alpha)
+        return all(reading.final for reading in decide(self._question, tables))
 
-    def _difference(self, unit: list[Pair], arm: str) -> Bounds:
-        baseline = self._study.design.baseline
-        scores = [
-            (_SCORE[self._finished[p][arm]], _SCORE[self._finished[p][baseline]]) for p in unit
-        ]
-        return sum(a[0] - b[1] for a, b in scores), sum(a[1] - b[0] for a, b in scores)
+    def _amount(self, attempt: Attempt) -> float | None:
+        if attempt.edited is None:
+            return None
+        used = totals(attempt.requests)
+        tokens = None
+        if all(it.failed or it.usage.total is not None for it in attempt.requests):
+            tokens = (used.input_tokens or 0) + (used.output_tokens or 0)
+        cost = comparable_cost(attempt, self._design.prices)
+        return self._design.analysis.amount(cost, tokens, used.requests, used.failed_requests)
+
+
+def _blank(study: Study, pair: Pair) -> PairResult:
+    spec = study.tasks[pair.task].spec
+    scored = bool(spec.checks or spec.acceptance)
+    return PairResult(pair.task, study.units[pair.task], pair.repeat, scored=scored)
+
+
+def _unit_bounds(table: PairTable) -> list[Bounds]:
+    """For the sign test of a registration from before decisions."""
+    ended = table.first(table.ended)
+    bounds: dict[int, Bounds] = {}
+    for unit, (least, most, their_least, their_most) in zip(ended.units, ended.passes, strict=True):
+        worst, best = bounds.get(unit, (0, 0))
+        bounds[unit] = float(worst + least - their_most), float(best + most - their_least)
+    return list(bounds.values())

@@ -26,7 +26,7 @@ def tango(wins: float, losses: float, n: int, alpha: float = 0.05) -> Interval:
         return (wins - losses - n * delta) ** 2 <= z * z * variance
 
     estimate = (wins - losses) / n
-    return _edge(kept, estimate, -1), _edge(kept, estimate, 1)
+    return edge(kept, estimate, -1), edge(kept, estimate, 1)
 
 
 def clustered(units: Sequence[Sequence[int]], alpha: float = 0.05) -> Interval:
@@ -69,7 +69,7 @@ def share_won(wins: int, losses: int, alpha: float = 0.05) -> Interval:
         return mixture - likelihood < -math.log(alpha)
 
     estimate = wins / (wins + losses)
-    return _edge(kept, estimate, 0), _edge(kept, estimate, 1)
+    return edge(kept, estimate, 0), edge(kept, estimate, 1)
 
 
 def t_quantile(freedom: float, alpha: float) -> float:
@@ -78,11 +78,15 @@ def t_quantile(freedom: float, alpha: float) -> float:
     return float(stdtrit(freedom, 1 - alpha / 2))
 
 
+def two_sided_p(z: float) -> float:
+    return math.erfc(z / math.sqrt(2))
+
+
 def _z(alpha: float) -> float:
     return NormalDist().inv_cdf(1 - alpha / 2)
 
 
-def _edge(kept: Callable[[float], bool], inside: float, outside: float) -> float:
+def edge(kept: Callable[[float], bool], inside: float, outside: float) -> float:
     """Bisect without looking at either end, where the statistics are 0 / 0 or infinite."""
     while abs(outside - inside) > 1e-12:
         middle = (inside + outside) / 2

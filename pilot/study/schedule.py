@@ -28,8 +28,11 @@ def carries(design: Design) -> bool:
 
 
 def unit_of(design: Design, name: str, spec: TaskSpec) -> str:
-    """The independent unit that a task belongs to. A carried store always makes a cluster."""
-    clustered = design.analysis.scope != "tasks" or carries(design)
+    """The independent unit that a task belongs to. A carried store always makes a cluster.
+
+    Under `scope: history` that cluster still runs in order, and the test takes it task by task.
+    """
+    clustered = design.analysis.scope not in ("tasks", "suite") or carries(design)
     return f"group:{spec.group}" if clustered and spec.group else name
 
 
@@ -38,7 +41,10 @@ def shuffled(items: Iterable[str], seed: int, purpose: str) -> list[str]:
 
 
 def draw_schedule(design: Design, tasks: Mapping[str, TaskSpec]) -> list[Pair]:
-    """Shuffle the units; then in each block of as many pairs as arms, each arm goes first once."""
+    """Shuffle the units; then in each block of as many pairs as arms, each arm goes first once.
+
+    A suite runs every task once, then every task again, so that each look sees them all.
+    """
     members = defaultdict(list)
     for name in sorted(tasks, key=lambda name: (tasks[name].order or 0, name)):
         members[unit_of(design, name, tasks[name])].append(name)
@@ -49,4 +55,4 @@ def draw_schedule(design: Design, tasks: Mapping[str, TaskSpec]) -> list[Pair]:
                 block, turn = divmod(len(pairs), len(design.arms))
                 arms = shuffled(design.arms, design.seed, f"block-{block}")
                 pairs.append(Pair(task, repeat, (*arms[turn:], *arms[:turn])))
-    return pairs
+    return sorted(pairs, key=lambda it: it.repeat) if design.analysis.scope == "suite" else pairs
