@@ -69,12 +69,13 @@ class PlanFacts:
 
     @cached_property
     def units(self) -> dict[str, str]:
-        return {task.name: task.unit for task in self.tasks}
+        by_task = self.analysis.scope == "history"
+        return {task.name: task.name if by_task else task.unit for task in self.tasks}
 
     @cached_property
     def scored(self) -> dict[str, str]:
         """The units of the tasks that registered a verifier. Only these can pass or fail."""
-        return {task.name: task.unit for task in self.tasks if task.verifier != "none"}
+        return {it.name: self.units[it.name] for it in self.tasks if it.verifier != "none"}
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,8 @@ class AttemptRow:
     """None if any request's charge is unknown."""
     known_cost_usd: Decimal | None = None
     cost_level: str = "unknown"
+    comparable_cost_usd: Decimal | None = None
+    """Its answered requests at the registered prices, with no gain from another attempt's cache."""
     ratings: dict[str, Rating] = field(default_factory=dict)
 
     @property

@@ -20,6 +20,7 @@ from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.ledger.events import RunBegun
 from pilot.study import Attempt, Request, Study, totals
+from pilot.study.costs import comparable_cost
 from pilot.study.study import ATTEMPTS
 from pilot.usage import Usage
 
@@ -31,7 +32,12 @@ def gather(
 
     def rows(attempts: list[Attempt]) -> list[AttemptRow]:
         return [
-            _row(a, charges.get(a.stream or "", AttemptCharge()), ratings.get(a.stream or "", {}))
+            replace(
+                _row(
+                    a, charges.get(a.stream or "", AttemptCharge()), ratings.get(a.stream or "", {})
+                ),
+                comparable_cost_usd=comparable_cost(a, study.design.prices),
+            )
             for a in attempts
         ]
 

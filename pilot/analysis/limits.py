@@ -54,18 +54,20 @@ def _state(stage: Stage) -> Limits:
         )
     if stage.awaited_tasks and not stage.finished:
         yield Limit("unfinished", f"Enrolment is {count(stage.awaited_tasks, 'task')} short.")
-    if stage.plan.anytime:
+    if stage.plan.analysis.question.may_stop:
         spared = (len(stage.attempts) - len(stage.due)) // len(stage.plan.arms)
         what = f"spared {count(spared, 'pair')}" if spared else "may end a run early"
         yield Limit(
             "early-stopping",
-            f"The stopping rule {what}. Stopping on a lead inflates it, so the difference, ratios "
-            "and ratings are descriptive; the anytime p and the share won stay valid.",
+            f"The stopping rule {what}. Stopping on a lead inflates it, so estimates, ratios "
+            "and ratings are descriptive; each decision's p and interval allow for it.",
         )
 
 
 def _size(stage: Stage, comparisons: list[Comparison]) -> Limits:
-    if not comparisons:
+    if stage.plan.analysis.scope == "suite":
+        yield from _suite(stage)
+    if not comparisons or not stage.plan.analysis.asks_only_if_success_differs:
         return
     units, needed = len(set(stage.plan.scored.values())), units_required(stage.plan)
     if units < needed:
@@ -90,6 +92,21 @@ def _size(stage: Stage, comparisons: list[Comparison]) -> Limits:
                 f"An effect of {item.arm} anywhere from {span(item.interval)} points fits these "
                 f"{count(units, 'independent unit')}.",
             )
+
+
+def _suite(stage: Stage) -> Limits:
+    yield Limit("suite", "Repeats count here, so the decision says nothing of any other task.")
+    used: dict[tuple[str, str], Counter[object]] = defaultdict(Counter)
+    for row in stage.due:
+        if row.tokens and row.stop.by_agent:
+            used[row.task, row.arm][row.input_tokens, row.output_tokens, row.outcome] += 1
+    if alike := dict.fromkeys(task for (task, _), it in used.items() if max(it.values()) > 1):
+        yield Limit(
+            "identical-repeats",
+            f"Repeats used the very same numbers of tokens on {count(len(alike), 'task')} "
+            f"({listed(alike)}). If they are copies, as a reply cache makes, the intervals are too "
+            "narrow and the decision is unsafe.",
+        )
 
 
 def _outcomes(

@@ -29,7 +29,9 @@ def read_arms(stage: Stage) -> dict[str, ArmReading]:
     # With looks, only a spent budget brings the last one forward: more pairs will not come.
     closed = not stage.awaited_tasks and (not question.may_stop or stage.stopped == "budget")
     steps = step_numbers(question, results[0], enrolling)
-    scored = [it for it in zip(steps, pairs, strict=True) if it[1][plan.baseline].task in plan.scored]
+    scored = [
+        it for it in zip(steps, pairs, strict=True) if it[1][plan.baseline].task in plan.scored
+    ]
     return {
         arm: ArmReading(
             reading,

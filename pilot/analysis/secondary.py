@@ -1,18 +1,27 @@
 """Registered measures on which the verdict does not rest: what arms used, and their ratings."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Any
 
+import numpy as np
+
 from pilot.analysis.evidence import AttemptRow, Rating, Stage, pairs_of
+from pilot.analysis.readings import amount_of
 from pilot.stats.counting import holm
 from pilot.stats.exact import sign_flip
 from pilot.stats.intervals import Interval
 from pilot.stats.ratios import Ratio, geometric_ratio, ratio_of_totals
+from pilot.stats.suite import RatioKind, suite_ratio
 
 MEASURES = ("tokens", "cost_usd", "seconds")
-_RATIOS = {"typical": geometric_ratio, "totals": ratio_of_totals}
+_RATIOS: dict[RatioKind, Callable[..., Ratio]] = {
+    "typical": geometric_ratio,
+    "totals": ratio_of_totals,
+}
 
 
 @dataclass(frozen=True)
@@ -55,16 +64,19 @@ def use_ratios(stage: Stage) -> list[UseRatio]:
         for arm in plan.treatments:
             ours: dict[str, float] = defaultdict(float)
             theirs: dict[str, float] = defaultdict(float)
-            used = 0
+            known: list[tuple[str, float, float]] = []
             for pair in pairs:
                 a, b = amounts[_key(pair[arm])], amounts[_key(pair[plan.baseline])]
                 if a is not None and b is not None:
                     ours[plan.units[pair[arm].task]] += a
                     theirs[plan.units[pair[arm].task]] += b
-                    used += 1
+                    known.append((pair[arm].task, a, b))
+            used = len(known)
             for kind, method in _RATIOS.items():
                 ratio = Ratio(None, None, "no pair has it for both arms")
-                if used:
+                if used and plan.analysis.scope == "suite":
+                    ratio = _in_suite(known, kind, plan.analysis.alpha)
+                elif used:
                     ratio = method([*ours.values()], [*theirs.values()], plan.analysis.alpha)
                 labels = (arm, measure, kind, kind == plan.analysis.ratio)
                 sizes = (len(ours), used, len(pairs) - used)
@@ -72,12 +84,30 @@ def use_ratios(stage: Stage) -> list[UseRatio]:
     return found
 
 
+def _in_suite(pairs: list[tuple[str, float, float]], kind: RatioKind, alpha: float) -> Ratio:
+    """The tasks are fixed, so only their repeats vary."""
+    tasks, ours, theirs = map(np.array, zip(*pairs, strict=True))
+    if min(ours.min(), theirs.min()) <= 0:
+        return Ratio(None, None, "it needs a positive amount in both arms")
+    found = suite_ratio(np.unique(tasks, return_inverse=True)[1], ours, theirs, kind)
+    interval = found.interval(alpha)
+    return Ratio(
+        math.exp(found.estimate), interval, None if interval else "too few repeats have it"
+    )
+
+
 def _key(row: AttemptRow) -> tuple[str, int, str]:
     return row.task, row.repeat, row.arm
 
 
 def _amounts(stage: Stage, measure: str) -> dict[tuple[str, int, str], float | None]:
-    """What each attempt used, with the earlier tries that it replaced."""
+    """What each attempt used, with the earlier tries that it replaced.
+
+    The primary measure is counted as its decision counts it.
+    """
+    analysis = stage.plan.analysis
+    if analysis.primary == measure.removesuffix("_usd"):
+        return {_key(row): amount_of(analysis, row) for row in stage.due}
     parts: dict[tuple[str, int, str], list[Any]] = {
         _key(row): [getattr(row, measure) if row.stop.by_agent else None] for row in stage.due
     }

@@ -21,7 +21,9 @@ def decisions(stage: Stage, comparisons: list[Comparison]) -> list[Decision]:
     return [
         structs.replace(
             it,
-            sentence=labelled(stage, _body(stage, it, by_arm.get(it.arm)), it.decision != "undecided"),
+            sentence=labelled(
+                stage, _body(stage, it, by_arm.get(it.arm)), it.decision != "undecided"
+            ),
             next_step=_next_step(stage, it) if it.decision == "undecided" else None,
         )
         for it in decide_arms(stage, comparisons)
@@ -39,13 +41,17 @@ def _body(stage: Stage, it: Decision, comparison: Comparison | None) -> str:
     facts = [_passes(stage, it, comparison), _money(it)]
     if it.amount:
         facts = [_amount(stage, it, it.amount), facts[0] + _guard(it)]
-    return "; ".join([f"{_headline(it)}: over {size} it {', and '.join(facts)}", *_caveats(stage, it)])
+    return "; ".join(
+        [f"{_headline(it)}: over {size} it {', and '.join(facts)}", *_caveats(stage, it)]
+    )
 
 
 def _headline(it: Decision) -> str:
     on = "" if it.primary == "success" else f" on {it.primary}"
     if it.decision == "no-gain":
-        gain = f"saving as large as {it.saving:g}%" if it.saving else f"gain as large as {_margin(it)}"
+        gain = (
+            f"saving as large as {it.saving:g}%" if it.saving else f"gain as large as {_margin(it)}"
+        )
         return f"the arm {it.arm} has no {gain} over {it.baseline}"
     if it.decision == "undecided":
         state = "was stopped as unpromising, and is undecided" if it.unpromising else "is undecided"
@@ -108,7 +114,9 @@ def _spent(it: Decision) -> str | None:
 
 
 def _usd(amount: Decimal) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{2 - amount.adjusted()}f}"
+    return (
+        f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{2 - amount.adjusted()}f}"
+    )
 
 
 def _amount(stage: Stage, it: Decision, amount: EffectEstimate) -> str:

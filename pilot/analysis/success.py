@@ -72,13 +72,21 @@ class ArmSummary:
 def compare(stage: Stage) -> list[Comparison]:
     """Each treatment arm against the baseline. Empty if no task has a verifier."""
     plan = stage.plan
-    scheduled = pairs_of([row for row in stage.attempts if row.task in plan.scored])
-    due = pairs_of([row for row in stage.due if row.task in plan.scored])
+    scheduled, due = _scored_pairs(stage)
     if not due:
         return []
     if plan.analysis.primary is None:
         return _compare_as_first_released(stage, scheduled, due)
     return [_as_read(plan, arm, found, due) for arm, found in read_arms(stage).items()]
+
+
+def _scored_pairs(stage: Stage) -> tuple[list[Rows], list[Rows]]:
+    """Those that were scheduled, and those that a stop did not spare."""
+    scored = stage.plan.scored
+    scheduled, due = (
+        [row for row in it if row.task in scored] for it in (stage.attempts, stage.due)
+    )
+    return pairs_of(scheduled), pairs_of(due)
 
 
 def _as_read(plan: PlanFacts, arm: str, found: ArmReading, due: list[Rows]) -> Comparison:
@@ -114,6 +122,17 @@ def _compare_as_first_released(
         else replace(item, adjusted_p=p, result="inconclusive")
         for item, p in zip(found, holm([item.p for item in found]), strict=True)
     ]
+
+
+def had_unsupported_claim(stage: Stage) -> bool:
+    """Whether the first release made a claim, in any reading, that `_supported` now mends."""
+    plan = stage.plan
+    for rows in [] if plan.analysis.primary else [stage.attempts, *_other_rows(stage).values()]:
+        scheduled, due = _scored_pairs(replace(stage, attempts=rows))
+        found = [_compare(plan, arm, scheduled, due) for arm in plan.treatments if due]
+        if any(item != _supported(plan, item, scheduled, due) for item in found):
+            return True
+    return False
 
 
 def _supported(
@@ -183,7 +202,7 @@ def _counted(plan: PlanFacts, arm: str, pairs: list[Rows]) -> Comparison:
         units_won=sum(total > 0 for total in low),
         units_lost=sum(total < 0 for total in high),
         share_won=None,
-        test="unread",
+        test="registered",
         p=1.0,
         adjusted_p=1.0,
         result="inconclusive",
@@ -213,6 +232,17 @@ def _cases(
 
 def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
     """The comparisons again under each other treatment of the record that changes any row."""
+    found = {
+        name: comparisons
+        for name, rows in _other_rows(stage).items()
+        if (comparisons := compare(replace(stage, attempts=rows)))
+    }
+    if COMPLETE in found:
+        found[COMPLETE] = [replace(item, result="inconclusive") for item in found[COMPLETE]]
+    return found
+
+
+def _other_rows(stage: Stage) -> dict[str, list[AttemptRow]]:
     first = {
         (row.task, row.repeat, row.arm): row
         for row in stage.replaced
@@ -235,15 +265,9 @@ def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
         ],
         COMPLETE: [row for pair in pairs_of(stage.due) if known(pair) for row in pair.values()],
     }
-    found = {
-        name: comparisons
-        for name, rows in readings.items()
-        if rows not in (stage.attempts, stage.due)
-        and (comparisons := compare(replace(stage, attempts=rows)))
+    return {
+        name: rows for name, rows in readings.items() if rows not in (stage.attempts, stage.due)
     }
-    if COMPLETE in found:
-        found[COMPLETE] = [replace(item, result="inconclusive") for item in found[COMPLETE]]
-    return found
 
 
 def summarise_arms(stage: Stage) -> list[ArmSummary]:

@@ -38,12 +38,16 @@ class Analysis(Settings):
         "success"
     )
     """What decides. It is null in a registration from before decisions, which keeps its test."""
-    margin: Annotated[Annotated[float, Field(ge=1, le=50), InHundredths] | None, IfAbsent(None)] = None
+    margin: Annotated[Annotated[float, Field(ge=1, le=50), InHundredths] | None, IfAbsent(None)] = (
+        None
+    )
     """Points of success: the least gain that matters, or the most that a saving may lose.
 
     For cost or tokens it is 10 by default.
     """
-    saving: Annotated[Annotated[float, Field(ge=1, le=60), InHundredths] | None, IfAbsent(None)] = None
+    saving: Annotated[Annotated[float, Field(ge=1, le=60), InHundredths] | None, IfAbsent(None)] = (
+        None
+    )
     """Percent: the least saving of cost or tokens that matters. It is 10 by default."""
     failed_requests: Annotated[Literal["free", "average"], AnyCase, IfAbsent("free")] = "free"
     """What a failed request adds to the amount: nothing, or the attempt's average request."""
@@ -102,7 +106,10 @@ class Analysis(Settings):
     @model_validator(mode="before")
     @classmethod
     def _defaults_for_an_amount(cls, value: Any) -> Any:
-        if isinstance(value, dict) and str(value.get("primary")).strip().lower() in ("cost", "tokens"):
+        if isinstance(value, dict) and str(value.get("primary")).strip().lower() in (
+            "cost",
+            "tokens",
+        ):
             given = {key: item for key, item in value.items() if item is not None}
             return value | {"margin": DEFAULT_MARGIN, "saving": DEFAULT_SAVING} | given
         return value

@@ -12,6 +12,7 @@ from pilot.errors import BadInput
 from pilot.register.compatibility import check_commands, check_tasks, starting_store
 from pilot.register.continuation import continued_stores, continued_task
 from pilot.register.prices import with_prices
+from pilot.register.question import check_question
 from pilot.study import Study
 from pilot.study.formats import Purpose
 from pilot.study.project import Project
@@ -76,5 +77,6 @@ def _complete(
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     check_tasks(design, tasks)
+    check_question(design, tasks)
     parent_id = parent.registration.id if parent else None
     return RegistrationDraft(design, tasks, folder, stores, parent_id, fingerprints)

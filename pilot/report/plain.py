@@ -24,7 +24,7 @@ _ROW_FIELDS = [field.name for field in fields(AttemptRow) if field.name != "rati
 def as_text(report: Report, words: Words | None = None) -> str:
     stage = report.stage
     title = f"{stage.name} ({stage.registration[:12]})\n{_text(stage.question)}".strip()
-    pieces = [title, report.findings.verdict]
+    pieces = [title, *report.findings.lead]
     for part in parts(report, words):
         blocks = "\n\n".join(map(_text, part.blocks))
         pieces.append(f"{part.title}\n{textwrap.indent(blocks, '  ')}")
@@ -58,7 +58,7 @@ def _text(block: Block) -> str:
 
 def as_markdown(report: Report, words: Words | None = None) -> str:
     stage = report.stage
-    pieces = [f"# {markdown(stage.name)}", f"**{markdown(report.findings.verdict)}**"]
+    pieces = [f"# {markdown(stage.name)}", *(f"**{markdown(it)}**" for it in report.findings.lead)]
     if stage.question:
         pieces.insert(1, f"Question: {markdown(stage.question)}")
     for part in parts(report, words):

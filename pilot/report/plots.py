@@ -39,7 +39,7 @@ def plots(report: Report) -> list[Plot]:
 def _success(report: Report) -> Plot:
     plan, found = report.stage.plan, report.findings.comparisons
     confidence = f"{level(plan.analysis.alpha)} interval"
-    if plan.anytime:
+    if found and all(item.share_won for item in found):
         return Plot(
             f"Share won, of the units that differ from {plan.baseline}",
             f"The line is the {confidence}, valid at any stopping point.",

@@ -1,11 +1,11 @@
 """Apply the registered stopping rule as pairs finish."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pilot.stats.decision import decide, points_of
 from pilot.stats.question import PairResult, PairTable, step_numbers
 from pilot.stats.stopping import Bounds, should_stop
-from pilot.study import Attempt, Study, totals
+from pilot.study import Attempt, Outcome, Study, totals
 from pilot.study.costs import comparable_cost
 from pilot.study.schedule import Pair
 
@@ -25,15 +25,35 @@ class StoppingRule:
         enrolling = bool(awaited) or len(study.tasks) > len(study.registration.tasks)
         self._awaited = awaited if enrolling else None
         steps = step_numbers(self._question, blank, enrolling)
-        self._steps = dict(zip(pairs, steps, strict=True))
-        self._waiting = dict(self._steps)
+        self._waiting = dict(zip(pairs, steps, strict=True))
         self._known = max(steps, default=-1) + 1
         self._looks = points_of(self._question, self._known + awaited)[:-1]
+        for pair in pairs:  # So that a resumed run starts nothing past a look that it has met.
+            attempts = study.attempts_of(pair)
+            if all(attempt.edited is not None and attempt.stop.ended for attempt in attempts):
+                self._note(pair, attempts)
+        self._look()
 
-    def add(self, pair: Pair, attempts: Iterable[Attempt]) -> None:
+    @property
+    def ends_enrolment(self) -> bool:
+        """Whether it spares tasks that are not yet enrolled."""
+        return self.met and bool(self._awaited)
+
+    def add(self, pair: Pair, outcomes: Mapping[str, Outcome]) -> None:
+        attempts = [
+            Attempt(pair.task, arm, pair.repeat, 1, recorded_outcome=outcome)
+            for arm, outcome in outcomes.items()
+        ]
+        self.finished(pair, attempts)
+
+    def finished(self, pair: Pair, attempts: Iterable[Attempt]) -> None:
         """Take a pair's final attempts."""
-        if self.met or self._waiting.pop(pair, None) is None:
-            return
+        if not self.met and pair in self._waiting:
+            self._note(pair, attempts)
+            self._look()
+
+    def _note(self, pair: Pair, attempts: Iterable[Attempt]) -> None:
+        del self._waiting[pair]
         by_arm, place = {attempt.arm: attempt for attempt in attempts}, self._places[pair]
         theirs = by_arm[self._design.baseline]
         for arm, results in self._results.items():
@@ -42,6 +62,8 @@ class StoppingRule:
                 amounts=(self._amount(by_arm[arm]), self._amount(theirs)),
                 ended=True,
             )
+
+    def _look(self) -> None:
         ended = min(self._waiting.values(), default=self._known)
         if self._looks and self._looks[0] <= ended:
             self._looks = [point for point in self._looks if point > ended]

@@ -177,7 +177,10 @@ def amount_ratio(question: Question, table: PairTable, kind: RatioKind) -> float
     known = ~np.isnan(table.amounts).any(axis=1)
     if not known.any():
         return None
-    units, (ours, theirs) = np.unique(table.units[known], return_inverse=True)[1], table.amounts[known].T
+    units, (ours, theirs) = (
+        np.unique(table.units[known], return_inverse=True)[1],
+        table.amounts[known].T,
+    )
     if question.scope == "suite":
         return math.exp(suite_ratio(units, ours, theirs, kind).estimate)
     if kind == "totals":

@@ -35,7 +35,9 @@ class LogRatio:
 def lead_variance(tasks: Numbers, ours: Floats, theirs: Floats) -> float:
     """Of one arm's passes less the other's. A lone attempt is given the most that it could have."""
     repeats = np.bincount(tasks)
-    spread = sum(it * (repeats - it) for it in (np.bincount(tasks, ours), np.bincount(tasks, theirs)))
+    spread = sum(
+        it * (repeats - it) for it in (np.bincount(tasks, ours), np.bincount(tasks, theirs))
+    )
     return float(np.where(repeats > 1, spread / np.maximum(1, repeats - 1), 0.5).sum())
 
 

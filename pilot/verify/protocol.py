@@ -105,7 +105,7 @@ def _possible(row: AttemptRow, task: TaskFacts) -> bool:
 
 def _ending(stage: Stage, protocol: PublicPart) -> Iterator[str]:
     early = stage.stopped == "stopping-rule"
-    if early and not stage.plan.anytime:
+    if early and not stage.plan.analysis.question.may_stop:
         yield "it stopped early by a rule that was not registered"
     pending = stage.awaited_tasks or any(Stop(row.stop).pending for row in stage.attempts)
     if stage.finished != (early or not pending):

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from pilot.analysis.success import had_unsupported_claim
 from pilot.report.document import Report, rounded
 from pilot.verify import first_release
 from pilot.verify.manifest import BundleManifest, this_build
 
-SENTENCES = {"verdict", "text", "note", "notes", "warnings", "test"}
+SENTENCES = {"verdict", "text", "note", "notes", "warnings", "test", "sentence", "next_step"}
 """Keys of a report whose values are pilot's own wording."""
 
 
@@ -27,7 +28,22 @@ class RuleChange:
     applies: Callable[[Report], bool]
 
 
-RULE_CHANGES: list[RuleChange] = []
+RULE_CHANGES: list[RuleChange] = [
+    RuleChange(
+        "an arm that ran on and lost its lead is frozen where it was decided",
+        ("comparisons.*", "other_readings.*.*"),
+        lambda report: report.stage.plan.anytime and had_unsupported_claim(report.stage),
+    ),
+    RuleChange(
+        "no claim stands beside an interval that holds zero",
+        tuple(
+            f"{place}.{key}"
+            for place in ("comparisons", "other_readings.*")
+            for key in ("p", "adjusted_p", "result")
+        ),
+        lambda report: not report.stage.plan.anytime and had_unsupported_claim(report.stage),
+    ),
+]
 """Oldest first, and only ever appended to. A bundle's `rules` is 1 plus the number that it had."""
 
 

@@ -15,7 +15,7 @@ LETTERS = {
 }
 
 
-def stage(text, units=None, plan=None, **facts):
+def stage(text, units=None, plan=None, released=False, **facts):
     """ "PF PF/FF" is two tasks, the second with two repeats; each letter is one of ARMS."""
     words, tasks, rows = text.split(), [], []
     arms = ARMS[: len(words[0].split("/")[0])]
@@ -32,9 +32,10 @@ def stage(text, units=None, plan=None, **facts):
                         name, arm, outcome, repeat, (index + turn) % len(arms) + 1, 0, Stop(stop)
                     )
                 )
-    planned = PlanFacts(
-        [ArmFacts(arm, "m") for arm in arms], "control", tasks, Analysis(**plan or {})
-    )
+    analysis = Analysis(**plan or {})
+    if released:  # As the first release registered it.
+        analysis = analysis.model_copy(update={"primary": None})
+    planned = PlanFacts([ArmFacts(arm, "m") for arm in arms], "control", tasks, analysis)
     return Stage(
         **{"registration": "id", "name": "study", "plan": planned, "attempts": rows} | facts
     )

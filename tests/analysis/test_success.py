@@ -15,12 +15,16 @@ def compared(*arguments, **options):
 
 
 @cases("paired_binary")
-def test_a_paired_table_meets_its_oracle(given, expected):
+@pytest.mark.parametrize("released", [True, False])
+def test_a_paired_table_meets_its_oracle(given, expected, released):
     words = {"both": "PP ", "treatment_only": "PF ", "control_only": "FP ", "neither": "FF "}
-    found = compared("".join(words[cell] * n for cell, n in given.items()))
+    found = compared("".join(words[cell] * n for cell, n in given.items()), released=released)
+    low, high = expected["tango"]
+    if not released and expected["exact_p"] > 0.05:
+        low, high = min(low, 0), max(high, 0)
     assert found.table == given | {"unknown": 0}
     assert found.difference == close(expected["difference"])
-    assert (found.p, found.interval) == (close(expected["exact_p"]), close(expected["tango"]))
+    assert (found.p, found.interval) == (close(expected["exact_p"]), close([low, high]))
     assert (found.result == "inconclusive") == (expected["exact_p"] > 0.05)
 
 
@@ -70,7 +74,7 @@ def test_a_claim_must_survive_the_worst_case_not_just_complete_pairs():
 
 def test_groups_are_flipped_whole():
     found = compared("PF " * 6 + "PP FP", units="aaabbccd")
-    assert (found.units, found.p, found.test) == (4, 0.375, "exact sign-flip")
+    assert (found.units, found.p, found.test) == (4, 0.375, "sign-flip and score")
 
 
 def test_more_arms_are_corrected_for():
