@@ -35,7 +35,7 @@ CAUSES = {
     "rehearsal": clean(rehearsal=True),
     "too-few-tasks": clean("PF PF"),
     "imprecise": clean("PF FP " * 4),
-    "interval-and-test": clean("PF " * 5 + "PP " * 25),
+    "interval-and-test": clean("PF " * 5 + "PP " * 25, released=True),
     "unknown-outcomes": clean("PF " * 13 + "??"),
     "early-stopping": clean(plan={"stopping": "anytime"}),
     "adaptive-stages": clean(adaptive=True),
