@@ -97,7 +97,7 @@ def _undecided(stage: Stage, arm: str, pairs: list[Rows]) -> Decision:
 
     def tally(name: str) -> ArmTally:
         outcomes = [pair[name].outcome for pair in pairs]
-        usd = sum((_usd(pair[name]) or 0 for pair in priced), Decimal(0)) if priced else None
+        usd = Decimal(sum(_usd(pair[name]) or 0 for pair in priced)) if priced else None
         passed = outcomes.count("passed")
         return ArmTally(passed, len(pairs) - passed - outcomes.count("failed"), usd)
 
