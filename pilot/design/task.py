@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from pilot.design.base import AnyCase, Name, OneOrMany, Settings, Text, TreePath
 from pilot.design.check import Check
+from pilot.design.stored import IfAbsent
 
 
 class GitSnapshot(Settings):
@@ -46,9 +47,13 @@ class EarlierSession(Settings):
 
 class TaskSpec(Settings):
     prompt: Text
+    drafted_by: Annotated[str | None, IfAbsent(None)] = None
+    """The model that wrote the prompt. `pilot task draft` sets it."""
     snapshot: Snapshot
     editable: Paths = Field(default_factory=list)
     """Files that the agent may change. Globs are allowed."""
+    edit_tests: Annotated[bool, IfAbsent(True)] = False
+    """Whether a wide glob in `editable` opens tests, their helpers and their data too."""
     expects: Annotated[Literal["edit", "answer"], AnyCase] = "edit"
     """With `edit`, an attempt that changes nothing cannot pass."""
     archive: str | None = None

@@ -12,10 +12,12 @@ from pilot.errors import BadInput
 from pilot.study.task import Task
 from pilot.trees.archive import read_archive
 from pilot.trees.files import Files, matches
-from pilot.trees.folder import read_folder
+from pilot.trees.folder import identities, read_folder
 from pilot.trees.git import read_commit
 
 TASK_FILE = "task.yaml"
+PROMPT_ORIGIN = "prompt-origin"
+"""The folder in a task that keeps what its prompt was made from. No agent sees it."""
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +51,15 @@ def load_task(folder: Path) -> Task:
 
 def _load(name: str, folder: Path, spec: TaskSpec) -> Task:
     held_out = [check.files for check in spec.checks if not check.visible]
-    secret = [folder / path for path in (TASK_FILE, spec.solution, *held_out) if path]
+    secret = [
+        folder / path for path in (TASK_FILE, PROMPT_ORIGIN, spec.solution, *held_out) if path
+    ]
     secret += [Path("registrations"), Path("results")]
     unseen = [*secret, folder / spec.archive] if spec.archive else secret
 
     def shown(key: str, path: str, hidden: list[Path]) -> Files:
         root = (folder / path).resolve()
-        if any(root.is_relative_to((folder / held).resolve()) for held in held_out if held):
+        if identities([root, *root.parents]) & identities(folder / it for it in held_out if it):
             raise BadInput(f"{key}: '{path}' is among a held-out check's files")
         return _read(key, folder / path, hidden)
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from pilot.study.task import Task
 from pilot.trees.files import Changes, File, Files
+from pilot.trees.roles import is_documentation
 
 MIN_CHARACTERS = 10
 """Shorter lines, such as `else:`, are everywhere and prove nothing."""
@@ -37,17 +38,31 @@ class HeldOutLines:
         return telling > sum(map(len, self.lines)) / 2
 
 
-def secrets_of(task: Task, solution: Changes) -> list[HeldOutLines]:
-    found = [_secret("the solution", task.snapshot, solution)]
-    held_out = {
+def held_out_files(task: Task) -> dict[str, File]:
+    return {
         path: file
         for check in task.spec.checks
         if not check.visible
         for path, file in task.check_files.get(check.name, {}).items()
     }
+
+
+def secrets_of(task: Task, solution: Changes) -> list[HeldOutLines]:
+    return _secrets(task.snapshot, held_out_files(task), solution)
+
+
+def _secrets(snapshot: Files, held_out: Files, solution: Changes) -> list[HeldOutLines]:
+    # Beside code, documentation says what is wanted: it is no secret, and must not dilute one.
+    code = {path: file for path, file in solution.items() if not is_documentation(path)}
+    found = [_secret("the solution", snapshot, code or solution)]
     for path, file in held_out.items():
-        found.append(_secret(f"the held-out file {path}", task.snapshot, {path: file}))
+        found.append(_secret(f"the held-out file {path}", snapshot, {path: file}))
     return [secret for secret in found if secret.lines]
+
+
+def prompt_leaks(prompt: str, snapshot: Files, held_out: Files, solution: Changes) -> list[str]:
+    secrets = _secrets(snapshot, held_out, solution)
+    return [f"{it.name} is in the prompt" for it in secrets if it.quoted_in(prompt.encode())]
 
 
 def find_leaks(task: Task, solution: Changes) -> list[str]:

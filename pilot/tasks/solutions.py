@@ -4,23 +4,20 @@ from pilot.trees.files import Changes, File, Files
 
 
 def beyond_the_tools(snapshot: Files, changes: Changes) -> list[str]:
-    """The changes that replacing text in an existing file cannot make, each in a few words."""
+    """The changes that creating, deleting and editing text files cannot make, in a few words."""
     found = ((_obstacle(snapshot.get(path), new), path) for path, new in sorted(changes.items()))
     return [f"{obstacle} {path}" for obstacle, path in found if obstacle]
 
 
 def _obstacle(old: File | None, new: File | None) -> str | None:
-    if old is None:
-        return "adds"
     if new is None:
-        return "deletes"
+        return None
+    verb, old = ("changes", old) if old else ("adds", File(b""))
     if old.link or new.link:
-        return "changes the link"
+        return f"{verb} the link"
     if old.executable != new.executable:
-        return "changes the mode of"
-    if b"\0" in old.data or b"\0" in new.data:
-        return "changes the binary file"
-    return None if old.data else "fills the empty file"
+        return "changes the mode of" if verb == "changes" else "adds the executable"
+    return f"{verb} the binary file" if b"\0" in old.data or b"\0" in new.data else None
 
 
 def difference(old: Files, new: Files) -> Changes:

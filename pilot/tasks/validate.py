@@ -13,6 +13,8 @@ from pilot.sandbox import CheckResult, Sandbox, image_id, run_check, temporary_s
 from pilot.study.task import Task
 from pilot.study.task_folders import load_task
 from pilot.tasks.environments.programs import last_lines
+from pilot.tasks.fairness.flags import task_flags
+from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.leaks import find_leaks, unseen
 from pilot.tasks.solutions import beyond_the_tools, some
 from pilot.tools.repo import may_change
@@ -20,15 +22,6 @@ from pilot.trees.files import Changes, Files, Overlay
 from pilot.trees.patch import apply_patch
 
 Status = Literal["valid", "flagged", "no checks", "no solution", "unknown", "unreadable"]
-
-
-@dataclass(frozen=True)
-class ValidationFinding:
-    kind: str
-    message: str
-    flag: bool = True
-    """Whether it makes the task unfit. Otherwise it is only worth knowing."""
-    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +65,7 @@ def validate(folder: Path, sandbox: Sandbox, repeats: int) -> Validation:
 def _validate(task: Task, sandbox: Sandbox, repeats: int) -> Validation:
     solution, findings = _solution(task)
     findings += [ValidationFinding("leak", leak) for leak in find_leaks(task, solution or {})]
+    findings += task_flags(task, solution or {})
     image = image_id(sandbox.settings, task.spec.image) if task.spec.checks else None
     if task.spec.checks and task.spec.image and not image:
         findings.append(

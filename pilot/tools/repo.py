@@ -11,6 +11,7 @@ from pilot.design.wording import Wording
 from pilot.sandbox import runner_config
 from pilot.tools.toolset import ToolResult, ToolSpec, text_tool
 from pilot.trees.files import File, Files, Overlay, is_inside, matches, resolve
+from pilot.trees.roles import is_test_file
 from pilot.trees.rules import MAX_PATH_CHARS
 
 MAX_HITS = 100
@@ -53,8 +54,22 @@ SPECS = (
 
 
 def may_change(spec: TaskSpec, path: str) -> bool:
-    """A file that steers the test runner must be named outright: a glob does not open it."""
-    return path in spec.editable or (matches(path, spec.editable) and not runner_config(path))
+    """A glob opens no file that steers the test runner, and a test only if it is meant to."""
+    if path in spec.editable:
+        return True
+    patterns = spec.editable
+    if not spec.edit_tests and belongs_to_tests(spec, path):
+        patterns = [pattern for pattern in patterns if is_test_file(pattern)]
+    return matches(path, patterns) and not runner_config(path)
+
+
+def belongs_to_tests(spec: TaskSpec, path: str) -> bool:
+    """By its path, or because a check requires a test in it."""
+    prefixes = (f"{path}::test", f"{path}::Test")
+    required = (test for check in spec.checks for test in check.required)
+    return is_test_file(path) or (
+        path.endswith(".py") and any(it.startswith(prefixes) for it in required)
+    )
 
 
 class _Refused(Exception):

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from pilot.errors import BadInput
@@ -33,23 +33,30 @@ class _Folder(Files):
         return len(self._modes)
 
 
+def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
+    """The device and inode of those that exist. A disk may take many spellings for one file."""
+    found = (path.stat() for path in paths if path.exists())
+    return {(status.st_dev, status.st_ino) for status in found}
+
+
 def read_folder(root: Path, hidden: Collection[Path] = ()) -> Files:
     """The files below `root`, less version-control data, caches and the `hidden` paths."""
     if not root.is_dir():
         raise BadInput(f"{root}: no such folder")
-    skipped = {str(path.resolve()) for path in hidden}
+    skipped = identities(hidden)
     found: dict[str, os.stat_result] = {}
     pending = [(str(root.resolve()), "")]
     while pending:
         folder, prefix = pending.pop()
         with os.scandir(folder) as entries:
             for entry in entries:
-                if left_out(entry.name) or entry.path in skipped:
+                status = entry.stat(follow_symlinks=False)
+                if left_out(entry.name) or (status.st_dev, status.st_ino) in skipped:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{prefix}{entry.name}/"))
                 elif entry.is_symlink() or entry.is_file():
-                    found[prefix + entry.name] = entry.stat(follow_symlinks=False)
+                    found[prefix + entry.name] = status
     check_entries(root, ((path, status.st_size) for path, status in found.items()))
     modes = {path: found[path].st_mode for path in sorted(found)}
     links = [path for path, mode in modes.items() if stat.S_ISLNK(mode)]

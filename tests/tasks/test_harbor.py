@@ -57,7 +57,7 @@ def test_a_harbor_task_runs_with_its_scripts_unchanged(lab, scripted):
         ({"task.toml": '[verifier]\ntimeout_sec = "long"'}, "verifier.timeout_sec"),
         ({"task.toml": "a = ="}, "not valid TOML"),
         ({"solution/solve.sh": None}, "no solution/solve.sh"),
-        ({"solution/solve.sh": "touch new"}, "adds new"),
+        ({"solution/solve.sh": "ln -s old new"}, "adds the link new"),
         ({"tests/test.sh": "echo 0 >/logs/verifier/reward.txt"}, "rejects the solution"),
         ({"tests/test.sh": "true"}, "wrote no reward"),
     ],

@@ -1,0 +1,70 @@
+"""The ways in which a prompt is unfair: too thin, silent on a name, or holding the fix."""
+
+import re
+from math import isqrt
+
+from pilot.display import count
+from pilot.study.task import Task
+from pilot.tasks.fairness.change import TaskChange
+from pilot.tasks.fairness.interface import Interface, interface_of, without_interface
+from pilot.tasks.fairness.literals import unexplained_output
+from pilot.tasks.fairness.stated_fix import FixDetector
+from pilot.tasks.finding import ValidationFinding
+from pilot.tasks.leaks import held_out_files
+from pilot.tasks.solutions import some
+from pilot.trees.files import Changes
+
+MIN_WORDS, MAX_WORDS_ASKED = 3, 25
+_FILLER = re.compile(
+    r"an?|the|and|or|of|to|in|on|for|with|is|it|be|as|by|at|this|that|some|more|also|now|when"
+    r"|fix(?:e[sd])?|bugs?|issues?|feat|chore|refactor|perf|style|docs?|wip|misc|minor|typos?"
+    r"|tests?|cases?|add(?:s|ed)?|updated?s?|changed?s?|improved?s?|tweaks?|refinements?|cleanup"
+)
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d][\w']*")
+"""Chinese and Japanese have no spaces, and about two characters to a word."""
+
+
+def telling_words(prose: str) -> set[str]:
+    words = _WORD.findall(re.sub(r"https?://\S+", "", prose).lower())
+    return {word for word in words if not _FILLER.fullmatch(word)}
+
+
+def task_flags(task: Task, solution: Changes) -> list[ValidationFinding]:
+    spec, change = task.spec, TaskChange(task.snapshot, held_out_files(task), solution)
+    if not any(not check.visible for check in spec.checks):
+        return []  # What an agent can run tells it what is wanted.
+    history = [spec.record or "", *(session.prompt for session in spec.sessions)]
+    for tree in (task.archive, *task.session_snapshots):
+        if tree is not task.snapshot:
+            history += [file.data.decode(errors="replace") for file in tree.values()]
+    return prompt_flags(spec.prompt, change, interface_of(change), "\n".join(history))
+
+
+def prompt_flags(
+    prompt: str, change: TaskChange, interface: Interface, history: str = ""
+) -> list[ValidationFinding]:
+    """`history` is what else the task tells an agent, where a name may be left on purpose."""
+    flags = []
+    request = without_interface(prompt)
+    summaries = [need.summary for need in interface.names if need.summary in prompt]
+    words = len(telling_words(" ".join([request, *summaries])))
+    wanted = min(max(MIN_WORDS, 2 + isqrt(change.size)), MAX_WORDS_ASKED)
+    if words < wanted:
+        size = f" for a solution of {count(change.size, 'line')}" if change.size else ""
+        message = (
+            f"the prompt is too thin{size}: it has {count(words, 'telling word')} and needs "
+            f"{wanted}; say what is wanted, or run pilot task draft"
+        )
+        flags.append(ValidationFinding("thin-prompt", message))
+    if hidden := interface.missing_from(f"{prompt}\n{history}"):
+        message = f"the held-out tests need what neither prompt nor snapshot has: {some(hidden)}"
+        flags.append(ValidationFinding("hidden-name", message))
+    elif choices := unexplained_output(change, f"{prompt}\n{history}"):
+        message = (
+            "the held-out tests expect a long output to the letter, and only the solution has what "
+            f"shapes it: {some([repr(choice[:40]) for choice in choices])}"
+        )
+        flags.append(ValidationFinding("hidden-name", message))
+    if evidence := FixDetector(change).evidence(request):
+        flags.append(ValidationFinding("stated-fix", f"the prompt states the fix: {evidence}"))
+    return flags

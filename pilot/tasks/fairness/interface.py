@@ -1,0 +1,64 @@
+"""A task's interface: what its held-out tests need by name or to the letter."""
+
+import re
+from dataclasses import dataclass
+
+from pilot.tasks.fairness.change import TaskChange
+from pilot.tasks.fairness.literals import NeededText, needed_texts
+from pilot.tasks.fairness.names import NeededName, needed_names
+
+MAX_ITEMS = 20
+"""A change that needs more is no request that anybody would write."""
+HEADING = "Interface"
+_SECTION = re.compile(rf"\n\n## {HEADING}\n.*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Interface:
+    names: list[NeededName]
+    texts: list[NeededText]
+
+    def missing_from(self, prose: str) -> list[str]:
+        names = [
+            word
+            for need in self.names
+            for word in need.words
+            if not re.search(rf"(?<!\w){re.escape(word)}(?!\w)", prose)
+        ]
+        texts = [repr(need.template) for need in self.texts if not _is_given(need, prose)]
+        return list(dict.fromkeys([*names, *texts]))
+
+    def added_to(self, request: str) -> str:
+        """A name that the request mentions is stated all the same, for its signature and place."""
+        names = [
+            f"- {need.statement}. {need.summary}".strip() for need in self.names if need.statement
+        ]
+        texts = [f"- {_quoted(it.template)}" for it in self.texts if not _is_given(it, request)]
+        if not names + texts or len(names + texts) > MAX_ITEMS:
+            return request
+        parts = [request, f"## {HEADING}"]
+        if names:
+            parts.append("\n".join(["Callers will use:", *names]))
+        if texts:
+            parts.append("\n".join(["Use this exact text, with any placeholders filled:", *texts]))
+        return "\n\n".join(parts)
+
+
+def interface_of(change: TaskChange) -> Interface:
+    names = needed_names(change)
+    stated = {word for need in names for word in need.words}
+    return Interface(names, [it for it in needed_texts(change) if it.template not in stated])
+
+
+def without_interface(prompt: str) -> str:
+    return _SECTION.sub("", prompt)
+
+
+def _is_given(need: NeededText, prose: str) -> bool:
+    squeezed = " ".join(prose.split())
+    return all(" ".join(piece.split()) in squeezed for piece in need.pieces)
+
+
+def _quoted(text: str) -> str:
+    text = text.replace("\n", "\\n")
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
