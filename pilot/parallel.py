@@ -11,11 +11,14 @@ from typing import TypeVar
 
 from pilot.errors import Fault, PilotError
 from pilot.progress import progress
+from pilot.terminal import Terminated, at_a_terminal
 
 GRACE_S = 5.0
 FILES_PER_JOB = 32
 """A generous count of one job's open files: its stream, a request, a memory server, a sandbox."""
 SPARE_FILES = 64
+SPARE_JOBS = 3
+SPARE_POLL_S = 0.5
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -55,22 +58,28 @@ def run_all(
     work: Callable[[T], R],
     jobs: int,
     halt: threading.Event | None = None,
-    grace_s: float = GRACE_S,
+    grace_s: float | None = GRACE_S,
+    stuck: Callable[[], bool] | None = None,
 ) -> list[R]:
     """Start items in order until `halt` is set, as the first error or Ctrl-C does.
 
     That error is raised once the running items have ended. After Ctrl-C they have `grace_s` to
     do so, and are then abandoned: their ledger streams close under them, so they spend no more.
+    None gives them all the time they need at a terminal, and GRACE_S elsewhere.
+    While `stuck()` says that all running items are waiting, up to SPARE_JOBS more may start.
     The results are those of the items that started, in the items' order.
     """
     halt = halt or threading.Event()
     pending, lock = list(enumerate(items))[::-1], threading.Lock()
     results: dict[int, R] = {}
     errors: list[Exception] = []
+    drained, spare_turn = threading.Event(), threading.Lock()
 
-    def worker(ended: threading.Event) -> None:
+    def worker(ended: threading.Event, spare: bool) -> None:
         try:
             while True:
+                if spare and stuck:
+                    _await_need(stuck, drained, spare_turn)
                 with lock:
                     if halt.is_set() or not pending:
                         return
@@ -80,22 +89,34 @@ def run_all(
             errors.append(error)
             halt.set()
         finally:
+            drained.set()
             ended.set()
 
     # Events, not Thread.join: Ctrl-C during a join can mark a running thread as stopped.
-    endings = [threading.Event() for _ in range(_affordable(min(jobs, len(items))))]
+    jobs = _affordable(min(jobs, len(items)))
+    spares = min(SPARE_JOBS, len(items) - jobs) if stuck else 0
+    endings = [threading.Event() for _ in range(jobs + spares)]
     try:
-        for ended in endings:
-            threading.Thread(target=worker, args=(ended,), daemon=True).start()
+        for number, ended in enumerate(endings):
+            threading.Thread(target=worker, args=(ended, number >= jobs), daemon=True).start()
         for ended in endings:
             ended.wait()
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         halt.set()
+        drained.set()
+        if grace_s is None and (isinstance(interrupt, Terminated) or not at_a_terminal()):
+            grace_s = GRACE_S
         _let_finish(endings, grace_s)
         raise Interrupted from None
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(results))]
+
+
+def _await_need(stuck: Callable[[], bool], drained: threading.Event, turn: threading.Lock) -> None:
+    with turn:  # One spare job at a time, so that each sees what the last one has started.
+        while not (drained.wait(SPARE_POLL_S) or stuck()):
+            pass
 
 
 def run_with_progress(items: Sequence[T], work: Callable[[T], R], jobs: int, unit: str) -> list[R]:
@@ -129,11 +150,12 @@ def _affordable(jobs: int) -> int:
     return min(jobs, allowed)
 
 
-def _let_finish(endings: list[threading.Event], grace_s: float) -> None:
+def _let_finish(endings: list[threading.Event], grace_s: float | None) -> None:
     try:
-        log.warning("stopping: running work has %g s to end; Ctrl-C again stops it now", grace_s)
-        deadline = time.monotonic() + grace_s
+        allowed = "may end" if grace_s is None else f"has {grace_s:g} s to end"
+        log.warning("stopping: running work %s; Ctrl-C again stops it now", allowed)
+        begun = time.monotonic()
         for ended in endings:
-            ended.wait(max(0, deadline - time.monotonic()))
+            ended.wait(None if grace_s is None else max(0, begun + grace_s - time.monotonic()))
     except KeyboardInterrupt:
         pass

@@ -23,7 +23,7 @@ class Amount(Struct, frozen=True, kw_only=True):
     level: str
     levels: dict[str, Decimal]
     priced_by: dict[str, int]
-    """Requests by the source of their cost."""
+    """Requests by the source of their cost. One that is `unsent` cost nothing."""
     requests: int
     failed_requests: int
     unknown_requests: int
@@ -44,11 +44,15 @@ def amount(costs: Sequence[MatchedRequest]) -> Amount:
             split = found.pool and pools[found.pool] < found.pool_size
             parts[LEVELS[0 if found.basis == "id" else 2 if split else 1]].append(found.usd)
             bases[found.basis] += 1
+        elif call.unsent:
+            bases["unsent"] += 1
         elif (
             call.ok and (usd := call.stated if call.estimate is None else call.estimate) is not None
         ):
             parts["estimate"].append(usd)
             bases["reply" if call.estimate is None else "prices"] += 1
+    if costs and bases["unsent"] == len(costs):
+        parts["estimate"].append(Decimal(0))
     levels = {level: add(parts[level]) for level in LEVELS if level in parts}
     return Amount(
         usd=add(levels.values()) if levels else None,

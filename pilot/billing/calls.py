@@ -34,6 +34,7 @@ def calls_of(study: Study) -> list[BilledRequest]:
                 attempt=request.stream if in_attempt else None,
                 estimate=price.estimate(request.usage) if price else None,
                 stated=request.stated_cost,
+                unsent=request.unsent,
                 answered_by=request.answered_by,
             )
             calls.append(call)

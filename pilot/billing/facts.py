@@ -84,6 +84,8 @@ class BilledRequest(Struct, frozen=True, gc=False):
     """Dollars, where the reply itself named a charge."""
     answered_by: str | None = None
     """The model that the reply named."""
+    unsent: bool = False
+    """The connection was never made, so it cost nothing."""
 
 
 class BillMatch(Struct, frozen=True, gc=False, array_like=True):

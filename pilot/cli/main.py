@@ -4,6 +4,7 @@ import json
 import logging
 import signal
 import sys
+from contextlib import suppress
 from io import TextIOWrapper
 from typing import Annotated, cast
 
@@ -36,6 +37,7 @@ from pilot.cli import (
 )
 from pilot.cli.common import note
 from pilot.errors import PilotError
+from pilot.terminal import terminate
 from pilot.version import __version__
 
 app = typer.Typer(
@@ -74,13 +76,14 @@ app.add_typer(memory.app, name="memory")
 class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name.startswith("pilot"):  # Libraries' logs would bring tracebacks.
-            note(f"pilot: {record.getMessage()}")
+            with suppress(OSError):  # A closed terminal or a full log must cost no attempt.
+                note(f"pilot: {record.getMessage()}")
 
 
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, terminate)
     sys.exit(invoke(sys.argv[1:]))
 
 

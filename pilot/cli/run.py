@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from pilot.study.registration import Registration
 
 Grace = Annotated[
-    float, typer.Option(min=0, help="Seconds that running attempts get to end after Ctrl-C.")
+    float | None,
+    typer.Option(
+        min=0,
+        help="Seconds that running attempts get to end after Ctrl-C. "
+        "By default, all they need at a terminal, and 5 elsewhere.",
+    ),
 ]
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the pairs on this Ray cluster.")
@@ -24,7 +29,7 @@ Ray = Annotated[
 
 
 def run(
-    wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = 5, as_json: Json = False
+    wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = None, as_json: Json = False
 ) -> None:
     """Run every arm on every task, or resume."""
     from pilot.study import status
@@ -41,7 +46,7 @@ def run_registration(
     project: "Project",
     registration: "Registration",
     jobs: int,
-    grace: float = 5,
+    grace: float | None = None,
     ray: str | None = None,
 ) -> "Study":
     """Run what is due, and return the study as it then stands."""

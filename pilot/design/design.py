@@ -14,12 +14,13 @@ from pydantic import (
 from pilot.design.analysis import Analysis
 from pilot.design.arm import Arm
 from pilot.design.base import AnyCase, Count, Name, OneOrMany, Settings, Text
-from pilot.design.gateway import GatewaySettings
+from pilot.design.gateway import DEFAULT_RETRY, GatewaySettings, Retry
 from pilot.design.money import Budget, Price
 from pilot.design.prompts import Prompts
 from pilot.design.rehearsal import Rehearsal
 from pilot.design.review import Review
 from pilot.design.sandbox import SandboxSettings
+from pilot.design.stored import IfAbsent
 from pilot.design.task import TaskSpec
 
 ToolName = Literal[
@@ -80,6 +81,9 @@ class Design(Settings):
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
     reruns: Annotated[int, Field(ge=0, le=10)] = 0
     """How often a whole pair may be run anew after an infrastructure fault."""
+    restarts: Annotated[int, Field(ge=0, le=10), IfAbsent(0)] = 2
+    """How often an attempt is tried anew after a fault or a kill that left it no candidate. By
+    default 0 if the design sets `reruns`, or a `gateway.retry` without `patience_s`."""
     max_faults: Count = 3
     """Infrastructure faults in a row that stop the run."""
     tools: Tools | None = None
@@ -107,6 +111,17 @@ class Design(Settings):
     def has_external_agent(self) -> bool:
         return any(arm.agent for arm in self.arms.values())
 
+    @property
+    def retry(self) -> Retry:
+        """A rehearsal without a gateway waits if it restarts, as none of an older pilot does."""
+        if self.gateway:
+            return self.gateway.retry
+        return DEFAULT_RETRY if self.restarts else Retry()
+
+    @property
+    def waits(self) -> bool:
+        return self.retry.patience_s is not None
+
     def needs_sandbox(self, task: TaskSpec) -> bool:
         """Whether a check or an agent program runs for this task."""
         return bool(task.checks) or self.has_external_agent
@@ -122,6 +137,17 @@ class Design(Settings):
             raise ValueError("rehearsal: write 'rehearsal: {}' to rehearse, or remove the key")
         return value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _own_rule_for_faults(cls, value: object) -> object:
+        """A design that says what follows a fault gets that, and no restarts on top."""
+        if not isinstance(value, dict) or value.get("restarts") is not None:
+            return value
+        gateway = value.get("gateway")
+        retry = gateway.get("retry") if isinstance(gateway, dict) else None
+        impatient = isinstance(retry, dict) and retry.get("patience_s") is None
+        return value | {"restarts": 0} if impatient or value.get("reruns") is not None else value
+
     @field_validator("arms")
     @classmethod
     def _comparable(cls, arms: dict[str, Arm]) -> dict[str, Arm]:
@@ -135,6 +161,8 @@ class Design(Settings):
     def _consistent(self) -> Self:
         if self.gateway is None and self.rehearsal is None:
             raise ValueError("gateway: this key is required, except with 'rehearsal: {}'")
+        if self.reruns and self.restarts:
+            raise ValueError("restarts: set either this, for one attempt, or 'reruns', for a pair")
         if self.baseline not in self.arms:
             raise ValueError(f"analysis.baseline: there is no arm '{self.baseline}'")
         if key := next((key for key in RESERVED_PARAMS if key in self.params), None):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from pilot.design.base import AnyCase, Count, Seconds, Settings
+from pilot.design.stored import IfAbsent
 
 DialectName = Annotated[Literal["openai-chat", "anthropic-messages", "openai-responses"], AnyCase]
 DIALECT_NAMES: tuple[DialectName, ...] = get_args(get_args(DialectName)[0])
@@ -43,11 +44,19 @@ def _variable(text: str) -> str:
 
 class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 4
-    """Requests for one model call, the first included."""
+    """Requests for one model call, the first included. With `patience_s`, only those count that
+    failed after the model may have worked on them."""
     max_wait_s: Annotated[float, Field(ge=0, le=3600)] = 30
-    """The longest wait between two of them, whatever Retry-After says."""
+    """The longest wait between two of them, whatever Retry-After says. With `patience_s`,
+    Retry-After is honoured in full."""
     statuses: list[Annotated[int, Field(ge=400, le=599)]] = Field(default_factory=lambda: [503])
     """HTTP statuses that are retried."""
+    patience_s: Annotated[Seconds | None, IfAbsent(None)] = None
+    """How long one model call waits in all for a gateway that is rate-limited, overloaded,
+    unreachable or out of credit, or that answers with one of `statuses`."""
+
+
+DEFAULT_RETRY = Retry(patience_s=3600)
 
 
 class GatewaySettings(Settings):
@@ -55,7 +64,8 @@ class GatewaySettings(Settings):
     dialect: DialectName = "openai-chat"
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     """The environment variable that holds the key. With none, no key is sent."""
-    retry: Retry = Retry()
+    retry: Retry = DEFAULT_RETRY
+    """By default, `{patience_s: 3600}`. One that is written without `patience_s` does not wait."""
     timeout_s: Seconds = 300
     """The limit on one whole request, however slowly its reply drips."""
     max_output_tokens: Count = 4096

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+from pilot.clock import Stopwatch
 from pilot.design.gateway import GatewaySettings
+from pilot.gateway.backoff import Backoff
 from pilot.gateway.conversation import Conversation
 from pilot.gateway.deltas import RequestDeltas
 from pilot.gateway.dialects import DIALECTS
+from pilot.gateway.patience import PatientCall
 from pilot.gateway.reply import Exchange
 from pilot.gateway.retry import with_retries
 from pilot.gateway.transport import ModelCall, Transport
@@ -18,13 +21,18 @@ from pilot.tools.toolset import ToolSpec
 
 
 class Gateway:
-    def __init__(self, settings: GatewaySettings) -> None:
-        """Raises BadInput if the key's variable is unset or cannot hold a key."""
+    def __init__(self, settings: GatewaySettings, waits: bool = False) -> None:
+        """Raises BadInput if the key's variable is unset or cannot hold a key.
+
+        `retry.patience_s` applies only with `waits`, so that a mere probe fails promptly.
+        """
         self.settings = settings
         self.dialect = DIALECTS[settings.dialect]
         self._transport = Transport(settings)
         self._siblings: dict[str, Gateway] = {}
         self._lock = threading.RLock()
+        self._waits = waits and settings.retry.patience_s is not None
+        self._backoffs: dict[str, Backoff] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -36,6 +44,8 @@ class Gateway:
         """From any thread: end requests in flight and retry waits, and refuse new requests."""
         with self._lock:
             self._transport.connections.close()
+            for backoff in list(self._backoffs.values()):
+                backoff.close()
             for sibling in self._siblings.values():
                 sibling.close()
 
@@ -46,7 +56,8 @@ class Gateway:
                 return self
             if dialect not in self._siblings:
                 settings = self.settings.model_copy(update={"dialect": dialect})
-                self._siblings[dialect] = Gateway(settings)
+                sibling = self._siblings[dialect] = Gateway(settings, self._waits)
+                sibling._backoffs = self._backoffs
             return self._siblings[dialect]
 
     def conversation(
@@ -76,10 +87,12 @@ class Gateway:
         headers: Mapping[str, str] | None = None,
         deltas: RequestDeltas | None = None,
         prompt_version: str | None = None,
+        stopwatch: Stopwatch | None = None,
     ) -> Exchange:
         """Forward a ready-made request under the retry rule, and return the last exchange.
 
-        A failure is returned as `exchange.fault`, not raised. A streamed reply is returned whole.
+        A failure is returned as `exchange.fault`, unless a wait was given up. A streamed reply is
+        returned whole. `stopwatch` stands still during waits.
         Credentials and connection fields in `headers` are dropped. Requests that share a `deltas`
         are stored as differences; they must not overlap, nor `body` be changed afterwards.
         """
@@ -89,12 +102,17 @@ class Gateway:
         call = ModelCall(
             recorder, deltas, dumps(body), news, model, role, session, prompt_version, headers or {}
         )
-        return self._call(call)
+        return self._call(call, stopwatch)
 
-    def _call(self, call: ModelCall) -> Exchange:
-        send = partial(self._transport.request, call)
+    def _call(self, call: ModelCall, stopwatch: Stopwatch | None = None) -> Exchange:
+        rule, send = self.settings.retry, partial(self._transport.request, call)
+        stopwatch = stopwatch or Stopwatch()
         try:
-            return with_retries(self.settings.retry, send, self._transport.connections.closed)
+            if not self._waits:
+                return with_retries(rule, send, self._transport.connections.closed, stopwatch)
+            # Providers limit each model apart, and one can be overloaded while another is not.
+            backoff = self._backoffs.setdefault(call.model, Backoff(rule.max_wait_s))
+            return PatientCall(rule, backoff, call.recorder, stopwatch).make(send)
         except BaseException:
             call.deltas.last = None  # This call may be unrecorded, so the next is stored whole.
             raise

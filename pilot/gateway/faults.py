@@ -9,7 +9,8 @@ from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED, Reading
 # new-api and one-api answer in Chinese unless the operator has changed that.
 _NO_CREDIT = re.compile(
     r"insufficient[_ ](user_)?(quota|credit|balance|funds)|credit balance|budget_exceeded"
-    r"|quota.{0,20}(exhausted|not enough)|pre_consume_token_quota|额度(不足|已用尽)",
+    r"|quota.{0,20}(exhausted|not enough)|pre_consume_token_quota|额度(不足|已用尽)"
+    r"|reached your specified (workspace )?API usage limits|budget has been exceeded",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"invalid[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid)", re.IGNORECASE)
@@ -38,8 +39,13 @@ def diagnose(
     return GatewayFault(f"the gateway answered {status} ({said}){advice}", fatal)
 
 
+def lacks_credit(status: int, words: str) -> bool:
+    """Providers say so with a 402, a 429, a 403 or a 400."""
+    return status == 402 or bool(_NO_CREDIT.search(words))
+
+
 def _advice(settings: GatewaySettings, model: str, status: int, words: str) -> tuple[str, bool]:
-    if status == 402 or _NO_CREDIT.search(words):
+    if lacks_credit(status, words):
         return ". The account seems to have no credit left: top it up", False
     if status == 401 or _BAD_KEY.search(words) or (status == 403 and not _MODERATED.search(words)):
         if settings.api_key_env is None:

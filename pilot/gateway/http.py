@@ -5,13 +5,14 @@ import ipaddress
 import math
 import socket
 import threading
-import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
+
+from pilot import clock
 
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 20.0
@@ -123,14 +124,14 @@ class Connections:
     def _take(self) -> _Line:
         with self._lock:
             line = self._idle.pop() if self._idle else _Line(self._client())
-            line.deadline = time.monotonic() + self._timeout_s
+            line.deadline = clock.now() + self._timeout_s
             self._busy.add(line)
             return line
 
     def _release(self, line: _Line) -> bool:
         with self._lock:
             self._busy.remove(line)
-            late = time.monotonic() >= line.deadline
+            late = clock.now() >= line.deadline
             if late or self.closed.is_set():
                 line.client.close()
             else:
@@ -146,7 +147,7 @@ class Connections:
     def _watch(self) -> None:
         while not self.closed.wait(min(self._timeout_s / 10, 0.5)):
             with self._lock:
-                now = time.monotonic()
+                now = clock.now()
                 for line in self._busy:
                     if line.deadline <= now:
                         line.cut()

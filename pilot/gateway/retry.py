@@ -11,17 +11,21 @@ from email.utils import parsedate_to_datetime
 
 from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt
 
+from pilot.clock import Stopwatch
 from pilot.design.gateway import Retry
 from pilot.gateway.reply import Exchange
 
 FIRST_WAIT_S = 2.0
 
 
-def with_retries(rule: Retry, send: Callable[[int], Exchange], stop: threading.Event) -> Exchange:
+def with_retries(
+    rule: Retry, send: Callable[[int], Exchange], stop: threading.Event, stopwatch: Stopwatch
+) -> Exchange:
     """The last exchange of `send(1)`, `send(2)` and so on. Setting `stop` ends a wait."""
 
     def sleep(seconds: float) -> None:
-        stop.wait(seconds)
+        with stopwatch.stopped():
+            stop.wait(seconds)
 
     numbers = itertools.count(1)
     retrying = Retrying(
@@ -41,13 +45,13 @@ def should_retry(rule: Retry, exchange: Exchange) -> bool:
 
 def wait_s(rule: Retry, failures: int, headers: Mapping[str, str]) -> float:
     """What the gateway asked for, or else a doubling wait; jittered, so that jobs spread out."""
-    asked = _retry_after_s(headers)
+    asked = retry_after_s(headers)
     if asked is not None:
         return min(asked * random.uniform(1, 1.1), rule.max_wait_s)
     return min(FIRST_WAIT_S * 2.0 ** (failures - 1), rule.max_wait_s) * random.uniform(0.5, 1)
 
 
-def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+def retry_after_s(headers: Mapping[str, str]) -> float | None:
     for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with contextlib.suppress(ValueError):
             if 0 <= (seconds := float(headers.get(header, "")) * unit) < math.inf:

@@ -13,6 +13,7 @@ Basis = Literal["recheck", "human", "correction"]
 CheckedBy = Literal["agent", "harness", "investigator"]
 StoredBy = Literal["start", "agent", "harness"]
 EarlyEnd = Literal["budget", "stopping-rule"]
+Awaited = Literal["rate-limit", "overload", "connection", "credit"]
 
 
 def is_answer(error: str | None) -> bool:
@@ -83,6 +84,26 @@ class ReplyReceived(Event, frozen=True):
     @property
     def answered(self) -> bool:
         return is_answer(self.error)
+
+
+class WaitBegun(Event, frozen=True):
+    """A model call is held back. It is still waiting while no `waited` follows."""
+
+    type = "wait"
+    awaited: Awaited
+    next_try_s: float
+    """Seconds until it may next be sent, at the earliest."""
+    patience_left_s: float
+
+
+class WaitEnded(Event, frozen=True):
+    """Time that is on no agent's clock and in no time measure."""
+
+    type = "waited"
+    awaited: Awaited | Literal["cores", "pause"]
+    """The last two have no `wait` before them: a check's turn at the cores, and pilot paused."""
+    seconds: float
+    """With the time that the refused request before it took."""
 
 
 class OutcomeChanged(Event, frozen=True, omit_defaults=True):
@@ -319,7 +340,15 @@ class TaskExcluded(Event, frozen=True):
     reason: str
 
 
-COMMON_EVENTS = (StreamBegun, RequestSent, ReplyReceived, OutcomeChanged, StreamInterrupted)
+COMMON_EVENTS = (
+    StreamBegun,
+    RequestSent,
+    ReplyReceived,
+    WaitBegun,
+    WaitEnded,
+    OutcomeChanged,
+    StreamInterrupted,
+)
 ATTEMPT_EVENTS = (
     AttemptBegun,
     StoreChanged,

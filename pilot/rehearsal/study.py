@@ -9,6 +9,7 @@ from pilot.rehearsal.server import RehearsalGateway
 from pilot.study import Study
 
 MAX_REHEARSAL_WAIT_S = 0.05
+MAX_REHEARSAL_PATIENCE_S = 10
 
 
 def bill_of(study: Study) -> Path:
@@ -28,6 +29,10 @@ def gateway_for(study: Study) -> Iterator[GatewaySettings]:
     bill_of(study).parent.mkdir(exist_ok=True)
     with RehearsalGateway(tasks, design.rehearsal, design.seed, bill=bill_of(study)) as standin:
         settings = design.gateway or GatewaySettings(base_url=standin.base_url)
-        retry = settings.retry.model_copy(update={"max_wait_s": MAX_REHEARSAL_WAIT_S})
+        patience_s = design.retry.patience_s and min(
+            design.retry.patience_s, MAX_REHEARSAL_PATIENCE_S
+        )
+        brief = {"max_wait_s": MAX_REHEARSAL_WAIT_S, "patience_s": patience_s}
+        retry = design.retry.model_copy(update=brief)
         local = {"base_url": standin.base_url, "api_key_env": None, "retry": retry}
         yield settings.model_copy(update=local)

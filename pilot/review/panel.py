@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import model_validator
+from pydantic import BaseModel, model_validator
 
 from pilot.design.base import Settings
 from pilot.design.reader import read_yaml
 from pilot.design.review import Review, Reviewer
+from pilot.design.stored import IfAbsent
 from pilot.ledger.blobs import sha256
 from pilot.ledger.recorder import Payload
 from pilot.ledger.writer import Writer
@@ -86,7 +87,24 @@ def _member(reviewer: Reviewer) -> PanelMember:
 
 
 def _frozen(settings: Review) -> bytes:
-    return canonical(settings.model_dump(mode="json"))
+    return canonical(_without_later_keys(settings, settings.model_dump(mode="json")))
+
+
+def _without_later_keys(value: Any, dumped: Any) -> Any:
+    """Less each key that says what its absence said, so that a new key changes no old digest.
+
+    How long a reviewer is awaited changes no rating, and so makes no other panel.
+    """
+    if isinstance(value, list):
+        return [_without_later_keys(*pair) for pair in zip(value, dumped, strict=True)]
+    if not isinstance(value, BaseModel):
+        return dumped
+    kept = {}
+    for key, field in type(value).model_fields.items():
+        absent = [mark.value for mark in field.metadata if isinstance(mark, IfAbsent)]
+        if key != "patience_s" and dumped[key] not in absent:
+            kept[key] = _without_later_keys(getattr(value, key), dumped[key])
+    return kept
 
 
 def _digest(settings: Review) -> str:

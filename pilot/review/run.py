@@ -12,6 +12,7 @@ from pilot.design.gateway import GatewaySettings
 from pilot.design.review import Reviewer
 from pilot.errors import BadInput, BudgetFault, Expired, Fault, GatewayFault
 from pilot.gateway import Gateway
+from pilot.gateway.waits import Waits
 from pilot.ledger.writer import Writer
 from pilot.parallel import FaultBreaker, run_all
 from pilot.progress import progress
@@ -32,6 +33,7 @@ from pilot.review.replies import Assessment, read_guess, read_rating
 from pilot.review.secret import BlindingSecret, secret_of
 from pilot.study import Study
 from pilot.study.total_budget import BudgetShare, TotalBudget
+from pilot.terminal import outliving_the_terminal
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,7 @@ def review(
         )
     require_candidates(study)
     _require_prices(study, panel)
-    with study.locked("review") as (study, writer), ExitStack() as stack:
+    with outliving_the_terminal(), study.locked("review") as (study, writer), ExitStack() as stack:
         panel = choose_panel(study, panel_file)
         gateways = _connect(study, panel, stack.enter_context(open_gateway(study)), stack)
         stack.callback(writer.close)  # First, so that an abandoned call records no false fault.
@@ -96,10 +98,13 @@ def _connect(
     study: Study, panel: Panel, default: GatewaySettings, stack: ExitStack
 ) -> dict[str, Gateway]:
     """By each member's settings. Every key is looked up before any call is made."""
-    gateways = {}
+    gateways: dict[str, Gateway] = {}
+    shared: dict[str, Gateway] = {}  # Members at one gateway back off together.
     for member in panel.members:
         settings = default if study.design.rehearsal else member.gateway or default
-        gateways[member.model_dump_json()] = stack.enter_context(Gateway(settings))
+        if (key := settings.model_dump_json()) not in shared:
+            shared[key] = stack.enter_context(Gateway(settings, waits=True))
+        gateways[member.model_dump_json()] = shared[key]
     return gateways
 
 
@@ -126,6 +131,7 @@ class _ReviewRun:
         self._earlier = asking.unjudged_replies(study)
         self._breaker = FaultBreaker(study.design.max_faults)
         self._total = TotalBudget(study, 1 + panel.settings.reasks)
+        self._waits = Waits()
         self._lock = threading.Lock()
 
     def work(self, role: RaterRole, jobs: int) -> None:
@@ -182,7 +188,7 @@ class _ReviewRun:
     def _ask(self, job: _ReviewJob, question: ReviewQuestion, share: BudgetShare) -> Fault | None:
         gateway = self._gateways[job.reviewer.model_dump_json()]
         begun = ReviewCallBegun(job.slot.attempt.task, job.slot.attempt.arm, *job.key)
-        with self._writer.stream(CALLS, begun) as stream:
+        with self._writer.stream(CALLS, begun) as own, self._waits.following(own) as stream:
             try:
                 earlier = self._earlier.get(job.key, ())
                 recorder = share.holding(stream)

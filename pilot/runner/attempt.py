@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+from pilot import clock
 from pilot.addons.addon import Opening, ServedTools, SessionDigest
 from pilot.addons.delivery import Delivery
 from pilot.addons.kinds import addons_of
@@ -13,8 +14,8 @@ from pilot.agents.choose import agent_for
 from pilot.agents.loop import ConstrainedLoop
 from pilot.agents.session import Ending, Services, Session
 from pilot.agents.toolbox import Offered
-from pilot.errors import Fault
-from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded
+from pilot.errors import Fault, GatewayFault
+from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded, WaitEnded
 from pilot.ledger.recorder import Payload, Recorder, texts
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
@@ -41,16 +42,20 @@ class Slot:
 def run_attempt(services: Services, slot: Slot, recorder: Recorder) -> Fault | None:
     """Record the attempt up to its `finished` record. Returns the fault that ended it, if any."""
     design = services.registration.design
-    spending = Spending(design.prices, design.budget.attempt)
+    spending = Spending(design.prices, design.budget.attempt, counts_failures=not design.waits)
+    paused_before = clock.paused_s()
     try:
         with services.host.scratch() as folder:
             metered = Metered(recorder, spending, enforce=True)
             outcome, stop = _Attempt(services, slot, metered, folder).run()
     except Fault as fault:
-        unseen = fault.fatal and not spending.answers
+        spared = isinstance(fault, GatewayFault) and (design.waits or design.restarts > 0)
+        unseen = (fault.fatal or spared) and not spending.answers
         stop = Stop.REFUSED if unseen else Stop(f"{fault.source}-fault")
         recorder.append(AttemptFinished("unknown", stop), texts("transcript", detail=str(fault)))
         return fault
+    if design.waits and (paused_s := clock.paused_s() - paused_before):
+        recorder.append(WaitEnded("pause", round(paused_s, 3)))
     recorder.append(AttemptFinished(outcome, stop))
     return None
 

@@ -77,7 +77,7 @@ def open_services(
 ) -> Iterator[Services]:
     """Tries the key, the sandbox and each add-on before any model is called."""
     with ExitStack() as stack:
-        gateway = stack.enter_context(Gateway(settings))
+        gateway = stack.enter_context(Gateway(settings, waits=True))
         stack.enter_context(host.occupied())
         sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
         for image in images:

@@ -4,12 +4,14 @@ import json
 
 from pilot.design.check import Check
 from pilot.design.wording import NEW_WORDING, Wording
-from pilot.ledger.events import CheckedBy, CheckRan
+from pilot.ledger.events import CheckedBy, CheckRan, WaitEnded
 from pilot.ledger.recorder import Recorder, texts
 from pilot.sandbox import CheckResult, Sandbox, run_check
 from pilot.study import Outcome
 from pilot.study.task import Task
 from pilot.trees.files import Changes, Files, Overlay
+
+LEAST_WAIT_S = 0.05
 
 
 def record_check(recorder: Recorder, check: Check, result: CheckResult, by: CheckedBy) -> None:
@@ -60,5 +62,7 @@ class Judge:
     ) -> CheckResult:
         overlay = self._task.check_files[check.name]
         result = run_check(self._sandbox, check, tree, overlay, self._image, wording.output_cut)
+        if result.waited_s >= LEAST_WAIT_S:
+            self._recorder.append(WaitEnded("cores", round(result.waited_s, 3)))
         record_check(self._recorder, check, result, by)
         return result

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from pilot.errors import BudgetFault, Expired, Fault, PilotError
+from pilot.gateway.waits import Waits
 from pilot.ledger.blobs import sha256
 from pilot.ledger.events import (
     AttemptBegun,
@@ -20,13 +21,12 @@ from pilot.ledger.events import (
 )
 from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
-from pilot.ledger.recorder import Recorder
-from pilot.ledger.stop import Stop
 from pilot.ledger.writer import Writer
-from pilot.parallel import GRACE_S, FaultBreaker, Interrupted, run_all
+from pilot.parallel import Interrupted, run_all
 from pilot.progress import Update, progress
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, owner_of
+from pilot.runner.faults import FaultPolicy
 from pilot.runner.prior_exposure import seen_elsewhere
 from pilot.runner.spending import Metered, Spending
 from pilot.runner.stopping import StoppingRule
@@ -38,6 +38,7 @@ from pilot.study.registration import Registration
 from pilot.study.schedule import Pair, carries
 from pilot.study.study import ATTEMPTS
 from pilot.study.total_budget import BudgetShare, TotalBudget
+from pilot.terminal import outliving_the_terminal
 from pilot.tools.host import Host
 from pilot.trees.files import Files
 
@@ -51,11 +52,12 @@ def run(
     registration: Registration,
     open_executor: OpenExecutor,
     jobs: int = 1,
-    grace_s: float = GRACE_S,
+    grace_s: float | None = None,
 ) -> None:
     """Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes."""
     try:
-        _resume(project, registration, open_executor, jobs, grace_s)
+        with outliving_the_terminal():
+            _resume(project, registration, open_executor, jobs, grace_s)
     except KeyboardInterrupt:
         raise Interrupted from None
 
@@ -65,7 +67,7 @@ def _resume(
     registration: Registration,
     open_executor: OpenExecutor,
     jobs: int,
-    grace_s: float,
+    grace_s: float | None,
 ) -> None:
     registration.check()
     with Study(project, registration).locked("run") as (study, writer):
@@ -82,7 +84,9 @@ def _resume(
                 writer.close()  # First, so that an abandoned attempt cannot record a false fault.
 
 
-def _run(study: Study, writer: Writer, executor: Executor, jobs: int, grace_s: float) -> None:
+def _run(
+    study: Study, writer: Writer, executor: Executor, jobs: int, grace_s: float | None
+) -> None:
     token = study.registration.timestamp_path
     timestamp = sha256(token.read_bytes()) if token.exists() else None
     with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream:
@@ -90,15 +94,17 @@ def _run(study: Study, writer: Writer, executor: Executor, jobs: int, grace_s: f
             run_all(unchecked, partial(_recheck, study, writer, executor), jobs, grace_s=grace_s)
             study = study.refreshed()
         with progress("pairs", len(study.pairs)) as update:
-            runner = _Runner(study, writer, executor, update)
-            run_all(runner.chains(), runner.run_chain, jobs, runner.breaker.halt, grace_s)
+            policy = FaultPolicy(study, jobs)
+            runner = _Runner(study, writer, executor, policy, update)
+            runner.run(jobs, grace_s)
         # A fault can leave half a pair to finish.
-        if runner.declined and not runner.breaker.reason:
+        if runner.declined and not policy.breaker.reason:
             stream.append(RunStopped(runner.declined))
-    if runner.breaker.reason:
+    if policy.breaker.reason:
         raise PilotError(
-            f"{runner.breaker.reason}\nThe run has stopped. The same command resumes it."
+            f"{policy.breaker.reason}\nThe run has stopped. The same command resumes it."
         )
+    policy.warn_of_those_left()
 
 
 def _follows_a_crash(study: Study) -> bool:
@@ -153,18 +159,25 @@ def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
 
 
 class _Runner:
-    def __init__(self, study: Study, writer: Writer, executor: Executor, update: Update) -> None:
-        self.breaker = FaultBreaker(study.design.max_faults)
+    def __init__(
+        self, study: Study, writer: Writer, executor: Executor, policy: FaultPolicy, update: Update
+    ) -> None:
         self.declined: EarlyEnd | None = None
         """Why pairs were left unstarted, if the design itself says so."""
         self._study = study
         self._writer = writer
         self._executor = executor
+        self._policy = policy
         self._update = update
+        self._waits = Waits()
+        self._kept: dict[Pair, list[Attempt]] = {}
+        """Pairs whose next try comes after all the others."""
         self._lock = threading.Lock()
         self._rule = StoppingRule(study)
         self._done = 0
-        self._spending = Spending(study.design.prices, study.design.budget.run)
+        self._spending = Spending(
+            study.design.prices, study.design.budget.run, counts_failures=not study.design.waits
+        )
         for request in (request for attempt in study.history for request in attempt.requests):
             self._spending.sent(request.retry)
             self._spending.received(
@@ -172,7 +185,7 @@ class _Runner:
             )
         self._total = TotalBudget(study, len(study.design.arms) * study.design.rounds)
 
-    def chains(self) -> list[list[Pair]]:
+    def _chains(self) -> list[list[Pair]]:
         """Pairs that share a carried store run one after another; all others stand alone."""
         study, chains = self._study, defaultdict(list)
         for pair in study.pairs:
@@ -180,21 +193,27 @@ class _Runner:
             chains[chain, pair.repeat].append(pair)
         return list(chains.values())
 
-    def run_chain(self, chain: list[Pair]) -> None:
+    def run(self, jobs: int, grace_s: float | None) -> None:
+        halt = self._policy.breaker.halt
+        run_all(self._chains(), self._run_chain, jobs, halt, grace_s, self._waits.stuck)
+        self._policy.closing = True
+        run_all([[pair] for pair in self._kept], self._run_chain, jobs, halt, grace_s)
+
+    def _run_chain(self, chain: list[Pair]) -> None:
         earlier: list[Attempt] = []
         for pair in chain:
             attempts = self._run_pair(pair, earlier)
             if attempts is None:
                 return
-            earlier += attempts
+            earlier += [attempt for attempt in attempts if attempt.stream]
             with self._lock:
-                self._done += 1
+                self._done += _settled(self._study, attempts)
                 self._rule.add(pair, {attempt.arm: attempt.outcome for attempt in attempts})
             self._show()
 
     def _run_pair(self, pair: Pair, earlier: list[Attempt]) -> list[Attempt] | None:
-        """The pair's final attempts, or None if the run stopped first."""
-        attempts = self._study.attempts_of(pair)
+        """The pair's attempts as this run leaves them. None if it stopped first, or kept them."""
+        attempts = self._kept.get(pair) or self._study.attempts_of(pair)
         if _settled(self._study, attempts):
             return attempts
         with self._total.job() as share:
@@ -206,16 +225,25 @@ class _Runner:
     def _settle(
         self, pair: Pair, attempts: list[Attempt], earlier: list[Attempt], share: BudgetShare
     ) -> list[Attempt] | None:
+        halt = self._policy.breaker.halt
         while not _settled(self._study, attempts):
             if not any(attempt.stop.pending for attempt in attempts):
                 attempts = self._study.attempts_of(pair, attempts[0].rerun + 1)
-            if all(attempt.stop.pending for attempt in attempts) and self._declines():
+            if halt.is_set() or (all(it.stop.pending for it in attempts) and self._declines()):
                 return None
-            for index, due in enumerate(attempts):
-                if due.stop.pending and not self.breaker.halt.is_set():
-                    attempts[index] = self._run_attempt(due, earlier, share)
-                if not attempts[index].stop.ended or attempts[index].stop is Stop.BUDGET_FAULT:
-                    return None
+            index, due = next((n, it) for n, it in enumerate(attempts) if it.stop.pending)
+            if self._policy.keeps_for_the_end(due) and not carries(self._study.design):
+                self._kept[pair] = attempts
+                return None
+            tried, fault = self._run_attempt(due, earlier, share)
+            if isinstance(fault, BudgetFault):
+                log.warning("%s is unknown: %s", due.label, fault)
+                return None
+            step = self._policy.note(tried, fault)
+            if step == "leave":
+                return None if halt.is_set() else attempts
+            if step == "none":
+                attempts[index] = tried
         return attempts
 
     def _declines(self) -> bool:
@@ -227,14 +255,16 @@ class _Runner:
                 self.declined = self.declined or "budget"
             return self.declined is not None
 
-    def _run_attempt(self, due: Attempt, earlier: list[Attempt], share: BudgetShare) -> Attempt:
+    def _run_attempt(
+        self, due: Attempt, earlier: list[Attempt], share: BudgetShare
+    ) -> tuple[Attempt, Fault | None]:
         slot = Slot(self._study.tasks[due.task], due.arm, self._store(due, earlier))
         begin = AttemptBegun(due.task, due.arm, due.repeat, due.position, due.rerun)
         with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", begin) as stream:
-            recorder: Recorder = Metered(share.holding(stream), self._spending, on_reply=self._show)
-            fault = self._executor.attempt(slot, recorder)
-        self._note(due, fault)
-        return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True)
+            metered = Metered(share.holding(stream), self._spending, on_reply=self._show)
+            with self._waits.following(metered) as recorder:
+                fault = self._executor.attempt(slot, recorder)
+        return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True), fault
 
     def _store(self, due: Attempt, earlier: list[Attempt]) -> Files:
         if self._study.design.arms[due.arm].carry:
@@ -244,10 +274,6 @@ class _Runner:
                     if store is not None:
                         return store
         return self._study.registration.first_store(due.arm, due.task)
-
-    def _note(self, due: Attempt, fault: Fault | None) -> None:
-        if isinstance(fault, BudgetFault) or (not self.breaker.note(fault) and fault):
-            log.warning("%s is unknown: %s", due.label, fault)
 
     def _show(self) -> None:
         spending = self._spending

@@ -14,11 +14,13 @@ from pilot.usage import Usage
 
 
 class Spending:
-    def __init__(self, prices: Mapping[str, Price], cap: Cap) -> None:
+    def __init__(self, prices: Mapping[str, Price], cap: Cap, counts_failures: bool) -> None:
+        """Without `counts_failures`, only answers use up a cap on requests."""
         self.requests = self.retries = self.answers = self.tokens = 0
         self.usd = Decimal(0)
         self._prices = prices
         self._cap = cap
+        self._counts_failures = counts_failures
         self._uncounted = False
         self._lock = threading.Lock()
 
@@ -31,6 +33,7 @@ class Spending:
         cost = charge(self._prices.get(model), usage, stated or None)
         with self._lock:
             self.answers += answered
+            self.requests -= not (answered or self._counts_failures)
             self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
             self.usd += cost or 0
             if answered and (self._cap.tokens or self._cap.usd):
@@ -77,6 +80,8 @@ class Metered:
     ) -> int:
         with self._lock:
             if isinstance(event, RequestSent) and self._enforce and self._spending.spent():
+                if event.retry:  # The gateway's refusals spent it, so the checks must not decide.
+                    raise GatewayFault("the attempt's budget ran out while a request was retried")
                 raise BudgetSpent
             number = self._recorder.append(event, payloads, durable=durable)
             if isinstance(event, RequestSent):

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pilot import clock
 from pilot.design.check import Check
 from pilot.design.wording import NEW_WORDING
 from pilot.errors import BadInput
 from pilot.sandbox.archive import parents
+from pilot.sandbox.cores import CORES
 from pilot.sandbox.job import Job, JobResult, Sandbox
 from pilot.sandbox.junit import MAX_JUNIT_BYTES, required_results
 from pilot.sandbox.reward import read_reward
@@ -27,6 +29,8 @@ class CheckResult:
     """Each required id to passed, failed, skipped or missing."""
     output: str
     seconds: float
+    waited_s: float = 0
+    """For a core, and in a first run that timed out."""
 
 
 def run_check(
@@ -49,7 +53,7 @@ def run_check(
         collect_bytes=MAX_JUNIT_BYTES,
         cut_notice=cut_notice,
     )
-    done = sandbox.run(job)
+    done, waited_s = _run_unhindered(sandbox, job)
     if check.junit:
         reason, tests = _by_tests(done, check.junit, check.required)
     elif check.reward and not done.stopped:
@@ -67,7 +71,20 @@ def run_check(
         tests=tests,
         output=done.output,
         seconds=done.seconds,
+        waited_s=waited_s,
     )
+
+
+def _run_unhindered(sandbox: Sandbox, job: Job) -> tuple[JobResult, float]:
+    """A time-out counts only once the job has had every core. Also gives how long it waited."""
+    asked = clock.now()
+    for alone in (False, True):
+        with CORES.taken(every=alone):
+            waited_s = clock.now() - asked
+            done = sandbox.run(job)
+        if done.stopped != "timeout":
+            break
+    return done, waited_s
 
 
 def _lay_over(candidate: Files, overlay: Files, results: list[str]) -> Files:

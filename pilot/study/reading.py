@@ -15,6 +15,7 @@ from pilot.ledger.events import (
     StreamBegun,
     ToolCalled,
     TurnTaken,
+    WaitEnded,
 )
 from pilot.ledger.stop import Stop
 from pilot.study.rows import Attempt, CheckRow, Request
@@ -74,8 +75,10 @@ def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt
     if endings := records_of(records, AttemptFinished):
         end, finished = endings[-1]
         span = datetime.fromisoformat(end.time) - datetime.fromisoformat(records[0].time)
-        seconds = span.total_seconds()
+        waited_s = sum(wait.seconds for wait in events_in(records, WaitEnded))
+        seconds = max(0.0, round(span.total_seconds() - waited_s, 6))
     checks, calls = read_checks(records), events_in(records, ToolCalled)
+    requests = read_requests(stream, records)
     return Attempt(
         task=begin.task,
         arm=begin.arm,
@@ -93,5 +96,6 @@ def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt
         tool_calls=len(calls),
         invalid_calls=sum(call.invalid for call in calls),
         seconds=seconds,
-        requests=read_requests(stream, records),
+        requests=requests,
+        answered=not all(request.failed for request in requests),
     )

@@ -18,6 +18,7 @@ PROTOCOL_FILE = "registration.json"
 ANY_TASK = "*"
 PUBLIC_FIELDS = frozenset(
     {"name", "question", "seed", "model", "rounds", "reminder", "repeats", "reruns", "max_faults"}
+    | {"restarts"}
     | {"tools", "tool_output_chars", "prices", "budget", "analysis", "enrolment", "rehearsal"}
 )
 """Design fields that stand in `registration.json`. The others are behind a hash there."""

@@ -94,8 +94,11 @@ class Attempt:
     tool_calls: int | None = None
     invalid_calls: int | None = None
     seconds: float | None = None
+    """Less its waits."""
     requests: tuple[Request, ...] = ()
     overrides: tuple[Override, ...] = ()
+    answered: bool = False
+    """Whether a model answered any of its requests."""
 
     @property
     def outcome(self) -> Outcome:
@@ -107,6 +110,17 @@ class Attempt:
     def awaits_checks(self) -> bool:
         """Whether it has a candidate whose checks were cut short. `pilot run` reruns those."""
         return self.outcome == "unknown" and self.edited is not None and not self.overrides
+
+    @property
+    def lost(self) -> bool:
+        """Whether a fault or a kill ended it before it had a candidate."""
+        bare = self.recorded_outcome == "unknown" and self.edited is None
+        return bare and self.stop.ended and self.stop is not Stop.BUDGET_FAULT
+
+    @property
+    def slot(self) -> tuple[str, int, str]:
+        """Its place in the schedule, which all its tries share."""
+        return self.task, self.repeat, self.arm
 
     @property
     def label(self) -> str:

@@ -22,6 +22,7 @@ from pilot.study.frozen import FrozenTask
 from pilot.study.project import Project
 from pilot.study.reading import read_attempt, read_checks, read_requests
 from pilot.study.registration import Registration
+from pilot.study.restarts import RestartTally
 from pilot.study.rows import Attempt, Override, Request
 from pilot.study.schedule import Pair, unit_of
 
@@ -106,7 +107,7 @@ class Study:
 
     @cached_property
     def history(self) -> list[Attempt]:
-        """Every attempt that began, oldest first: void ones, originals and reruns."""
+        """Every attempt that began, oldest first: void and lost tries, originals and reruns."""
         attempts = {
             name: read_attempt(name, records, ended=bool(self.ledger.streams[name].seal))
             for name, records in self.streams(ATTEMPTS)
@@ -126,8 +127,9 @@ class Study:
     @cached_property
     def _tries(self) -> dict[tuple[str, int], dict[tuple[int, str], Attempt]]:
         tries: dict[tuple[str, int], dict[tuple[int, str], Attempt]] = defaultdict(dict)
+        tally = RestartTally(self.design.restarts)
         for attempt in self.history:
-            if not attempt.stop.void:
+            if not tally.add(attempt):
                 tries[attempt.task, attempt.repeat][attempt.rerun, attempt.arm] = attempt
         return tries
 

@@ -8,9 +8,10 @@
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from msgspec.structs import asdict
@@ -23,11 +24,13 @@ from pilot.ledger.check import LedgerFindings, check_ledger
 from pilot.ledger.events import OutcomeChanged, ReplyReceived, RequestSent, RunBegun, StreamBegun
 from pilot.ledger.journal import GapFound
 from pilot.ledger.ledger import Ledger
+from pilot.ledger.stop import Stop
 from pilot.study import Attempt, Study
 from pilot.study.frozen import tree_blobs
 from pilot.study.project import Project
 from pilot.study.reading import read_attempt
 from pilot.study.registration import PROTOCOL_FILE, Registration
+from pilot.study.restarts import RestartTally
 from pilot.study.study import ATTEMPTS
 from pilot.verify.claims import COUNTS, Claim, Verification
 from pilot.verify.timestamps import TimestampChecks, TrustRoots
@@ -103,7 +106,8 @@ class CheckedStreams:
         self.rehearsal = False
 
     def __call__(self, name: str, records: list[Record]) -> None:
-        self.rehearsal |= any(reply.rehearsal for reply in events_in(records, ReplyReceived))
+        replies = events_in(records, ReplyReceived)
+        self.rehearsal |= any(reply.rehearsal for reply in replies)
         if not records or not records[0].holds(StreamBegun):
             return
         if name.startswith("run."):
@@ -111,7 +115,8 @@ class CheckedStreams:
             self.first_run_time = self.first_run_time or records[0].time
         elif name.startswith(ATTEMPTS):
             rest = [it for it in records if not (it.holds(RequestSent) or it.holds(ReplyReceived))]
-            self.attempts.append(read_attempt(name, rest, bool(self._ledger.streams[name].seal)))
+            attempt = read_attempt(name, rest, bool(self._ledger.streams[name].seal))
+            self.attempts.append(replace(attempt, answered=any(it.answered for it in replies)))
 
 
 def check_stage(
@@ -197,17 +202,30 @@ def _note_gaps(name: str, ledger: Ledger, verification: Verification) -> None:
 
 def _unscheduled(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
     slots = {(p.task, p.repeat, a, n) for p in study.pairs for n, a in enumerate(p.arms, 1)}
-    tries: Counter[tuple[object, ...]] = Counter()
+    earlier: dict[tuple[object, ...], list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         where = study.ledger.stream_path(str(attempt.stream))
         slot = (attempt.task, attempt.repeat, attempt.arm, attempt.position)
-        tries[*slot, attempt.rerun] += not attempt.stop.void
+        tries = earlier[*slot, attempt.rerun]
         if slot not in slots or not 0 <= attempt.rerun <= study.design.reruns:
             yield f"{where} is not in the schedule"
-        elif not attempt.stop.void and tries[*slot, attempt.rerun] > 1:
+        elif attempt.stop.void and attempt.answered:
+            yield f"{where} says that no model answered, but one did"
+        elif _used_up(tries, study.design.restarts):
             yield f"{where} is a second try at {attempt.label}"
         elif attempt.recorded_outcome not in ("unknown", _by_checks(study, attempt)):
             yield f"{where} says {attempt.recorded_outcome}, which its checks do not"
+        tries.append(attempt)
+
+
+def _used_up(tries: Sequence[Attempt], restarts: int) -> bool:
+    """A try that left an outcome or a candidate is the last. So is one lost try too many."""
+    tries = [it for it in tries if not it.stop.void]
+    if not restarts:
+        return bool(tries)
+    judged = any(it.recorded_outcome != "unknown" or it.edited is not None for it in tries)
+    final = any(it.stop.by_agent or it.stop is Stop.BUDGET_FAULT for it in tries)
+    return judged or final or sum(it.answered for it in tries) > restarts
 
 
 def _by_checks(study: Study, attempt: Attempt) -> str:
@@ -220,7 +238,8 @@ def _by_checks(study: Study, attempt: Attempt) -> str:
 
 
 def _status_notes(study: Study, attempts: Sequence[Attempt]) -> Iterator[str]:
-    ended = {(a.task, a.repeat, a.arm) for a in attempts if a.stop.ended}
+    tally = RestartTally(study.design.restarts)
+    ended = {a.slot for a in attempts if not tally.add(a) and a.stop.ended}
     due = sum(len(pair.arms) for pair in study.pairs)
     name = study.registration.name
     if not study.ledger.streams:

@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 PRELOADED = (
-    "cli.main runner.run registrar billing.reconcile tools.mcp sandbox.bubblewrap sandbox.container"
+    "cli.main runner.run register billing.reconcile tools.mcp sandbox.bubblewrap sandbox.container"
 )
 AUDITED = {"os.rename", "os.mkdir", "subprocess.Popen", "socket.connect", "http.client.send"}
 PATIENCE_S = 300

@@ -20,6 +20,7 @@ from pilot.errors import BadInput, BudgetFault, Fault, PilotError
 from pilot.ledger.events import AttemptFinished
 from pilot.ledger.recorder import Payload, Recorder
 from pilot.ledger.stop import Stop
+from pilot.parallel import SPARE_JOBS
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, host_of, images_of, owner_of, swept_sandbox
 from pilot.runner.judging import Judge
@@ -114,7 +115,7 @@ def _workers(jobs: int) -> list[_Worker]:
             cpus=node["Resources"]["CPU"],
             actor=actor.options(
                 **options,
-                max_concurrency=jobs + 1,
+                max_concurrency=jobs + SPARE_JOBS + 1,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
             ).remote(),
         )

@@ -1,0 +1,104 @@
+"""What a run does after a fault: try the attempt anew, now or later, or stop."""
+
+import logging
+import threading
+from collections import Counter, defaultdict
+from typing import Literal
+
+from pilot.display import count
+from pilot.errors import Fault
+from pilot.gateway.patience import WaitGivenUp
+from pilot.parallel import FaultBreaker
+from pilot.study import Attempt, Study
+from pilot.study.restarts import RestartTally
+
+TRIES_IN_ONE_RUN = 3
+"""Of an attempt that no model answers. The next run tries it as often again."""
+
+NextStep = Literal["none", "try-anew", "leave"]
+"""What the attempt needs: nothing more, a new try in this run, or one in the next."""
+
+log = logging.getLogger(__name__)
+
+
+class FaultPolicy:
+    """Safe from any thread. It never looks at how an attempt was going."""
+
+    def __init__(self, study: Study, jobs: int) -> None:
+        design = study.design
+        self.breaker = FaultBreaker(design.max_faults)
+        self.closing = False
+        """Whether only the tries that were kept for the end remain."""
+        self._tally = RestartTally(design.restarts)
+        self._faults: Counter[tuple[str, int, str]] = Counter()
+        self._unanswered: Counter[tuple[str, int, str]] = Counter()
+        self._left: dict[str, str] = {}
+        self._left_before = {it.task for it in study.history if not it.answered}
+        self._left_in_a_row: dict[str, set[str]] = defaultdict(set)
+        # A refusal comes back at once, before the other jobs have had time to show an answer.
+        self._most_left = design.max_faults + jobs - 1
+        self._lock = threading.Lock()
+        for attempt in study.history:
+            self._count(attempt)
+
+    def keeps_for_the_end(self, due: Attempt) -> bool:
+        """After two faults, the next try waits until other tasks have shown that all is well."""
+        with self._lock:
+            return not self.closing and self._faults[due.slot] >= 2
+
+    def note(self, attempt: Attempt, fault: Fault | None) -> NextStep:
+        """Take in a try that has just ended."""
+        with self._lock:
+            if not self._count(attempt):
+                self._ended(attempt, fault)
+                return "none"
+            fault = fault or Fault("it was interrupted")
+            self._unanswered[attempt.slot] += not attempt.answered
+            if fault.fatal:
+                self.breaker.note(fault)
+                return "leave"
+            if self._is_hopeless(attempt, fault):
+                self._leave(attempt, fault)
+                return "leave"
+            log.warning("%s will be tried anew: %s", attempt.label, fault)
+            if attempt.answered and self._faults[attempt.slot] >= 2 and not self.closing:
+                self.breaker.note(fault)
+            return "try-anew"
+
+    def warn_of_those_left(self) -> None:
+        if self._left:
+            label, cause = next(reversed(self._left.items()))
+            log.warning(
+                "%s got no answer, and the same command tries again. The last was %s: %s",
+                count(len(self._left), "attempt"),
+                label,
+                cause,
+            )
+
+    def _count(self, attempt: Attempt) -> bool:
+        again = self._tally.add(attempt)
+        self._faults[attempt.slot] += again and attempt.stop.fault and attempt.answered
+        return again
+
+    def _ended(self, attempt: Attempt, fault: Fault | None) -> None:
+        self._left_in_a_row[attempt.arm].clear()
+        counts = not (self.closing and fault and not fault.fatal)
+        if not (counts and self.breaker.note(fault)) and fault:
+            log.warning("%s is unknown: %s", attempt.label, fault)
+
+    def _is_hopeless(self, attempt: Attempt, fault: Fault) -> bool:
+        status = attempt.requests[-1].status if attempt.requests else None
+        turned_down = not attempt.answered and status is not None and 400 <= status < 500
+        tried_enough = self._unanswered[attempt.slot] >= TRIES_IN_ONE_RUN
+        return isinstance(fault, WaitGivenUp) or turned_down or tried_enough
+
+    def _leave(self, attempt: Attempt, fault: Fault) -> None:
+        """Tasks that an earlier run left do not stop this one, or they would block the rest."""
+        self._left[attempt.label] = str(fault)
+        tasks = self._left_in_a_row[attempt.arm]
+        tasks |= {attempt.task} - self._left_before
+        if len(tasks) >= self._most_left:
+            cause = f"{attempt.arm} got no answer on {count(len(tasks), 'task')} in a row: {fault}"
+            self.breaker.note(Fault(cause, fatal=True))
+        else:
+            log.warning("%s is left for the next run: %s", attempt.label, fault)

@@ -1,0 +1,20 @@
+"""Which tries leave their attempt due. `pilot verify` has a rule of its own for this."""
+
+from collections import Counter
+
+from pilot.study.rows import Attempt
+
+
+class RestartTally:
+    def __init__(self, allowed: int) -> None:
+        self._allowed = allowed
+        self._used: Counter[tuple[str, int, str]] = Counter()
+
+    def add(self, attempt: Attempt) -> bool:
+        """Count one try, oldest first, and say whether the attempt is to be tried anew."""
+        if attempt.stop.void:
+            return True
+        if not (self._allowed and attempt.lost):
+            return False
+        self._used[attempt.slot] += attempt.answered
+        return self._used[attempt.slot] <= self._allowed
