@@ -14,6 +14,7 @@ from pilot.study.task import Task
 
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
+_DOCTORS_CALL = Call("repo_list", {}, "call_doctor")
 
 
 def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
@@ -21,6 +22,8 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     if "archive_search" in tools and not any(name.startswith("repo_") for name in tools):
         return scenario.play(request, "intake", lambda _: _intake(request))
     match = scenario.recognise(request)
+    if match is None and list(request.tools) == ["repo_list"]:  # As `pilot doctor` asks.
+        return StandInTurn("Done.") if request.rounds else StandInTurn("", [_DOCTORS_CALL])
     if match is None:
         return None
     if not match.scored:

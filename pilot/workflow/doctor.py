@@ -1,25 +1,20 @@
 """Try each part that a design depends on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.design.design import Design
-from pilot.design.gateway import GatewaySettings
 from pilot.design.sandbox import SandboxSettings
 from pilot.display import count
 from pilot.errors import PilotError
-from pilot.gateway import Gateway
 from pilot.sandbox import Job, detect_backend, image_id, pin, temporary_sandbox
-from pilot.study.doctor_requests import DoctorRecorder
-from pilot.study.project import Project
 from pilot.study.task_folders import find_tasks, load_task
-from pilot.tools import repo
 from pilot.tools.host import Host
+from pilot.workflow.model_probes import model_probes
 
 Probe = Callable[[], str]
 
@@ -51,21 +46,7 @@ def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
         for addon in addons_of(arm):
             yield f"{addon.key} of {name}", partial(addon.describe, Host(folder.resolve()))
     if design.gateway and not design.rehearsal:
-        yield from _gateway_probes(design, design.gateway)
-
-
-def _gateway_probes(design: Design, gateway: GatewaySettings) -> Iterator[tuple[str, Probe]]:
-    """One for each model, in each dialect that some arm speaks to it."""
-    routes: list[tuple[str, str]] = []
-    for name, arm in design.arms.items():
-        if arm.intake or not arm.agent:
-            routes.append((design.model_of(name), gateway.dialect))
-        if arm.agent:
-            routes.append((design.model_of(name), arm.agent.dialect or gateway.dialect))
-    for model, dialect in dict.fromkeys(routes):
-        settings = gateway.model_copy(update={"dialect": dialect})
-        part = f"gateway, {model}" + ("" if dialect == gateway.dialect else f", {dialect}")
-        yield part, partial(_gateway, settings, model, design.params)
+        yield from model_probes(design, design.gateway)
 
 
 def _tasks(design: Design, folder: Path) -> str:
@@ -89,22 +70,3 @@ def _agents(design: Design, folder: Path) -> str:
             check_image(design, sandbox, image_id(design.sandbox, image))
     programs = ", ".join(f"{arm} runs {version}" for arm, version in versions.items())
     return f"{programs}; the relay out of the sandbox works"
-
-
-def _gateway(settings: GatewaySettings, model: str, params: Mapping[str, Any]) -> str:
-    """One short request, which is in no ledger, but is noted for `pilot reconcile`."""
-    with Gateway(settings) as gateway:
-        conversation = gateway.conversation(
-            DoctorRecorder(Project()),
-            model=model,
-            system="This is a connection test.",
-            tools=repo.SPECS[:1],
-            role="doctor",
-            session="doctor",
-            params=params,
-        )
-        conversation.say("Call repo_list once.")
-        reply = conversation.ask()
-    used = "no usage reported" if reply.usage.total is None else f"{reply.usage.total} tokens"
-    called = "it called the tool" if reply.calls else "it did not call the tool"
-    return f"answered as {reply.model or 'an unnamed model'}; {called}; {used}"
