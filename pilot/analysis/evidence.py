@@ -115,6 +115,11 @@ class AttemptRow:
     checks_run: int = 0
     test_runs: int | None = None
     out_of_scope: int = 0
+    checks_timed_out: int = 0
+    cut_replies: int = 0
+    """By the output limit."""
+    filtered_replies: int = 0
+    """Prompts that were filtered count too."""
     rounds: int | None = None
     tool_calls: int | None = None
     invalid_calls: int | None = None

@@ -18,7 +18,9 @@ from pilot.analysis.evidence import (
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import Damaged
+from pilot.gateway.reply import FILTERED, PROMPT_FILTERED, TRUNCATED
 from pilot.ledger.events import RunBegun
+from pilot.sandbox.check import STOPS
 from pilot.study import Attempt, Request, Study, totals
 from pilot.study.costs import comparable_cost
 from pilot.study.study import ATTEMPTS
@@ -160,6 +162,9 @@ def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) ->
         checks_run=len(attempt.checks),
         test_runs=attempt.test_runs,
         out_of_scope=attempt.out_of_scope,
+        checks_timed_out=sum(check.reason == STOPS["timeout"] for check in attempt.checks),
+        cut_replies=sum(r.error == TRUNCATED for r in attempt.requests),
+        filtered_replies=sum(r.error in (FILTERED, PROMPT_FILTERED) for r in attempt.requests),
         rounds=attempt.rounds,
         tool_calls=attempt.tool_calls,
         invalid_calls=attempt.invalid_calls,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pilot.analysis.evidence import Stage
 from pilot.analysis.success import Comparison
+from pilot.analysis.uneven import hindrance_limits
 from pilot.analysis.verdict import units_required
 from pilot.analysis.wording import listed, span
 from pilot.display import count
@@ -29,6 +30,7 @@ def limits(
 ) -> list[Limit]:
     return [
         *_state(stage),
+        *(Limit(kind, text) for kind, text in hindrance_limits(stage)),
         *_size(stage, comparisons),
         *_outcomes(stage, comparisons, readings),
         *_adaptation(stage, stages),
