@@ -66,6 +66,10 @@ class Stopwatch:
         with self._lock:
             return self._counted + (0 if self._stops else now() - self._since)
 
+    @property
+    def running(self) -> bool:
+        return not self._stops
+
     def deduct(self, seconds: float) -> None:
         with self._lock:
             self._counted -= seconds

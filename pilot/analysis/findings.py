@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pilot.analysis.decisions import Decision
 from pilot.analysis.evidence import Stage
 from pilot.analysis.limits import Limit, limits
+from pilot.analysis.lost_tries import restart_limits, warnings_by_arm
 from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
 from pilot.analysis.sentences import decisions
 from pilot.analysis.success import ArmSummary, Comparison, compare, other_readings, summarise_arms
@@ -55,7 +56,7 @@ def analyse(stage: Stage, stages: list[Stage]) -> Findings:
     return Findings(
         decisions=decisions(stage, comparisons),
         verdict=summaries[stages.index(stage)].verdict,
-        limits=limits(stage, comparisons, readings, stages),
+        limits=[*limits(stage, comparisons, readings, stages), *restart_limits(stage)],
         independent_tasks=sum(summary.new_tasks for summary in summaries),
         arms=summarise_arms(stage),
         comparisons=comparisons,
@@ -85,5 +86,5 @@ def _summary(stage: Stage, earlier: list[Stage]) -> StageSummary:
 
 def _verdict(stage: Stage) -> str:
     if stage.plan.analysis.asks_only_if_success_differs:
-        return verdict(stage, compare(stage))
+        return " ".join([verdict(stage, compare(stage)), *warnings_by_arm(stage).values()])
     return " ".join(it.sentence for it in decisions(stage, compare(stage)))

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from pilot.analysis.decisions import ArmTally, Decision, EffectEstimate, decide_arms
 from pilot.analysis.evidence import Stage
+from pilot.analysis.lost_tries import warnings_by_arm
 from pilot.analysis.success import Comparison
 from pilot.analysis.verdict import labelled
 from pilot.analysis.wording import level, p_value, percents, points, span
@@ -18,12 +19,14 @@ _HOLDS_FOR = {"suite": "these tasks", "history": "this history"}
 
 def decisions(stage: Stage, comparisons: list[Comparison]) -> list[Decision]:
     by_arm = {item.arm: item for item in comparisons}
+    warnings = {arm: f" {text}" for arm, text in warnings_by_arm(stage).items()}
     return [
         structs.replace(
             it,
             sentence=labelled(
                 stage, _body(stage, it, by_arm.get(it.arm)), it.decision != "undecided"
-            ),
+            )
+            + warnings.get(it.arm, ""),
             next_step=_next_step(stage, it) if it.decision == "undecided" else None,
         )
         for it in decide_arms(stage, comparisons)

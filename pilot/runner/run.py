@@ -198,6 +198,8 @@ class _Runner:
         run_all(self._chains(), self._run_chain, jobs, halt, grace_s, self._waits.stuck)
         self._policy.closing = True
         run_all([[pair] for pair in self._kept], self._run_chain, jobs, halt, grace_s)
+        if self._rule.ends_enrolment:
+            self.declined = "stopping-rule"
 
     def _run_chain(self, chain: list[Pair]) -> None:
         earlier: list[Attempt] = []
@@ -208,7 +210,7 @@ class _Runner:
             earlier += [attempt for attempt in attempts if attempt.stream]
             with self._lock:
                 self._done += _settled(self._study, attempts)
-                self._rule.add(pair, {attempt.arm: attempt.outcome for attempt in attempts})
+                self._rule.finished(pair, attempts)
             self._show()
 
     def _run_pair(self, pair: Pair, earlier: list[Attempt]) -> list[Attempt] | None:

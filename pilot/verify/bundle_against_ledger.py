@@ -93,6 +93,7 @@ def check_against_ledger(
         key = stage.registration.id
         now = Study(project, stage.registration)
         _mend_rungs(now, stage, report.memory[key].arms, published.memory[key].arms, claim)
+    versions.consider(report)
     found = list(differences(document, versions.allow(document, report.document()), ""))
     if versions.figures:
         claim.unchecked = f"the rest is, but for {', '.join(versions.figures)}"

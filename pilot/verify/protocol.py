@@ -11,7 +11,7 @@ from pilot.study.formats import PublicPart
 
 
 def departures(stage: Stage, protocol: PublicPart) -> Iterator[str]:
-    for check in (_settings, _tasks, _schedule, _ending):
+    for check in (_settings, _tasks, _schedule, _restarts, _ending):
         yield from (f"{stage.name}: {found}" for found in check(stage, protocol))
 
 
@@ -85,6 +85,23 @@ def _schedule(stage: Stage, protocol: PublicPart) -> Iterator[str]:
             yield f"{label} is a rerun that the registration does not allow"
         if row.task in tasks and not _possible(row, tasks[row.task]):
             yield f"{label} has an outcome that its checks do not give"
+
+
+def _restarts(stage: Stage, protocol: PublicPart) -> Iterator[str]:
+    """A try that another took the place of must have been lost, and within the number allowed."""
+    allowed = protocol.design.get("restarts", 0)
+    current = {(row.task, row.arm, row.repeat, row.rerun) for row in stage.attempts}
+    answered: Counter[tuple[str, str, int, int]] = Counter()
+    for row in stage.replaced:
+        place = (row.task, row.arm, row.repeat, row.rerun)
+        if place in current and not Stop(row.stop).void:
+            answered[place] += row.requests > row.failed_requests
+            lost = (row.corrected_from or row.outcome) == "unknown" and row.edited is None
+            if not (allowed and lost and answered[place] <= allowed):
+                yield (
+                    f"the row {row.task}/{row.arm}/{row.repeat} was tried anew, "
+                    "which the registration does not allow"
+                )
 
 
 def _possible(row: AttemptRow, task: TaskFacts) -> bool:

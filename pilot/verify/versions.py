@@ -43,6 +43,11 @@ RULE_CHANGES: list[RuleChange] = [
         ),
         lambda report: not report.stage.plan.anytime and had_unsupported_claim(report.stage),
     ),
+    RuleChange(
+        "a request that was never sent is now known to have cost nothing",
+        ("billing.*", "*cost_usd", "*cost_level", "*.usd", "*.priced_pairs", "ratios.*"),
+        lambda report: "unsent" in report.billing.gateway.priced_by,
+    ),
 ]
 """Oldest first, and only ever appended to. A bundle's `rules` is 1 plus the number that it had."""
 
@@ -55,7 +60,8 @@ class VersionDifferences:
     def __init__(self, manifest: BundleManifest, report: Report) -> None:
         self.same_build = manifest.build == this_build()
         self.first_release = manifest.build is None
-        self._changes = [it for it in RULE_CHANGES[manifest.rules - 1 :] if it.applies(report)]
+        self._later = RULE_CHANGES[manifest.rules - 1 :]
+        self._changes = [it for it in self._later if it.applies(report)]
         self.figures: dict[str, str] = {}
         """Those that could not be checked, by path, with why."""
         self.wording: set[str] = set()
@@ -64,6 +70,10 @@ class VersionDifferences:
         """Those of them that were checked in another way."""
         self.absent: set[str] = set()
         """Keys that a later version added."""
+
+    def consider(self, recomputed: Report) -> None:
+        """Some changes apply for a reason that only the ledger shows."""
+        self._changes += [it for it in self._later if it.applies(recomputed)]
 
     def allow(self, published: Any, today: Any, path: str = "") -> Any:
         """`today`, made like `published` in each place where a change of version explains it."""

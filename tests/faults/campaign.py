@@ -19,7 +19,7 @@ from tests.support.gateway import FIX_CALL, call, tools_of, turns
 FULL = os.environ.get("PILOT_CAMPAIGN") == "full"
 SEED = int(os.environ.get("PILOT_CAMPAIGN_SEED", "1"))
 FIGURES = Counter()
-"""What was tried, printed at the end of the session."""
+"""What the current test has tried. The sums are printed at the end of the session."""
 
 
 def size(quick, full):

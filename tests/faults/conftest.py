@@ -1,5 +1,6 @@
 import os
 import random
+from collections import Counter
 
 import pytest
 
@@ -25,8 +26,20 @@ def draw(request):
     return random.Random(f"{SEED}/{request.node.name}")
 
 
+@pytest.fixture(autouse=True)
+def _figures_in_the_report(record_property):
+    """Workers share no memory with the process that prints the counts."""
+    yield
+    record_property("figures", dict(FIGURES))
+    FIGURES.clear()
+
+
 def pytest_terminal_summary(terminalreporter):
     if "PILOT_CAMPAIGN" in os.environ:
+        figures = Counter()
+        for report in terminalreporter.stats.get("", []):
+            if report.when == "teardown":
+                figures.update(dict(report.user_properties).get("figures", {}))
         terminalreporter.section(f"fault campaign, seed {SEED}")
-        for name, number in sorted(FIGURES.items()):
+        for name, number in sorted(figures.items()):
             terminalreporter.line(f"{number:7,}  {name}")
