@@ -1,0 +1,159 @@
+"""Attempts that are tried anew, and what a design gets by default."""
+
+import json
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+import yaml
+
+from pilot.design.design import Design
+from pilot.design.review import Review
+from pilot.design.stored import load_stored
+from pilot.gateway import backoff
+from pilot.ledger.blobs import sha256
+from pilot.ledger.events import AttemptBegun, AttemptFinished
+from pilot.ledger.stop import Stop
+from pilot.review.panel import _digest
+from pilot.study import Attempt
+from pilot.study.formats import canonical
+from pilot.verify.ledger import _used_up
+from tests.faults.provider import Provider
+from tests.review.support import verdict
+from tests.support.gateway import FIX_CALL, error, turn_of, turns
+
+ADDRESS = {"base_url": "http://127.0.0.1:1/v1"}
+
+
+@pytest.fixture(autouse=True)
+def short_holds(monkeypatch):
+    monkeypatch.setattr(backoff, "FIRST_HOLD_S", 0.001)
+
+
+def register(lab, server, tasks=1, gateway=None, **keys):
+    for number in range(tasks):
+        lab.task(f"t{number}", checks=[])
+    path = lab.design(server, **keys)
+    own = {"base_url": server.base_url, **(gateway or {})}
+    design = yaml.safe_load(path.read_text()) | {"gateway": own}
+    lab.pilot("register", lab.write(path.name, json.dumps(design)).name)
+
+
+@pytest.mark.parametrize(
+    ("retry", "keys", "waits", "restarts"),
+    [
+        (None, {}, True, 2),
+        (None, {"reruns": 0}, True, 0),
+        (None, {"reruns": 1}, True, 0),
+        ({}, {}, False, 0),
+        ({"attempts": 2}, {"restarts": 1}, False, 1),
+        ({"patience_s": 5}, {}, True, 2),
+    ],
+)
+def test_a_design_that_has_its_own_rule_keeps_it(retry, keys, waits, restarts):
+    written = {"name": "n", "model": "m", "arms": {"a": {}, "b": {}}}
+    design = Design.model_validate(written | keys | {"gateway": ADDRESS | {"retry": retry}})
+    assert (design.waits, design.restarts) == (waits, restarts)
+    older = design.model_dump(mode="json")
+    del older["restarts"], older["gateway"]["retry"]["patience_s"]
+    loaded = load_stored(Design, older, "design")
+    assert (loaded.waits, loaded.restarts) == (False, 0)
+
+
+def test_an_attempt_is_tried_anew_twice_and_the_last_try_comes_after_the_rest(lab, scripted):
+    register(lab, scripted, tasks=2)
+    first = lab.study().attempts[0]
+
+    def script(request):
+        own = first.task in json.dumps(request["messages"][1])
+        with_memory = "memory_write" in json.dumps(request["tools"])
+        spoilt = own and with_memory == (first.arm == "memory") and turn_of(request)
+        return error(400) if spoilt else turns(FIX_CALL)(request)
+
+    scripted.script = script
+    lab.pilot("run", "study")
+    study = lab.study()
+    assert [it.slot == first.slot for it in study.history] == [1, 1, 0, 0, 1, 0]
+    assert [it.outcome for it in study.attempts] == ["unknown", *["unverified"] * 3]
+    assert lab.json("run", "study")["usage"]["requests"] == len(scripted.requests) == 12
+    lab.pilot("verify", "study")
+    lab.pilot("publish", "study", "--out", "public")
+    lab.pilot("verify", "public")
+    with study.locked("run") as (_, writer):
+        begun = AttemptBegun(first.task, first.arm, 1, first.position, 0)
+        with writer.stream(f"attempts/{first.task}/{first.arm}.1", begun) as stream:
+            stream.append(AttemptFinished("unverified", Stop.ANSWERED))
+    assert "second try" in lab.pilot("verify", "study", code=1).out
+
+
+LOST = Attempt("t", "a", 1, 1, stop=Stop.INTERRUPTED, answered=True)
+
+
+@pytest.mark.parametrize(
+    ("tries", "restarts", "used_up"),
+    [
+        ([LOST], 0, True),
+        ([LOST] * 2, 2, False),
+        ([LOST] * 3, 2, True),
+        ([replace(LOST, answered=False)] * 9, 2, False),
+        ([replace(LOST, edited=False)], 2, True),
+        ([replace(LOST, recorded_outcome="failed")], 2, True),
+        ([replace(LOST, stop=Stop.BUDGET_FAULT)], 2, True),
+    ],
+)
+def test_verify_allows_a_new_try_only_after_a_lost_one(tries, restarts, used_up):
+    assert _used_up(tries, restarts) == used_up
+
+
+def test_when_patience_runs_out_the_run_stops_and_nothing_is_used_up(lab, scripted):
+    retry = {"patience_s": 0.05}
+    register(lab, scripted, gateway={"retry": retry}, budget={"attempt": {"requests": 2}})
+    scripted.script = lambda request: error(503)
+    for _ in range(4):
+        assert "retry.patience_s" in lab.pilot("run", "study", code=1).err
+    scripted.script = turns(FIX_CALL)
+    lab.pilot("run", "study")
+    assert [it.stop for it in lab.study().attempts] == ["answered"] * 2
+
+
+def test_refusals_that_spend_an_attempt_s_cap_never_let_the_checks_decide(lab, scripted):
+    lab.task()
+    scripted.script = lambda request: error(503)
+    study = lab.run(scripted, budget={"attempt": {"requests": 2}})
+    assert {(it.outcome, it.stop) for it in study.attempts} == {("unknown", "gateway-fault")}
+
+
+def test_a_refused_connection_costs_nothing(lab):
+    with Provider() as provider:
+        register(lab, provider, prices={"solver": {"input": 1, "output": 1}})
+        provider.go_down()
+        with lab.spawn("run", "study") as process:
+            assert any("cannot be reached" in line for line in process.stderr)
+            provider.come_up()
+            process.communicate(timeout=120)
+    cost = lab.json("report", "study")["billing"]["gateway"]
+    assert cost["priced_by"]["unsent"] == cost["failed_requests"] > 0
+    assert (cost["unknown_requests"], Decimal(cost["usd"])) == (0, Decimal("0.00066"))
+
+
+def test_reviewers_wait_too(lab, scripted):
+    register(lab, scripted, review={"reviewers": ["a", "b"]})
+    lab.pilot("run", "study")
+    scripted.requests.clear()
+    scripted.script = lambda request: error(429) if len(scripted.requests) < 7 else verdict(request)
+    assert "rate limit" in lab.pilot("review", "study").err
+    lab.pilot("verify", "study")
+
+
+def test_a_panel_keeps_the_digest_that_it_had_before_later_keys():
+    panel = Review.model_validate({"reviewers": [{"model": "m", "gateway": ADDRESS}, "n"]})
+    first_release = panel.model_dump(mode="json")
+    first_release["reviewers"][0]["gateway"] = ADDRESS | {
+        "dialect": "openai-chat",
+        "api_key_env": None,
+        "retry": {"attempts": 4, "max_wait_s": 30.0, "statuses": [503]},
+        "timeout_s": 300.0,
+        "max_output_tokens": 4096,
+        "output_limit_field": "max_tokens",
+    }
+    assert _digest(panel) == sha256(canonical(first_release))
