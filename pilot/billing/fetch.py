@@ -18,7 +18,9 @@ import tenacity
 from pilot.billing.calls import calls_of
 from pilot.billing.match import span
 from pilot.errors import BadInput, PilotError
+from pilot.gateway.headers import ExtraHeaders
 from pilot.gateway.key import Key
+from pilot.gateway.network import client_for
 from pilot.study import Study
 
 TIMEOUT_S = 60
@@ -57,7 +59,9 @@ def fetch(
     first, last = span(calls)
     start, end = math.floor(first), math.ceil(last)
     key = Key(key_env or design.gateway.api_key_env)
-    with connect(design.gateway.base_url, key, user, note) as get:
+    with connect(
+        design.gateway.base_url, key, user, note, ExtraHeaders(design.gateway).values
+    ) as get:
         try:
             if service == "litellm":
                 rows = litellm_rows(get, start, end)
@@ -129,12 +133,17 @@ class _GatewayBusy(PilotError):
 
 @contextmanager
 def connect(
-    base_url: str, key: Key, user: int | None = None, note: Callable[[str], None] = lambda _: None
+    base_url: str,
+    key: Key,
+    user: int | None = None,
+    note: Callable[[str], None] = lambda _: None,
+    extra_headers: Mapping[str, str] | None = None,
 ) -> Iterator[Get]:
     """GET from the gateway's root. No redirect is followed, so the key goes nowhere else."""
     url = httpx.URL(base_url)
     root = url.copy_with(path=re.sub(r"/v1$", "", url.path.rstrip("/")) + "/", query=None)
     headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
+    headers |= extra_headers or {}
     if user is not None:
         headers["new-api-user"] = str(user)
 
@@ -151,7 +160,7 @@ def connect(
         wait=wait,
         reraise=True,
     )
-    with httpx.Client(base_url=root, headers=headers, timeout=TIMEOUT_S) as client:
+    with client_for(root, base_url=root, headers=headers, timeout=TIMEOUT_S) as client:
         yield lambda path, query: retrying(_get, client, key, path, query)
 
 

@@ -1,13 +1,16 @@
 """Where model calls go, and when one is sent again."""
 
+import difflib
 import ipaddress
 import re
-from typing import Annotated, Literal, get_args
+from string import Template
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from pilot.design.base import AnyCase, Count, Seconds, Settings
+from pilot.design.providers import API_PATHS, PROVIDERS, ProviderName
 from pilot.design.stored import IfAbsent
 
 DialectName = Annotated[Literal["openai-chat", "anthropic-messages", "openai-responses"], AnyCase]
@@ -42,6 +45,26 @@ def _variable(text: str) -> str:
     return text
 
 
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for header, text in headers.items():
+        template = Template(text)
+        if not re.fullmatch(r"[\w.-]+", header, re.ASCII):
+            raise ValueError(f"{header[:40]!r} is not a header's name")
+        if re.fullmatch(r"host|connection|content-\w+|\w+-encoding", header, re.I):
+            raise ValueError(f"pilot sets '{header}' itself")
+        if not (text.isascii() and text.isprintable() and template.is_valid()):
+            raise ValueError(f"{header}: write one line of ASCII, with $$ for a dollar sign")
+        secret = re.search(r"key|token|secret|password|authorization|cookie", header, re.I)
+        if secret and not template.get_identifiers():
+            raise ValueError(f"{header}: a design is stored, so write ${{VARIABLE}} for a secret")
+    return headers
+
+
+def _one_line_too(schema: dict[str, Any]) -> None:
+    forms = [{"type": "object", "required": [key]} for key in ("provider", "base_url")]
+    schema.update(type=["object", "string"], required=[], anyOf=[{"enum": [*PROVIDERS]}, *forms])
+
+
 class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 4
     """Requests for one model call, the first included. With `patience_s`, only those count that
@@ -60,10 +83,18 @@ DEFAULT_RETRY = Retry(patience_s=3600)
 
 
 class GatewaySettings(Settings):
+    model_config = ConfigDict(json_schema_extra=_one_line_too)
+
+    provider: Annotated[ProviderName | None, IfAbsent(None)] = None
+    """Gives each other key that is not written. `gateway: NAME` is short for this key alone."""
     base_url: Annotated[str, AfterValidator(_address)]
     dialect: DialectName = "openai-chat"
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     """The environment variable that holds the key. With none, no key is sent."""
+    headers: Annotated[dict[str, str], AfterValidator(_headers), IfAbsent({})] = Field(
+        default_factory=dict
+    )
+    """Sent with every request. `${NAME}` in a value is read from the environment."""
     retry: Retry = DEFAULT_RETRY
     """By default, `{patience_s: 3600}`. One that is written without `patience_s` does not wait."""
     timeout_s: Seconds = 300
@@ -71,3 +102,29 @@ class GatewaySettings(Settings):
     max_output_tokens: Count = 4096
     output_limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """The name that an `openai-chat` gateway expects for `max_output_tokens`."""
+    stream: Annotated[bool, IfAbsent(False)] = False
+    """Whether pilot's own requests ask for a stream, which keeps a long one alive."""
+    prompt_cache: Annotated[bool, IfAbsent(False)] = False
+    """Whether the loop asks for caching with `cache_control`, as Anthropic's models need."""
+
+    @property
+    def header_variables(self) -> list[str]:
+        return [name for text in self.headers.values() for name in Template(text).get_identifiers()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_provider(cls, value: Any) -> Any:
+        value = {"provider": value} if isinstance(value, str) else value
+        if not (isinstance(value, dict) and isinstance(value.get("provider"), str)):
+            return value
+        name = value["provider"].strip().lower()
+        if name not in PROVIDERS:
+            near = difflib.get_close_matches(name, PROVIDERS, n=1)
+            known = f"the providers are {', '.join(PROVIDERS)}; for any other, give 'base_url'"
+            raise ValueError(f"unknown provider; {f'did you mean {near[0]!r}?' if near else known}")
+        keys = {**PROVIDERS[name], **{key: it for key, it in value.items() if it is not None}}
+        if "base_url" not in keys:
+            raise ValueError(f"{name} needs 'base_url', the address of your resource")
+        if origin := re.fullmatch(r"(https?://[^/?]+)/?", str(keys["base_url"]).strip()):
+            keys["base_url"] = origin[1] + API_PATHS.get(name, "/v1")
+        return keys

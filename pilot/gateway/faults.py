@@ -4,7 +4,7 @@ import re
 
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
-from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED, Reading
+from pilot.gateway.reply import CAUSED_BY_CONTENT, LIMIT_TOO_LARGE, Reading
 
 # new-api and one-api answer in Chinese unless the operator has changed that.
 _NO_CREDIT = re.compile(
@@ -19,7 +19,6 @@ _UNKNOWN_MODEL = re.compile(
     r"|not_found_error model:|no available channel|无可用渠道",
     re.IGNORECASE,
 )
-_MODERATED = re.compile(r"moderation|flagged|content[_ ](policy|filter)", re.IGNORECASE)
 
 
 def diagnose(
@@ -27,7 +26,7 @@ def diagnose(
 ) -> GatewayFault | None:
     """None if the reply is the model's own doing. A fault is fatal if every call would meet it."""
     label = reading.reply.error
-    if label in (None, TRUNCATED, CONTEXT_OVERFLOW):
+    if label is None or label in CAUSED_BY_CONTENT:
         return None
     detail = " ".join("".join(c if c.isprintable() else " " for c in reading.detail).split())
     said = f"{label}: {detail[:300]}" if detail else label
@@ -47,7 +46,9 @@ def lacks_credit(status: int, words: str) -> bool:
 def _advice(settings: GatewaySettings, model: str, status: int, words: str) -> tuple[str, bool]:
     if lacks_credit(status, words):
         return ". The account seems to have no credit left: top it up", False
-    if status == 401 or _BAD_KEY.search(words) or (status == 403 and not _MODERATED.search(words)):
+    if words.startswith(LIMIT_TOO_LARGE):
+        return ". No prompt would fit: lower gateway.max_output_tokens", True
+    if status in (401, 403) or _BAD_KEY.search(words):
         if settings.api_key_env is None:
             return ". No key was sent: name its variable in gateway.api_key_env", True
         return f". It refused the key: check {settings.api_key_env} and what it may use", True

@@ -1,7 +1,6 @@
 """One POST, within a deadline and a size limit. Nothing here retries or follows a redirect."""
 
 import contextlib
-import ipaddress
 import math
 import socket
 import threading
@@ -13,6 +12,7 @@ from typing import Any
 import httpx
 
 from pilot import clock
+from pilot.gateway.network import client_for, keep_alive, trust_store
 
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 20.0
@@ -46,6 +46,9 @@ class _Line:
     def trace(self, event: str, info: Mapping[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = info["return_value"].get_extra_info("socket")
+            keep_alive(self._socket)
+        elif event.endswith("socks5_connection.failed") and self._socket:
+            self._socket.close()  # httpcore leaves it open.
 
     def cut(self) -> None:
         if self._socket:
@@ -64,10 +67,9 @@ class Connections:
         self._url = url
         self._timeout_s = timeout_s
         self._timeouts = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
-        # Loading the trust store is slow, and a plain-HTTP gateway has no use for it.
-        self._tls = httpx.create_ssl_context(verify=url.scheme == "https")
+        self._tls = trust_store(url)
         self._lock = threading.Lock()
-        self._idle: list[_Line] = []
+        self._idle = [_Line(self._client())]  # So that a bad proxy setting stops it here.
         self._busy: set[_Line] = set()
         self.closed = threading.Event()
         threading.Thread(target=self._watch, name="gateway-deadlines", daemon=True).start()
@@ -141,8 +143,7 @@ class Connections:
     def _client(self) -> httpx.Client:
         # Many servers drop an idle connection after 5 s; a request sent just then would be lost.
         limits = httpx.Limits(max_connections=1, keepalive_expiry=2)
-        use_proxy = not _is_loopback(self._url.host)
-        return httpx.Client(verify=self._tls, limits=limits, trust_env=use_proxy)
+        return client_for(self._url, self._tls, limits=limits)
 
     def _watch(self) -> None:
         while not self.closed.wait(min(self._timeout_s / 10, 0.5)):
@@ -151,10 +152,3 @@ class Connections:
                 for line in self._busy:
                     if line.deadline <= now:
                         line.cut()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

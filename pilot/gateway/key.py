@@ -9,8 +9,8 @@ MASK = b"[redacted]"
 
 
 class Key:
-    def __init__(self, variable: str | None) -> None:
-        self.value = None if variable is None else _read(variable)
+    def __init__(self, variable: str | None, value: str | None = None) -> None:
+        self.value = value if variable is None else _read(variable)
         value = self.value or ""
         # Local servers take any word as a key. Masking `test` or `x` would corrupt the work.
         self._placeholder = len(value) < 6 or (value.isalpha() and len(value) < 16)

@@ -17,7 +17,7 @@ _OVERFLOW = re.compile(
 # A firewall's "request blocked" or a flagged account would meet every call, and is no filter.
 _FILTER = re.compile(
     r"content[_ ]?(filter|policy|management)|(input|prompt|content) (was|is) flagged"
-    r"|requires moderation|prompt injection|(violated|blocked by( a)?) guardrail",
+    r"|moderation|prompt injection|(violated|blocked by( a)?) guardrail",
     re.IGNORECASE,
 )
 _OVER_OUTPUT_MAXIMUM = re.compile(

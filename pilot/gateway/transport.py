@@ -13,10 +13,11 @@ from pilot.gateway.ceiling import token_ceiling
 from pilot.gateway.deltas import RequestDeltas
 from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.faults import diagnose
+from pilot.gateway.headers import ExtraHeaders
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
 from pilot.gateway.reading import dollars, read_reply
-from pilot.gateway.reply import CAUSED_BY_CONTENT, Exchange, Reading, Reply
+from pilot.gateway.reply import Exchange, Reading, Reply
 from pilot.gateway.values import dumps, is_stream, name
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
@@ -59,6 +60,7 @@ class Transport:
     def __init__(self, settings: GatewaySettings) -> None:
         self._settings = settings
         self._key = Key(settings.api_key_env)
+        self._extra = ExtraHeaders(settings)
         dialect = DIALECTS[settings.dialect]
         self._nothing_new = dumps({dialect.history: []})
         self._headers = {
@@ -76,7 +78,8 @@ class Transport:
         if self.connections.closed.is_set():
             raise GatewayFault("the run was stopped before this request was sent")
         call_id = str(uuid.uuid4())
-        headers = self._headers | _forwarded(call.headers) | {"x-litellm-call-id": call_id}
+        headers = self._headers | _forwarded(call.headers) | self._extra.values
+        headers["x-litellm-call-id"] = call_id
         record = self._record_request(call, number, call_id)
         start = time.monotonic()
         received = self.connections.post(call.body, headers)
@@ -107,6 +110,7 @@ class Transport:
         status, key = received.status, self._key
         failed = status is None or status >= 300
         body = key.redact(bytes(received.body), failed)
+        body = self._extra.redact(body) if failed else body
         headers = {key.redact_text(k): key.redact_text(v) for k, v in received.headers.items()}
         reading = Reading(Reply())
         if status is not None:
@@ -118,8 +122,7 @@ class Transport:
             # A stream can spell the key out over several events, where it cannot be masked.
             reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)
             reading, body = _failed(reading, "key_echoed", "the reply held the key"), b""
-        ordinary = reading.reply.error in CAUSED_BY_CONTENT
-        fault = None if ordinary else diagnose(self._settings, call.model, status, reading)
+        fault = diagnose(self._settings, call.model, status, reading)
         return Exchange(record, status, headers, body, reading, fault)
 
 

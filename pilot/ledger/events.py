@@ -17,8 +17,8 @@ Awaited = Literal["rate-limit", "overload", "connection", "credit"]
 
 
 def is_answer(error: str | None) -> bool:
-    """Whether a reply with this error was usable. One cut short by the output limit still is."""
-    return error in (None, "truncated")
+    """Whether a model answered. It did even if the provider cut or filtered what it wrote."""
+    return error in (None, "truncated", "filtered", "malformed_call")
 
 
 # Any stream

@@ -62,11 +62,14 @@ class TimestampAuthority:
     def _post(self, query: bytes) -> bytes:
         import httpx
 
+        from pilot.gateway.network import client_for
+
         headers, body = {"content-type": "application/timestamp-query"}, b""
         try:
-            with httpx.stream(
-                "POST", self._url, content=query, headers=headers, timeout=TIMEOUT_S
-            ) as response:
+            with (
+                client_for(self._url, timeout=TIMEOUT_S) as client,
+                client.stream("POST", self._url, content=query, headers=headers) as response,
+            ):
                 if response.status_code != 200:
                     raise self._failed(f"it answered HTTP {response.status_code}")
                 for piece in response.iter_bytes():

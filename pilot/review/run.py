@@ -206,7 +206,10 @@ class _ReviewRun:
             arms = self._secret.shuffled(design.arms, slot.alias)
             system = prompts.guess_prompt(settings, design, arms, self._wording)
             guess = partial(read_guess, shown=system + text, arms=arms)
-            return ReviewQuestion(job.key, job.reviewer, system, text, guess, (), packet.facts)
+            schema = prompts.guess_schema(arms)
+            return ReviewQuestion(
+                job.key, job.reviewer, system, text, guess, (), packet.facts, schema
+            )
         system = prompts.rating_prompt(settings, dimensions, self._wording)
         if job.key.role == ADJUDICATION:
             disputed = conflicts([review.event for review in job.reviews])

@@ -74,7 +74,6 @@ def test_waits_are_bounded_and_jittered(headers, failures, low, high):
         (429, {"code": "insufficient_quota"}, False, "credit"),
         (403, {"code": "insufficient_user_quota"}, False, "credit"),
         (400, {"message": "Your credit balance is too low"}, False, "credit"),
-        (403, {"message": "Your input was flagged"}, False, "flagged"),
         (400, {"message": "bad\x1b[2J\nfield", "code": "free text!"}, False, "http_400: bad [2J f"),
     ],
 )

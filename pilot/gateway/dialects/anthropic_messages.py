@@ -10,7 +10,9 @@ from pilot.gateway.dialects.dialect import (
     Turn,
     extend,
     tool_call,
+    with_cache,
     with_schema_at,
+    with_stream,
 )
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import CONTEXT_OVERFLOW, FILTERED, TRUNCATED
@@ -49,6 +51,7 @@ class AnthropicMessages:
     def opening(
         self, settings: GatewaySettings, system: str, tools: Sequence[ToolSpec], params: Json
     ) -> Json:
+        params = with_cache(settings, tools, with_stream(settings, params))
         body: Json = {"max_tokens": settings.max_output_tokens, **params, "messages": []}
         if system:
             body["system"] = system

@@ -83,6 +83,16 @@ class Dialect(Protocol):
         ...
 
 
+def with_stream(settings: GatewaySettings, params: Json) -> Json:
+    return {"stream": True} | params if settings.stream else params
+
+
+def with_cache(settings: GatewaySettings, tools: Sequence[ToolSpec], params: Json) -> Json:
+    """Writing the cache costs extra, and without tools no later request would read it."""
+    wanted = settings.prompt_cache and tools
+    return {"cache_control": {"type": "ephemeral"}} | params if wanted else params
+
+
 def bearer(key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 

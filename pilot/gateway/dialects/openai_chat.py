@@ -11,7 +11,9 @@ from pilot.gateway.dialects.dialect import (
     bearer,
     extend,
     tool_call,
+    with_cache,
     with_schema_at,
+    with_stream,
 )
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import FILTERED, MALFORMED_CALL, OVERLOADED, TRUNCATED
@@ -65,6 +67,7 @@ class OpenAIChat:
     def opening(
         self, settings: GatewaySettings, system: str, tools: Sequence[ToolSpec], params: Json
     ) -> Json:
+        params = with_cache(settings, tools, with_stream(settings, params))
         body: Json = {}
         if not params.keys() & {"max_tokens", "max_completion_tokens"}:
             body[settings.output_limit_field] = settings.max_output_tokens

@@ -3,7 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pilot.design.gateway import GatewaySettings
-from pilot.gateway.dialects.dialect import Dialect, Results, Turn, bearer, tool_call, with_schema_at
+from pilot.gateway.dialects.dialect import (
+    Dialect,
+    Results,
+    Turn,
+    bearer,
+    tool_call,
+    with_schema_at,
+    with_stream,
+)
 from pilot.gateway.dialects.openai_chat import OPENAI_FIELDS, OPENAI_HEADERS, function
 from pilot.gateway.dialects.parts import ModelPart, Part, WireCall, result_of, said, wire_call
 from pilot.gateway.reply import FILTERED, TRUNCATED
@@ -33,6 +41,7 @@ class OpenAIResponses:
     def opening(
         self, settings: GatewaySettings, system: str, tools: Sequence[ToolSpec], params: Json
     ) -> Json:
+        params = with_stream(settings, params)
         body: Json = {"max_output_tokens": settings.max_output_tokens, **params, "input": []}
         if system:
             body["instructions"] = system

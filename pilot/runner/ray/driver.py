@@ -80,7 +80,8 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
             raise BadInput(f"--ray: {word} is outside the design's folder, so it cannot be sent")
         programs[name] = File((folder / name).read_bytes(), os.access(folder / name, os.X_OK))
     addons = [addon for arm in study.design.arms.values() for addon in addons_of(arm)]
-    variables = [settings.api_key_env, *(name for addon in addons for name in addon.secrets)]
+    variables = [settings.api_key_env, *settings.header_variables]
+    variables += [name for addon in addons for name in addon.secrets]
     return Setup(
         registration=registration.id,
         protocol=(registration.folder / PROTOCOL_FILE).read_bytes(),
