@@ -34,5 +34,5 @@ def gateway_for(study: Study) -> Iterator[GatewaySettings]:
         )
         brief = {"max_wait_s": MAX_REHEARSAL_WAIT_S, "patience_s": patience_s}
         retry = design.retry.model_copy(update=brief)
-        local = {"base_url": standin.base_url, "api_key_env": None, "headers": {}, "retry": retry}
-        yield settings.model_copy(update=local)
+        keyless = settings.model_copy(update={"api_key_env": None, "headers": {}})
+        yield keyless.model_copy(update={"base_url": standin.base_url, "retry": retry})
