@@ -309,3 +309,12 @@ def test_a_bad_night(lab, provider, agent, draw):
     lab.pilot(*RUN)
     assert not provider.on_paid
     assert_as_without_a_fault(lab, provider, "bad night", 1.1 * CLEAN)
+
+
+def test_waiting_is_not_on_a_program_s_clock(lab, provider):
+    limit_s = size(5, 40)
+    register(lab, provider, "program", agent_timeout_s=limit_s)
+    step = refusal(429, retry_after=limit_s + 1)
+    provider.on_paid[MIDWAY] = partial(provider.refuse_for, 1, step)
+    lab.pilot(*RUN)
+    assert_as_without_a_fault(lab, provider, "a wait past the time limit")
