@@ -3,13 +3,13 @@
 import difflib
 import posixpath
 import re
-import shlex
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticCustomError, core_schema
 
+from pilot.design.commands import command_words
 from pilot.trees.files import is_inside
 
 
@@ -78,10 +78,6 @@ def _inside(path: str) -> str:
     return clean
 
 
-def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -99,6 +95,8 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 TreePath = Annotated[str, AfterValidator(_inside)]
 Command = Annotated[
-    list[str], Field(min_length=1), BeforeValidator(_words, json_schema_input_type=str | list[str])
+    list[str],
+    Field(min_length=1),
+    BeforeValidator(command_words, json_schema_input_type=str | list[str]),
 ]
 """A list of words, or one string that is split as a shell would split it. No shell runs it."""

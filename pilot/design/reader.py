@@ -20,6 +20,9 @@ PASSED_THROUGH = {"params", "settings", "arguments"}
 """Keys whose values go to another program as JSON, so unquoted numbers and booleans are typed."""
 NAMED_BY_USER = {"arms", "env", "prices"}
 """Keys under which `params` is only a name."""
+PROSE = {"prompt", "question", "instructions", "record", "fact", "reason", "criteria"}
+"""Keys that hold sentences, in which YAML takes ` #` and `: ` for its own."""
+QUOTE_IT = "put the text in quotes, or on indented lines below a '|'"
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -62,6 +65,12 @@ def _syntax_fault(error: yaml.MarkedYAMLError, raw: bytes) -> tuple[int, str]:
         if re.match(rb"[\s-]*[\w-]+:\xc2\xa0", text):
             return number, "a no-break space follows the colon; type an ordinary one"
     cause = ", ".join(filter(None, [error.context, error.problem]))
+    for number, text in near:
+        key, _, value = text.decode(errors="replace").lstrip(" -").partition(": ")
+        if number == line and "mapping values" in cause and re.search(r":(\s|$)", value):
+            return number, f"{key}: a colon in the text reads as another key; {QUOTE_IT}"
+        if key in PROSE and not re.match(r" *[|>]", value) and (number == line or " #" in value):
+            return number, f"{key}: {cause}; {QUOTE_IT}"
     return line, cause + ("; indent with spaces" if "'\\t'" in cause else "")
 
 
@@ -112,7 +121,17 @@ class _Document:
             return [self._build(item, (*place, i)) for i, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        keys = [key for key in place if isinstance(key, str)]
+        if keys[-1] in PROSE or keys[0] == "prompts":
+            self._keep_whole(node, place)
         return self._scalar(node, typed=_passed_through(place))
+
+    def _keep_whole(self, node: Any, place: Place) -> None:
+        """`Fix issue #12` would lose its number. A comment has a space after its `#`."""
+        rest = re.compile(r"[ \t]+(#[^\s#][^\r\n\0]{0,40})")
+        if node.style is None and (cut := rest.match(node.end_mark.buffer, node.end_mark.pointer)):
+            key = ".".join(map(str, place))
+            raise self._refuse(node, f"{key}: YAML drops '{cut[1]}' as a comment; {QUOTE_IT}")
 
     def _scalar(self, node: yaml.Node, typed: bool) -> Any:
         kind = node.tag.rpartition(":")[2]
@@ -162,6 +181,8 @@ class _Document:
             cause = "this key is required"
         elif error["type"] == "string_pattern_mismatch" and not error["input"].strip():
             cause = "must not be empty"
+        elif error["type"] == "string_type" and isinstance(error["input"], dict):
+            cause = f"a colon or a brace makes this a mapping; {QUOTE_IT}"
         elif error["type"] in ("model_type", "dict_type"):
             cause = "expected 'key: value' entries here"
         key = ".".join(map(str, place))
