@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from pilot.addons.memory import hook, lines
-from pilot.addons.memory.transcripts import read_session
+from pilot.addons.memory.forks import read_session
 from pilot.audit.figures import DecisionCounts, GuardFigures, MedianTurnCost
 from pilot.display import count, table
 from pilot.errors import BadInput

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pilot.addons.memory.forks import read_session
 from pilot.addons.memory.lines import moment
-from pilot.addons.memory.transcripts import read_session
 from pilot.errors import BadInput
 from pilot.tasks.records import read_records
 

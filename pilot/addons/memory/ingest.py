@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from pilot.addons.memory import lines
+from pilot.addons.memory.forks import own_part
 from pilot.addons.memory.store import BuiltinStore, MemoryRow, session_row
 from pilot.addons.memory.transcripts import TranscriptLine, parse_session
 from pilot.errors import BadInput
@@ -66,12 +67,12 @@ def _entries(path: Path) -> Iterator[TranscriptLine]:
 
 
 def _line(path: Path) -> MemoryRow | None:
-    session = parse_session(_entries(path))
+    session = own_part(parse_session(_entries(path)), path)
     if not session or not (times := [turn.end for turn in session.turns if turn.end]):
         return None
     name, turns = session.id or path.stem, session.turns
     # A session often opens with a command such as /clear, which no model answers.
-    asked = (turn for turn in turns if turn.answer or not turn.prompt.startswith("<command-"))
+    asked = (turn for turn in turns if turn.answer or not turn.prompt.startswith("/"))
     return session_row(
         name,
         name,

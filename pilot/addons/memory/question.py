@@ -3,12 +3,20 @@
 The guard, its cost report and `ingest` all ask here, so they cannot disagree.
 """
 
+import re
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pilot.addons.memory.lines import JsonObject
 
 _NOT_THE_USER = ("isSidechain", "sourceToolUseID", "isMeta", "isCompactSummary")
-_PROGRAM_OUTPUT = ("<local-command-", "[Request interrupted by user", "<task-notification>")
+_PROGRAM_OUTPUT = (
+    "<local-command-",
+    "[Request interrupted by user",
+    "<task-notification>",
+    "<bash-",
+)
+_INJECTED = r"(?s)<(system-reminder|ide_opened_file|ide_selection)>.*?</\1>\s*"
 
 
 def blocks(message: object) -> "list[JsonObject]":
@@ -30,5 +38,14 @@ def question(entry: "JsonObject") -> str | None:
     content = blocks(entry.get("message"))
     if not content or any(block.get("type") == "tool_result" for block in content):
         return None
-    text = text_of(entry["message"])
-    return None if text.startswith(_PROGRAM_OUTPUT) else text
+    whole = text_of(entry["message"])
+    text = re.sub(_INJECTED, "", whole)
+    if text.startswith(_PROGRAM_OUTPUT) or (text != whole and not text.strip()):
+        return None
+    return _as_typed(text) if text.startswith("<command-") else text
+
+
+def _as_typed(command: str) -> str:
+    """A slash command is stored as tags, beside a message of the program's own."""
+    parts = dict(re.findall(r"(?s)<command-(name|args)>(.*?)</command-\1>", command))
+    return f"{parts.get('name', '')} {parts.get('args', '')}".strip() or command

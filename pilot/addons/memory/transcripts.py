@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from pilot.addons.memory import lines
@@ -14,7 +13,8 @@ TranscriptLine = dict[str, Any]
 
 _COMMIT = re.compile(r"(?:^|\\n|\")\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] ", re.MULTILINE)
 _CODEX_FAILURE = re.compile(r'(?:exited with code|Exit code:|"exit_code":) ?-?[1-9]')
-_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>")
+_CODEX_CONTEXT = re.compile(r"\s*(?:# AGENTS\.md|<(?:[a-z]+(?:_[a-z]+)+|skill|/?image)[ >])")
+"""How a block begins that Codex, and not the user, put in a user's message."""
 
 
 @dataclass(slots=True)
@@ -42,12 +42,8 @@ class TranscriptSession:
     cwd: str = ""
     automated: bool = False
     """Started by a script or by another agent, not typed by a person."""
+    forked_from: str = ""
     turns: list[TranscriptTurn] = field(default_factory=list)
-
-
-def read_session(path: Path) -> TranscriptSession | None:
-    """None if the file is no transcript, or nobody asked anything in it."""
-    return parse_session(lines.read(path))
 
 
 def parse_session(entries: Iterable[TranscriptLine]) -> TranscriptSession | None:
@@ -80,7 +76,8 @@ def _claude(session: TranscriptSession, entry: TranscriptLine) -> None:
         elif block.get("type") == "tool_result":
             turn.errors += bool(block.get("is_error"))
             turn.commits += _COMMIT.findall(text_of(block))
-    if entry["type"] == "assistant" and not entry.get("isSidechain"):
+    by_program = entry.get("isApiErrorMessage") or message.get("model") == "<synthetic>"
+    if entry["type"] == "assistant" and not entry.get("isSidechain") and not by_program:
         turn.answer = text_of(message) or turn.answer
     if isinstance(usage := message.get("usage"), dict):
         parts = [n for key, n in usage.items() if key.endswith("_tokens") and isinstance(n, int)]
@@ -92,12 +89,16 @@ def _codex(session: TranscriptSession, entry: TranscriptLine, item: TranscriptLi
     if entry.get("type") == "session_meta" and not session.id:
         session.cwd = str(item.get("cwd") or "")
         session.id = str(item.get("id") or "")
+        session.forked_from = str(item.get("forked_from_id") or "")
         session.automated = item.get("source") not in (None, "cli", "vscode")
     if entry.get("type") != "response_item":
         return
     kind, text = str(item.get("type")), text_of(item)
-    if item.get("role") == "user" and not text.startswith(_CODEX_CONTEXT):
-        session.turns.append(TranscriptTurn(str(len(session.turns)), text, time, time))
+    if item.get("role") == "user":
+        typed = [it for it in blocks(item) if not _CODEX_CONTEXT.match(str(it.get("text")))]
+        if typed:
+            prompt = text_of({"content": typed})
+            session.turns.append(TranscriptTurn(str(len(session.turns)), prompt, time, time))
     if not session.turns:
         return
     turn = session.turns[-1]
