@@ -19,7 +19,7 @@ from pilot.ledger.events import GuardDecided, ToolCalled
 from pilot.ledger.recorder import Recorder, texts
 from pilot.tools.toolset import ToolResult, Toolset, ToolSpec
 
-SEARCHES = ("repo_search", "archive_search")
+SEARCHES = ("repo_search", "repo_find", "archive_search")
 
 
 @dataclass(frozen=True)

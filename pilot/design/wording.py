@@ -50,6 +50,11 @@ class Wording(Struct, frozen=True):
     file_and_folder: str = "{path} would be both a file and a folder"
     replaced: str = "Replaced in {path}."
     created: str = "Created {path}."
+    deleted: str = "Deleted {path}."
+    kept_for_checks: str = "{path} belongs to the tests or steers them, and is not editable"
+    file_found: str = "{path}: {number:,} matching, first at line {lines}"
+    more_found: str = "[cut: {number:,} more; narrow the path]"
+    none_found: str = "No file matches."
     check_passed: str = "{name}: passed\n{output}"
     check_failed: str = "{name}: failed ({reason})\n{output}"
     no_checks: str = "This task has no checks that you can run."
@@ -86,6 +91,10 @@ class Wording(Struct, frozen=True):
     )
     change_only: str = "Only changes to these files count: {editable}"
     change_nothing: str = "Change no file."
+    tests_do_not_count: str = (
+        "Changes to tests, their helpers, their data or their configuration count only where "
+        "those are named above."
+    )
     task_label: str = "Task: "
 
     # A reviewer's packet.

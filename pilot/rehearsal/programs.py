@@ -24,7 +24,7 @@ SCRIPT = "exec"
 """For some models Codex offers only this, which runs JavaScript that can call the shell."""
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 PREFIX = f"mcp__{SERVER}__"
-REPO_TOOLS = ("repo_list", "repo_read", "repo_search", "repo_replace")
+REPO_TOOLS = ("repo_list", "repo_read", "repo_search", "repo_replace", "repo_delete")
 
 _REPLACE = """import json, os, sys
 edit = json.loads(sys.argv[1])
@@ -32,6 +32,9 @@ path, old, new = edit["path"], *(edit[k].encode("utf-8", "surrogateescape") for 
 os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
 text = open(path, "rb").read() if os.path.exists(path) else b""
 open(path, "wb").write(text.replace(old, new, 1))"""
+_DELETE = """import contextlib, os, sys
+os.remove(sys.argv[1])
+with contextlib.suppress(OSError): os.removedirs(os.path.dirname(sys.argv[1]))"""
 _MARK = re.compile(r": (\w+);")
 _LISTED = re.compile(r'^\{"name": "([^"]+)", "description"', re.MULTILINE)
 _CODEX_HEADING = re.compile(r"\A(?:[A-Z][^\n]*\n){1,5}?Output:\n?")
@@ -62,6 +65,7 @@ def _as_the_programs(call: Call, request: StandInRequest, shell: str) -> Call:
         "repo_list": ["ls"],
         "repo_read": ["cat", "--", call.arguments.get("path", "")],
         "repo_search": ["grep", "-rnF", "-m1", "--", call.arguments.get("query", ""), "."],
+        "repo_delete": ["python3", "-I", "-c", _DELETE, call.arguments.get("path", "")],
         "repo_replace": ["python3", "-I", "-c", _REPLACE, arguments],
     }.get(call.name, [f"{HOME}/{SHELL_TOOL}", call.name, arguments])
     command = f": {call.name}; {shlex.join(words)}"  # The mark tells later rounds what this was.

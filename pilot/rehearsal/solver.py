@@ -12,6 +12,7 @@ from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
 from pilot.rehearsal.scenario import Match, Scenario, Script, mentions
 from pilot.study.task import Task
 
+_EDITING = ("repo_replace", "repo_delete")
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
 _DOCTORS_CALL = Call("repo_list", {}, "call_doctor")
@@ -83,13 +84,18 @@ def _solve(request: StandInRequest, match: Match, scenario: Scenario, draws: Ran
     plan = scenario.plans[task.name]
     # Later rounds must not change a decision that has already been acted on.
     solves = luck < solve_chance(settings, task, _before_editing(request))
-    edits = plan.solution if solves and plan.solution else plan.harmless if fiddles < 0.5 else ()
-    if not edits:
+    if solves and (plan.solution or plan.deleted):
+        edits, deleted = plan.solution, plan.deleted if "repo_delete" in tools else ()
+    else:
+        edits, deleted = plan.harmless if fiddles < 0.5 else (), ()
+    calls = [Call("repo_delete", {"path": path}) for path in deleted]
+    calls += [Call("repo_replace", asdict(edit)) for edit in edits]
+    if not calls:
         return f"I read the code and changed nothing.{cited}"
-    yield [Call("repo_replace", asdict(edit)) for edit in edits]
+    yield calls
     if settings.run_tests and "repo_test" in tools:
         yield [Call("repo_test")]
-    return f"I edited {', '.join(dict.fromkeys(edit.path for edit in edits))}.{cited}"
+    return f"I edited {', '.join(dict.fromkeys(it.arguments['path'] for it in calls))}.{cited}"
 
 
 def _read(tasks: Sequence[Task], scenario: Scenario) -> Generator[Sequence[Call], Round, Task]:
@@ -126,5 +132,5 @@ def _is_exploring(round: Round) -> bool:
 
 
 def _before_editing(request: StandInRequest) -> StandInRequest:
-    unedited = takewhile(lambda r: all(c.name != "repo_replace" for c in r.calls), request.rounds)
+    unedited = takewhile(lambda r: all(c.name not in _EDITING for c in r.calls), request.rounds)
     return replace(request, rounds=list(unedited))

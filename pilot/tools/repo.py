@@ -1,6 +1,7 @@
 """The repository tools. They work on a tree in memory, so no path can reach the host."""
 
 import io
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any
 from pilot.design.task import TaskSpec
 from pilot.design.wording import Wording
 from pilot.sandbox import runner_config
+from pilot.tools.finding import find_files
 from pilot.tools.toolset import ToolResult, ToolSpec, text_tool
 from pilot.trees.files import File, Files, Overlay, is_inside, matches, resolve
 from pilot.trees.roles import is_test_file
@@ -42,6 +44,20 @@ SPECS = (
         "Find the lines that contain some text, ignoring case.",
         query="Literal text, not a pattern.",
     ),
+    ToolSpec(
+        "repo_find",
+        "Find files by path, by content or by both. Those with the most matching lines come first.",
+        {
+            "type": "object",
+            "properties": {
+                "path": {
+                    "type": "string",
+                    "description": "Part of a path, or a glob such as src/**/*.py or *.go.",
+                },
+                "query": {"type": "string", "description": "Literal text, in any case."},
+            },
+        },
+    ),
     text_tool(
         "repo_replace",
         "Replace text in an editable file. To create an editable file, leave old empty.",
@@ -49,6 +65,7 @@ SPECS = (
         old="The exact text to replace. It must occur once.",
         new="The text to put in its place.",
     ),
+    text_tool("repo_delete", "Delete an editable file.", path=_PATH["description"]),
     text_tool("repo_test", "Run the task's visible checks on the repository as it now stands."),
 )
 
@@ -107,6 +124,12 @@ class Repository:
             return self._search(arguments["query"])
         if len(arguments.get("path", "")) > MAX_PATH_CHARS:
             raise _Refused(self._wording.path_too_long)
+        if name == "repo_find":
+            return find_files(
+                self._tree, arguments.get("path", ""), arguments.get("query", ""), self._wording
+            )
+        if name == "repo_delete":
+            return self._delete(arguments["path"])
         path = resolve(self._tree, arguments.get("path", ""))
         if path is None:
             raise _Refused(self._wording.path_outside)
@@ -175,10 +198,28 @@ class Repository:
             found[-1] = self._wording.too_many_lines.format(limit=MAX_HITS)
         return "\n".join(found) or self._wording.no_line
 
+    def _require_editable(self, path: str) -> None:
+        spec, wording = self._spec, self._wording
+        if is_inside(path) and may_change(spec, path):
+            return
+        if not spec.edit_tests and is_inside(path) and matches(path, spec.editable):
+            raise _Refused(wording.kept_for_checks.format(path=path))
+        editable = ", ".join(spec.editable) or wording.no_editable_files
+        raise _Refused(wording.not_editable.format(path=path or ".", editable=editable))
+
+    def _delete(self, named: str) -> str:
+        """A link is deleted itself, and not what it leads to."""
+        folder = resolve(self._tree, posixpath.dirname(named))
+        if folder is None:
+            raise _Refused(self._wording.path_outside)
+        path = posixpath.join(folder, posixpath.basename(named))
+        self._content(path)
+        self._require_editable(path)
+        self.changes[path] = None
+        return self._wording.deleted.format(path=path)
+
     def _replace(self, path: str, old: bytes, new: bytes) -> str:
-        if not is_inside(path) or not may_change(self._spec, path):
-            editable = ", ".join(self._spec.editable) or self._wording.no_editable_files
-            raise _Refused(self._wording.not_editable.format(path=path or ".", editable=editable))
+        self._require_editable(path)
         if not old and path not in self._tree:
             return self._create(path, new)
         content = self._content(path)
