@@ -32,6 +32,7 @@ from pilot.cli import (
     show,
     status,
     task,
+    task_prompts,
     trial,
     verify,
 )
@@ -69,6 +70,8 @@ for command in (
     *(report.report, publish.publish, verify.verify, expire.expire, export.export),
 ):
     app.command()(command)
+for subcommand in (task_prompts.draft, task_prompts.skim, task_prompts.drop):
+    task.app.command()(subcommand)
 app.add_typer(task.app, name="task")
 app.add_typer(memory.app, name="memory")
 

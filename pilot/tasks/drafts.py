@@ -94,13 +94,14 @@ def write_new(files: Files, folder: Path) -> None:
 
 
 def set_key(folder: Path, key: str, value: str) -> None:
-    """Set a top-level key. Comments and layout stay, wherever a one-line change is enough."""
+    """Set a top-level key. Comments and layout stay, wherever that key alone can be rewritten."""
     path = folder / TASK_FILE
     old = path.read_bytes()
     wanted = yaml.load(old, _TextLoader) | {key: value}
-    line = dump({key: value}).rstrip()
     ending = b"\r\n" if b"\r\n" in old else b"\n"
-    new, found = re.subn(rb"(?m)^%s:[^\r\n]*" % key.encode(), lambda _: line, old)
+    line = dump({key: value}).rstrip().replace(b"\n", ending)
+    entry = rb"(?m)^%s:[^\r\n]*(?:[\r\n]+ [^\r\n]*)*" % key.encode()
+    new, found = re.subn(entry, lambda _: line, old)
     if not found:
         new = old + (b"" if old.endswith(b"\n") else ending) + line + ending
     try:

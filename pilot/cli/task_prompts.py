@@ -1,0 +1,69 @@
+"""`pilot task draft`, `skim` and `drop`: make the tasks fair before any is registered."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Jobs, Json, emit
+from pilot.display import count
+from pilot.errors import BadInput
+
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or folders of them.")]
+
+
+def draft(
+    folders: Folders,
+    design: Annotated[
+        Path, typer.Option(metavar="FILE", help="Gives the gateway, the model and its prices.")
+    ] = Path("design.yaml"),
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Not the design's.")] = None,
+    budget: Annotated[
+        float | None, typer.Option(metavar="USD", help="Start no call once this is spent.")
+    ] = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only unfair prompts.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Also those drafted before.")] = False,
+    rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Ask the free stand-in.")] = False,
+    jobs: Jobs = 4,
+    as_json: Json = False,
+) -> None:
+    """Have a model write each prompt as a user's request. It never sees the solution."""
+    from pilot.tasks.drafts import task_folders
+    from pilot.workflow.drafting import DraftOptions, draft_prompts, drafts_text, total_cost
+
+    if budget is not None and not 0 < budget < float("inf"):
+        raise BadInput("--budget: give dollars, above 0")
+    usd = None if budget is None else Decimal(str(budget))
+    options = DraftOptions(design, model, rehearsal, usd, flagged, again)
+    results = draft_prompts(task_folders(folders), options, jobs)
+    emit({"tasks": results, "cost_usd": total_cost(results)}, drafts_text(results), as_json)
+    raise typer.Exit(int(any(result.status in ("refused", "unknown") for result in results)))
+
+
+def skim(
+    folders: Folders,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("tasks.html"),
+    as_json: Json = False,
+) -> None:
+    """Write a page on which to read the tasks' prompts, and tick those to drop."""
+    from pilot.tasks.drafts import task_folders
+    from pilot.tasks.fairness.page import write_skim_page
+
+    tasks = task_folders(folders)
+    write_skim_page(tasks, out)
+    emit({"page": out, "tasks": tasks}, f"Wrote {out}, with {count(len(tasks), 'task')}.", as_json)
+
+
+def drop(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Each task's folder.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Set tasks aside, where no design and no later import finds them."""
+    from pilot.tasks.dropping import drop_tasks
+
+    moved = drop_tasks(folders, undo)
+    tasks = count(len(moved), "task")
+    text = f"Brought back {tasks}." if undo else f"Dropped {tasks}. --undo brings them back."
+    emit({"restored" if undo else "dropped": moved}, text, as_json)
