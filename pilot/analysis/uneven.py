@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from pilot.analysis.decisions import decide_arms
 from pilot.analysis.evidence import AttemptRow, Stage
 from pilot.analysis.success import compare
 from pilot.analysis.wording import listed
@@ -77,7 +78,7 @@ def hindrance_limits(stage: Stage) -> Iterator[tuple[str, str]]:
         yield (
             f"uneven-{found.hindrance.kind}",
             f"{found.text} A difference may come from that. With those that failed counted as "
-            f"unknown, the result for success is {'the same' if same else 'different'}.",
+            f"unknown, the result is {'the same' if same else 'different'}.",
         )
 
 
@@ -96,4 +97,6 @@ def _as_unknown(stage: Stage, hindrance: Hindrance) -> Stage:
 
 
 def _results(stage: Stage) -> list[str]:
-    return [item.result for item in compare(stage)]
+    comparisons = compare(stage)
+    decisions = decide_arms(stage, comparisons)
+    return [*(item.result for item in comparisons), *(item.decision for item in decisions)]
