@@ -73,7 +73,7 @@ def run(lab, agent, gateway=None, arm=None, key=None, **keys):
     """Run one task, whatever the exit status, and return the tested arm's attempt."""
     if not (lab.root / "tasks").exists():
         lab.task()
-    path = lab.design(gateway, arms=arms(agent, **arm or {}), **keys)
+    path = lab.design(gateway, arms=arms(agent, **arm or {}), **{"restarts": 0} | keys)
     if key:
         design = yaml.safe_load(path.read_text())
         design["gateway"]["api_key_env"] = key
