@@ -15,24 +15,27 @@ from pilot.trees.folder import read_folder, write_folder
 from pilot.trees.git import git
 
 _APPLY = ("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn")
+_NO_PREFIX = re.compile(rb"(?m)^diff --git (.+) \1$")
+"""What git writes under diff.noprefix: both sides have the very same name."""
 
 
 def apply_patch(files: Files, patch: bytes, name: object = "the patch") -> dict[str, File | None]:
     """What a patch changes in a tree. BadInput, naming `name`, if it does not apply."""
     if not re.search(rb"(?m)^(--- |diff --git )", patch):
         raise BadInput(f"{name}: not a unified diff, such as 'git diff' writes")
+    apply = (*_APPLY, "-p0") if _NO_PREFIX.search(patch) else _APPLY
     with tempfile.TemporaryDirectory(prefix="pilot-patch-") as scratch:
         folder = Path(scratch)
         git(folder, "init", "-q", "--template=")  # Or git would look for a repository above.
         # Listed both ways, so that a rename gives its old path as well as its new one.
         listing = b"".join(
-            git(folder, *_APPLY, "--numstat", "-z", *way, stdin=patch, about=name)
+            git(folder, *apply, "--numstat", "-z", *way, stdin=patch, about=name)
             for way in ([], ["--reverse"])
         )
         paths = {os.fsdecode(entry.split(b"\t", 2)[-1]) for entry in listing.split(b"\0")}
         before = {path: files[path] for path in paths if path in files}
         write_folder(before, folder)
-        git(folder, *_APPLY, stdin=patch, about=name)
+        git(folder, *apply, stdin=patch, about=name)
         after = dict(read_folder(folder))
     paths = before.keys() | after.keys()
     return {path: after.get(path) for path in sorted(paths) if after.get(path) != before.get(path)}

@@ -2,156 +2,217 @@
 
 import posixpath
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pilot.addons.memory.scrub import scrub
 from pilot.errors import BadInput
 from pilot.sandbox import Sandbox
-from pilot.study.task_folders import TASK_FILE
-from pilot.tasks.drafts import TaskDraft, as_name, below, is_free
+from pilot.tasks.drafts import TaskDraft, below
+from pilot.tasks.environments.choose import EnvironmentBuilder
+from pilot.tasks.environments.ecosystem import Environment, ProjectState, matching
+from pilot.tasks.fairness.prompts import fair_prompt
+from pilot.tasks.fairness.tracker import Tracker
 from pilot.tasks.importers import importing
-from pilot.tasks.importers.importing import ImportOptions, ImportSource, RunnerResult
+from pilot.tasks.importers.importing import ImportOptions, RunnerResult
+from pilot.tasks.importers.repository import Commit, message_of, order_of, version_at
+from pilot.tasks.importers.snapshots import keep_snapshot
 from pilot.tasks.solutions import difference, some
 from pilot.tasks.test_runners.ids import shortened
-from pilot.tasks.test_runners.runners import plan_runner, words_of
-from pilot.trees.files import Changes, File, matches
-from pilot.trees.git import git, read_commit
+from pilot.tasks.test_runners.runner import TEST_MODULE, TestRunner
+from pilot.tasks.test_runners.runners import (
+    CODE_SUFFIXES,
+    RUNNER_NAMES,
+    detect_runner,
+    plan_runner,
+    runner_of,
+    words_of,
+)
+from pilot.trees.files import Changes, File, Files, Overlay, matches
+from pilot.trees.git import read_tree
 from pilot.trees.patch import make_patch
+from pilot.trees.roles import is_test_file
 
-TEST_MODULE = re.compile(r"(?:^|/)(?:test_[^/]*\.py|tests?\.\w+|[^/]*[._](?:test|spec)\.\w+)$")
-TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|testing|testdata|spec|__(?:tests|mocks|snapshots)__)/")
-_CODE = (".py", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
-_TRAILER = re.compile(r"^(?:[\w-]+-by|Change-Id): .*\n?", re.IGNORECASE | re.MULTILINE)
-
-
-def git_text(repository: Path, *arguments: str) -> str:
-    options = ("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8")
-    return git(repository, *options, *arguments).decode(errors="replace").strip()
-
-
-def local_copy(repository: str, clone_to: Path) -> Path:
-    """The top of a repository on this machine. A URL is cloned, unless it was before."""
-    if Path(repository).is_dir():
-        up = git_text(Path(repository), "rev-parse", "--show-cdup")
-        return Path(repository, up)
-    if ":" not in repository:
-        raise BadInput(f"{repository}: no such folder")
-    if not clone_to.exists():
-        clone_to.parent.mkdir(parents=True, exist_ok=True)
-        command = ("clone", "--quiet", "--bare", "--", repository, clone_to.name)
-        git(clone_to.parent, *command, about=repository)
-    return clone_to
+SOLUTION = "solution"
+"""As `--editable`, it stands for the files that the solution changes."""
+RECORDS = "environment"
+MAX_FILES = 40
+"""A search passes over a commit that changes more: it is a release or a reformatting."""
+_LOCKS = re.compile(r"(?:^|/)(?:[\w-]+\.lock|package-lock\.json|pnpm-lock\.yaml|go\.(?:mod|sum))$")
+_MANIFESTS = re.compile(rf"{_LOCKS.pattern}|(?:^|/)(?:Cargo\.toml|setup\.py|.*requirements.*\.txt)$")
 
 
-def commit_sources(
-    origin: str, revisions: list[str], out: Path, options: ImportOptions, scratch: Path
-) -> list[ImportSource]:
-    if options.check is None:
-        raise BadInput("--check: say which command runs the tests, such as 'python3 -m pytest'")
-    words_of(options.check)
-    repository = local_copy(origin, scratch / "clone")
-    url = None if Path(origin).is_dir() else origin
-    name = re.sub(r"/?\.git$", "", (url or str(repository.resolve())).rstrip("/"))
-    group = as_name(posixpath.basename(name))
-    commits = [commit for revision in revisions for commit in _commits(repository, revision)]
-    alone = len(revisions) == 1 and ".." not in revisions[0] and is_free(out)
-    if (out / TASK_FILE).exists():
-        raise BadInput(f"{out}: is a task already")
-    sources = []
-    for commit in dict.fromkeys(commits):
-        folder = out if alone else out / f"{group}-{commit[:10]}"
-        location = url or importing.git_source(repository, folder)
-        subject = git_text(repository, "log", "-1", "--format=%<(50,trunc)%s", commit, "--")
-        draft = partial(_draft, repository, commit, location, group, options)
-        sources.append(ImportSource(f"{commit[:10]} {scrub(subject)}", folder, draft))
-    return sources
+@dataclass(frozen=True)
+class CommitDrafter:
+    """What all the commits of one import have in common."""
+
+    repository: Path
+    group: str
+    store: Path
+    options: ImportOptions
+    tracker: Tracker
+    sandbox: Sandbox
+    builder: EnvironmentBuilder | None
+    """None if the tasks run in the image as it is."""
+    searching: bool
+    """Whether pilot chose the commits. Those that the user names get the benefit of any doubt."""
+    say: Callable[[str], None]
+
+    def screen(self, commit: Commit) -> None:
+        """Refuse, from the names of its files alone, a commit that cannot be a task."""
+        if not commit.parents:
+            raise BadInput("it has no parent to be the snapshot")
+        tests = [p for p, letter in commit.changed.items() if letter != "D" and self._is_test(p)]
+        if not self.options.check:
+            tests = [path for path in tests if path.endswith(CODE_SUFFIXES) or "/." not in f"/{path}"]
+        if not tests:
+            raise BadInput("it adds or changes no test")
+        rest = [path for path in commit.changed if not self._is_held_out(path)]
+        if self.searching and not self.options.check:
+            rest = [path for path in rest if path.endswith(CODE_SUFFIXES)]
+        if not rest:
+            raise BadInput("its solution changes no source file")
+        if self.searching and len(commit.changed) > MAX_FILES:
+            raise BadInput(f"it changes more than {MAX_FILES} files")
+
+    def draft(self, commit: Commit, folder: Path) -> TaskDraft:
+        """What costs least comes first: files, then the prompt, the image, and the tests."""
+        self.screen(commit)
+        parent = read_tree(self.repository, commit.parents[0])
+        snapshot, solved = parent.files, read_tree(self.repository, commit.id).files
+        changes = difference(snapshot, solved)
+        tests = {p: file for p, file in changes.items() if file and self._is_held_out(p)}
+        rest = {p: file for p, file in changes.items() if not self._is_held_out(p)}
+        solution, editable, notes = self._fit(snapshot, rest)
+        runner, command, modules = self._runner(solved, tests)
+        planned = plan_runner(command, solved, modules)
+        message = message_of(self.repository, commit)
+        prompt = fair_prompt(commit.id, message, snapshot, tests, solution, self.tracker)
+        if prompt.flags and self.searching and not self.options.keep_flagged:
+            raise BadInput(f"unfair ({prompt.flags[0].kind}): {prompt.flags[0].message}")
+        notes += [*prompt.notes, *(f"flagged: {flag.message}" for flag in prompt.flags)]
+        for gap in parent.gaps():
+            self.say(f"Missing from snapshots: {gap}")
+
+        environment = self._environment(commit, snapshot, changes, runner)
+        generated = {p: file for p, file in environment.generated.items() if p not in solved}
+        notes += [f"generated by installing: {some(list(generated))}"] if generated else []
+        snapshot = Overlay(snapshot, generated)
+        overlay = self._guards(snapshot, changes, editable, solution, runner)
+        overlay |= {**tests, **planned.files}
+        image = environment.image
+        runs = importing.try_runner(self.sandbox, image, planned, snapshot, overlay, solution)
+        required = _required(*runs, notes) if planned.junit else _by_status(runs[0], notes)
+
+        differs = generated or parent.filled or parent.absent_submodules
+        whole = snapshot if differs else None
+        spec = {
+            **prompt.keys,
+            "snapshot": keep_snapshot(self.repository, commit.parents[0], whole, self.store, folder),
+            "editable": editable,
+            "group": self.group,
+            "order": order_of(self.repository, commit),
+            "image": image,
+            "solution": "fix.patch",
+            "checks": [importing.check_for(planned, required, self.options)],
+        }
+        files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
+        files |= {**prompt.files, **below(RECORDS, environment.records)}
+        return TaskDraft(importing.given(spec), files, notes)
+
+    def _is_test(self, path: str) -> bool:
+        if self.options.tests:
+            return matches(path, self.options.tests)
+        words = words_of(self.options.check) if self.options.check else []
+        named = (posixpath.normpath(word.split("::")[0]) for word in words)
+        return is_test_file(path) or path in named
+
+    def _is_held_out(self, path: str) -> bool:
+        """Tests, their configuration, and lock files: no agent can change what an image has."""
+        return self._is_test(path) or importing.configures_tests(path) or bool(_LOCKS.search(path))
+
+    def _fit(self, snapshot: Files, rest: Changes) -> tuple[Changes, list[str], list[str]]:
+        """The solution, what is editable, and notes."""
+        given = list(self.options.editable)
+        narrow = SOLUTION in given
+        options = replace(self.options, editable=[] if narrow else given)
+        solution, notes = importing.fit_solution(snapshot, rest, options)
+        patterns = [*solution, *(p for p in given if p != SOLUTION)] if narrow else given or ["**"]
+        # The user may count as source what a glob does not open, since it is named like a test.
+        patterns += [path for path in solution if is_test_file(path)]
+        return solution, importing.editable_for(snapshot, solution, patterns), notes
+
+    def _runner(self, solved: Files, tests: Files) -> tuple[TestRunner | None, str, list[str]]:
+        """The runner, its command, and the modules to run."""
+        paths = [path for path in tests if self._is_test(path)]
+        paths = [path for path in paths if not importing.configures_tests(path)]
+        if command := self.options.check:
+            runner = runner_of(command, solved)
+            return runner, command, runner.modules(paths) if runner else runnable(paths)
+        # If only data or helpers changed, the tests that read them are among their neighbours.
+        if not any(TEST_MODULE.search(path) or path.endswith(".rs") for path in paths):
+            paths = _neighbours(solved, list(tests)) or paths
+        if not (found := detect_runner(solved, paths)):
+            advice = f"pilot knows {RUNNER_NAMES}; for another, give --check"
+            raise BadInput(f"no known runner runs its tests; {advice}")
+        self.say(f"Test runner: {found[0].name}, as '{found[1]}'")
+        return *found, found[0].modules(paths)
+
+    def _environment(
+        self, commit: Commit, snapshot: Files, changes: Changes, runner: TestRunner | None
+    ) -> Environment:
+        if not self.builder:
+            return Environment(self.options.image, "")
+        version = version_at(self.repository, commit.parents[0])
+        needs = runner.needs if runner else ()
+        project = ProjectState(with_manifests(snapshot, changes), commit.time, version, needs)
+        return self.builder.build(project, runner.ecosystem if runner else None)
+
+    def _guards(
+        self,
+        snapshot: Files,
+        changes: Changes,
+        editable: list[str],
+        solution: Changes,
+        runner: TestRunner | None,
+    ) -> dict[str, File]:
+        """Files that an agent could edit to pass the check. It lays the originals over them."""
+        steering = matching(snapshot, runner.settings) if runner else {}
+        exposed = (p for p in snapshot if p in steering or self._is_test(p))
+        guards = {p: snapshot[p] for p in exposed if p not in changes and matches(p, editable)}
+        return guards | importing.frozen_config(snapshot, editable, solution)
 
 
-def _commits(repository: Path, revision: str) -> list[str]:
-    """One commit, or those of a range `A..B` with the oldest first."""
-    choice = ["--reverse", "--no-merges"] if ".." in revision else ["--no-walk"]
-    try:
-        found = git_text(repository, "rev-list", *choice, "--end-of-options", revision, "--")
-    except BadInput:
-        found = ""
-    if not found:
-        raise BadInput(f"{repository}: '{revision}' names no commit")
-    return found.split()
+def with_manifests(snapshot: Files, changes: Changes) -> Files:
+    """The snapshot, asking for the dependencies that the changes ask for."""
+    wanted = (p for p in changes if importing.configures_tests(p) or _MANIFESTS.search(p))
+    return Overlay(snapshot, {p: changes[p] for p in wanted if not is_test_file(p)})
 
 
-def _draft(
-    repository: Path,
-    commit: str,
-    location: str,
-    group: str,
-    options: ImportOptions,
-    sandbox: Sandbox,
-) -> TaskDraft:
-    parents = git_text(repository, "log", "-1", "--format=%P", commit, "--").split()
-    if not parents:
-        raise BadInput("it has no parent to be the snapshot")
-    message = git_text(repository, "log", "-1", "--format=%B", commit, "--")
-    if not (prompt := scrub(_TRAILER.sub("", message)).strip()):
-        raise BadInput("it has no message to be the prompt")
-    snapshot = read_commit(repository, parents[0])
-    changes, is_test = difference(snapshot, read_commit(repository, commit)), _test_rule(options)
-    tests, rest = _split(changes, is_test)
-    solution, notes = importing.fit_solution(snapshot, rest, options)
-    editable = importing.editable_for(snapshot, solution, options.editable)
-    runner = plan_runner(options.check or "", snapshot, runnable(tests))
-    # A glob can open tests that the commit left alone, and then editing one could pass the check.
-    exposed = (p for p in snapshot if p not in changes and is_test(p) and matches(p, editable))
-    overlay = {path: snapshot[path] for path in exposed}
-    overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
-    image = importing.image_for(snapshot, options.image, sandbox, options)
-    before, after = importing.try_runner(sandbox, image, runner, snapshot, overlay, solution)
-    if runner.junit:
-        required = _required(before, after, notes)
-    elif before.succeeded:
-        raise BadInput("the check passes without the solution")
-    else:
-        required = []
-        notes.append("judged by exit status: the command is not plain pytest, Jest or Vitest")
-    spec = {
-        "prompt": prompt,
-        "snapshot": {"git": location, "commit": parents[0]},
-        "editable": editable,
-        "group": group,
-        "order": int(git_text(repository, "rev-list", "--count", commit, "--")),
-        "image": image,
-        "solution": "fix.patch",
-        "checks": [importing.check_for(runner, required, options)],
-    }
-    files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
-    return TaskDraft(importing.given(spec), files, notes)
-
-
-def _test_rule(options: ImportOptions) -> Callable[[str], bool]:
-    named = {posixpath.normpath(word.split("::")[0]) for word in words_of(options.check or "")}
-
-    def is_test(path: str) -> bool:
-        if options.tests:
-            return matches(path, options.tests)
-        return path in named or bool(TEST_MODULE.search(path) or TEST_FOLDER.search(path))
-
-    return is_test
-
-
-def _split(changes: Changes, is_test: Callable[[str], bool]) -> tuple[dict[str, File], Changes]:
-    """The tests, with their configuration, and everything else."""
-    if not any(file and is_test(path) for path, file in changes.items()):
-        raise BadInput("it adds or changes no test")
-    held = {path for path in changes if is_test(path) or importing.configures_tests(path)}
-    tests = {path: file for path, file in changes.items() if file and path in held}
-    return tests, {path: file for path, file in changes.items() if path not in held}
-
-
-def runnable(tests: dict[str, File]) -> list[str]:
+def runnable(tests: Iterable[str]) -> list[str]:
     """The test modules, without their data and helpers, where names tell them apart."""
-    code = [path for path in tests if path.endswith(_CODE) and not importing.configures_tests(path)]
+    code = [p for p in tests if p.endswith(CODE_SUFFIXES) and not importing.configures_tests(p)]
     return [path for path in code if TEST_MODULE.search(path)] or code
+
+
+def _neighbours(tree: Files, paths: list[str]) -> list[str]:
+    """For each path, the test modules of the nearest folder above it that has any."""
+    modules: dict[str, list[str]] = {}
+    for path in runnable(filter(is_test_file, tree)):
+        modules.setdefault(posixpath.dirname(path), []).append(path)
+    found = []
+    for path in filter(is_test_file, paths):
+        while path and (path := posixpath.dirname(path)) not in modules:
+            pass
+        found += modules.get(path, [])
+    return list(dict.fromkeys(found))
+
+
+def _by_status(before: RunnerResult, notes: list[str]) -> list[str]:
+    if before.succeeded:
+        raise BadInput("the check passes without the solution")
+    notes.append(f"judged by exit status: the command is not plainly one of {RUNNER_NAMES}")
+    return []
 
 
 def _required(before: RunnerResult, after: RunnerResult, notes: list[str]) -> list[str]:

@@ -19,7 +19,7 @@ from pilot.tasks.environments.locks import locked_in
 from pilot.tasks.environments.programs import last_lines
 from pilot.tasks.solutions import beyond_the_tools, some
 from pilot.tasks.test_runners.ids import node_id
-from pilot.tasks.test_runners.runners import RunnerCommand
+from pilot.tasks.test_runners.runner import RunnerCommand
 from pilot.trees.files import Changes, File, Files, Overlay, matches
 
 
@@ -33,6 +33,11 @@ class ImportOptions:
     external: bool = False
     clone: str | None = None
     timeout_s: float | None = None
+    dockerfile: Path | None = None
+    issues: Sequence[Path] = ()
+    """Exports of pull requests and issues, for the prompts of commits."""
+    keep_flagged: bool = False
+    """Whether a search of history keeps commits whose prompts are unfair."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,10 @@ def git_source(repository: Path, folder: Path) -> str:
     return posixpath.relpath(repository, folder) if together else str(repository)
 
 
+class CheckCannotPass(BadInput):
+    """Nothing passed with the solution, which points to the environment more than the source."""
+
+
 @dataclass(frozen=True)
 class RunnerResult:
     succeeded: bool
@@ -143,7 +152,10 @@ def try_runner(
     tests: Files,
     solution: Changes,
 ) -> tuple[RunnerResult, RunnerResult]:
-    """One run without the solution, and what two runs with it agree on."""
+    """One run without the solution, and what two runs with it agree on.
+
+    The second run with it is saved if the solution makes no test pass, which no importer accepts.
+    """
     pinned = image_id(sandbox.settings, image)
 
     def run(candidate: Files) -> RunnerResult:
@@ -162,12 +174,15 @@ def try_runner(
         raise BadInput(f"with the solution the check was stopped ({first.stopped}); {advice}")
     if not (first.having("passed") if runner.junit else first.succeeded):
         advice = "if it lacks dependencies, use --build or --image"
-        raise BadInput(f"the check fails even with the solution; {advice}:\n{first.output}")
+        raise CheckCannotPass(f"the check fails even with the solution; {advice}:\n{first.output}")
+    before = run(tree)
+    if runner.junit and set(first.having("passed")) <= set(before.having("passed")):
+        return before, first
     second = run(solved)
     if not runner.junit and not second.succeeded:
         raise BadInput("the check is flaky: with the solution it passed, and then failed")
     agreed = {t: got if second.tests.get(t) == got else "flaky" for t, got in first.tests.items()}
-    return run(tree), RunnerResult(first.succeeded, agreed, first.output)
+    return before, RunnerResult(first.succeeded, agreed, first.output)
 
 
 def check_for(runner: RunnerCommand, required: list[str], options: ImportOptions) -> dict[str, Any]:

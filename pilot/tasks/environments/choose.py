@@ -1,0 +1,75 @@
+"""Give each commit an image with its toolchain and its dependencies."""
+
+import threading
+from collections.abc import Callable
+
+from pilot.design.sandbox import DEFAULT_IMAGE
+from pilot.sandbox import Job, Sandbox, image_id
+from pilot.tasks.environments.cargo import Cargo
+from pilot.tasks.environments.dockerfile import from_dockerfile
+from pilot.tasks.environments.ecosystem import Ecosystem, Environment, ProjectState
+from pilot.tasks.environments.go import Go
+from pilot.tasks.environments.images import settings_of
+from pilot.tasks.environments.installer import Installer, build_network
+from pilot.tasks.environments.node import Node
+from pilot.tasks.environments.python import Python
+
+ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Node(), Go(), Cargo())
+
+
+class EnvironmentBuilder:
+    """Builds one image at a time, from any thread. `say` hears of each choice, perhaps often."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        base: str | None = None,
+        dockerfile: bytes | None = None,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._sandbox, self._base, self._dockerfile, self._say = sandbox, base, dockerfile, say
+        self._installer = Installer()
+        self._toolchains: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def build(self, project: ProjectState, language: str | None = None) -> Environment:
+        """For the ecosystem of that name, or else the first that has a manifest in the tree."""
+        with self._lock:
+            if self._dockerfile is not None:
+                self._say("Environment: your Dockerfile")
+                return from_dockerfile(self._dockerfile, project.tree)
+            named = [it for it in ECOSYSTEMS if it.name == language]
+            found = named or [it for it in ECOSYSTEMS if it.manager(project.tree)]
+            if not found:
+                return Environment(self._base, "")
+            ecosystem = found[0]
+            if not (manager := ecosystem.manager(project.tree)):
+                self._say("Environment: no manifest, so no dependencies")
+                bare = self._base or DEFAULT_IMAGE
+                return Environment(self._with_programs(bare, ecosystem), "")
+            self._say(f"Environment: {manager}")
+            if build_network() == "host":
+                self._say("Installs use the host's network, since the engine has no bridge")
+            return ecosystem.install(project, self._toolchain(ecosystem), self._installer)
+
+    def close(self) -> None:
+        self._installer.close()
+
+    def _toolchain(self, ecosystem: Ecosystem) -> str:
+        if ecosystem.name not in self._toolchains:
+            official = ecosystem.official_image
+            base = self._base or (DEFAULT_IMAGE if settings_of(official) is None else official)
+            advice = f", with Debian's toolchain; for a newer one, 'docker pull {official}'"
+            self._say(f"Base image: {base}{advice if base == DEFAULT_IMAGE else ''}")
+            self._toolchains[ecosystem.name] = self._with_programs(base, ecosystem)
+        return self._toolchains[ecosystem.name]
+
+    def _with_programs(self, base: str, ecosystem: Ecosystem) -> str:
+        probe = f"for name in {ecosystem.programs}; do command -v $name || exit 1; done"
+        job = Job(["sh", "-c", probe], image=image_id(self._sandbox.settings, base))
+        if not self._sandbox.run(job).exit_code:
+            return base
+        packages = f"{ecosystem.debian_packages} ca-certificates"
+        script = f"apt-get update -qq\napt-get install -qq --no-install-recommends {packages}\n"
+        script += "apt-get clean; rm -rf /var/lib/apt/lists/*"
+        return self._installer.layer(base, f"add {ecosystem.debian_packages} to {base}", script)
