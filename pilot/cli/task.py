@@ -1,15 +1,14 @@
 """`pilot task`: bring tasks in, and make them ready."""
 
 import posixpath
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pilot.cli.common import Jobs, Json, emit
+from pilot.cli.common import Jobs, Json, emit, note
 from pilot.display import count
 from pilot.errors import BadInput
 
@@ -65,7 +64,11 @@ def import_(
         typer.Option(
             metavar="DIR", help="Gets a folder for each task. One commit fills a new DIR itself."
         ),
-    ],
+    ] = Path("tasks"),
+    wanted: Annotated[
+        int | None,
+        typer.Option("--count", min=1, help="How many tasks to find in recent history: 20."),
+    ] = None,
     commit: Annotated[list[str] | None, _many("SHA", "A commit, or a range A..B.")] = None,
     check: Annotated[
         str | None,
@@ -73,15 +76,26 @@ def import_(
             metavar="CMD", help="The test command. {tests} stands for the held-out modules."
         ),
     ] = None,
-    editable: Annotated[list[str] | None, _many("GLOB", "What agents may change.")] = None,
+    editable: Annotated[
+        list[str] | None, _many("GLOB", "What agents may change, or 'solution' for its files.")
+    ] = None,
     tests: Annotated[
         list[str] | None, _many("GLOB", "Which of a commit's files are tests.")
     ] = None,
     clone: Annotated[
         str | None, typer.Option(metavar="REPO", help="Use this copy of the instances' repository.")
     ] = None,
+    issues: Annotated[
+        list[Path] | None, _many("FILE", "Pull requests or issues from gh, for the prompts.")
+    ] = None,
+    flagged: Annotated[
+        bool, typer.Option("--keep-flagged", help="Keep commits whose prompts are unfair.")
+    ] = False,
+    dockerfile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Build the tasks' image from this.")
+    ] = None,
     build: Annotated[
-        bool, typer.Option("--build", help="Install locked dependencies first.")
+        bool, typer.Option("--build", help="Install dependencies, even with --check or --image.")
     ] = False,
     external: Annotated[
         bool,
@@ -97,20 +111,44 @@ def import_(
 ) -> None:
     """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
     from pilot.sandbox import temporary_sandbox
+    from pilot.tasks.importers.from_repository import DEFAULT_COUNT, SKIM_PAGE, import_repository
     from pilot.tasks.importers.importing import ImportOptions, import_all
-    from pilot.tasks.importers.sources import find_sources
-    from pilot.tasks.summaries import import_text
+    from pilot.tasks.importers.sources import published_sources, refuse_unused
+    from pilot.tasks.summaries import import_text, search_text
 
     globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
     options = ImportOptions(check, globs[0], globs[1], image, build, external, clone, timeout)
-    with TemporaryDirectory(prefix="pilot-import-") as scratch:
-        sources = find_sources(origin, commit or [], out, options, Path(scratch))
-        with temporary_sandbox(_settings(backend, image, timeout)) as sandbox:
+    options = replace(options, dockerfile=dockerfile, issues=issues or [], keep_flagged=flagged)
+    sources = None if commit else published_sources(origin, out, options)
+    settings = _settings(backend, image, timeout)
+    tried = f"They were tried in {settings.backend}."
+    document: dict[str, Any] = {"sandbox": settings.backend}
+    if sources is not None:
+        refuse_unused("published tasks", count=wanted)
+        with temporary_sandbox(settings) as sandbox:
             results = import_all(sources, sandbox, jobs)
-    text = f"{import_text(results)} They were tried in {sandbox.settings.backend}."
-    emit({"sandbox": sandbox.settings.backend, "sources": [*map(asdict, results)]}, text, as_json)
+        text = f"{import_text(results)} {tried}"
+    else:
+        refuse_unused("commits", clone=clone)
+        refuse_unused("commits that --commit names", count=commit and wanted)
+        done = import_repository(
+            origin,
+            out,
+            settings,
+            count=wanted or DEFAULT_COUNT,
+            commits=commit or [],
+            options=options,
+            jobs=jobs,
+            fill_out=True,
+            say=note,
+        )
+        results = done.results
+        document |= {"choices": done.choices, "shortfall": done.shortfall}
+        text = f"{import_text(results) if commit else search_text(done)} {tried}"
+        text += f"\nSkim them in {out / SKIM_PAGE}" if done.tasks and not commit else ""
+    emit(document | {"sources": [*map(asdict, results)]}, text, as_json)
     statuses = {result.status for result in results}
-    sifted = any(".." in revision for revision in commit or [])
+    sifted = any(".." in revision for revision in commit) if commit else sources is None
     unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
     raise typer.Exit(2 if statuses == {"refused"} else int(unfinished))
 
@@ -129,7 +167,7 @@ def build(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Install locked Python and Node dependencies into an image, and name it in each task."""
+    """Install dependencies into an image, and name it in each task."""
     from pilot.parallel import run_with_progress
     from pilot.sandbox import temporary_sandbox
     from pilot.tasks.drafts import task_folders

@@ -13,7 +13,7 @@ from pilot.errors import BadInput
 from pilot.study.task import Task
 from pilot.study.task_folders import load_task
 from pilot.tasks.drafts import as_name, is_free, set_key, write_new
-from pilot.tasks.importers.commits import git_text, local_copy
+from pilot.tasks.importers.repository import git_text, local_copy
 from pilot.tasks.leaks import secrets_of
 from pilot.tasks.solutions import some
 from pilot.tasks.threads import Discussion, DiscussionPost

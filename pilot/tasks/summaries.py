@@ -1,5 +1,6 @@
 """What importing, building, archiving and validating found, as text for a terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from textwrap import indent
@@ -7,6 +8,7 @@ from textwrap import indent
 from pilot.display import count, table
 from pilot.tasks.environments.building import TaskImage
 from pilot.tasks.history import TaskHistory
+from pilot.tasks.importers.from_repository import RepositoryImport
 from pilot.tasks.importers.importing import ImportResult
 from pilot.tasks.validate import Validation
 
@@ -18,6 +20,24 @@ def import_text(results: list[ImportResult]) -> str:
         details = [result.folder, result.reason, *result.notes]
         lines += [indent(str(detail), " " * 11) for detail in details if detail]
     return "\n".join([*lines, "", _tally("source", [result.status for result in results])])
+
+
+def search_text(done: RepositoryImport) -> str:
+    """The tasks, and of the other commits only how many fell to each cause."""
+    lines = [f"{it.folder}  {it.source.partition(' ')[2]}" for it in done.results if it.folder]
+    causes = Counter(_cause(it.reason or "") for it in done.results if not it.folder)
+    rows: list[list[object]] = [[number, cause] for cause, number in causes.most_common()]
+    parts = ["\n".join(lines), table(["commits", "passed over because"], rows) if rows else ""]
+    parts += [f"No more tasks: {done.shortfall}"] if done.shortfall else []
+    parts += [_tally("commit", [result.status for result in done.results])]
+    return "\n\n".join(filter(None, parts))
+
+
+def _cause(reason: str) -> str:
+    """A reason, less what is particular to one commit."""
+    if "which the repository tools cannot" in reason:
+        return "its solution changes a link, a mode or a binary file"
+    return re.split(r"[:;\n]", reason)[0]
 
 
 def build_text(built: list[TaskImage]) -> str:

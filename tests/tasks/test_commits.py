@@ -3,6 +3,7 @@ import pytest
 from pilot.study.task_folders import load_task
 from pilot.tasks.test_runners.ids import node_id, shortened
 from pilot.tasks.test_runners.runners import plan_runner
+from pilot.tools.repo import may_change
 from pilot.trees.files import File
 from pilot.trees.patch import apply_patch
 from tests.tasks.support import (
@@ -42,7 +43,7 @@ def test_a_commit_becomes_a_valid_task(lab, repository):
     assert "tests/test_other.py::test_always" in source["notes"][-1]
     task = load_task(lab.root / "new")
     assert (task.spec.prompt, task.spec.group) == ("Keep the fraction in a mean", "lib")
-    assert (task.spec.snapshot.commit, task.spec.editable) == (parent, ["stats.py"])
+    assert (task.spec.snapshot.commit, task.spec.editable) == (parent, ["**"])
     assert task.snapshot["stats.py"].data == BROKEN.encode()
     assert task.snapshot["tests/test_stats.py"].data == OLD_TESTS.encode()
     assert "later.py" not in task.snapshot
@@ -65,43 +66,46 @@ def test_a_range_gives_each_commit_a_task_or_a_reason(lab, repository):
     repository.commit("Delete", {"a.bin": None, "tests/a": "3"})
     repository.commit("Still broken", {"stats.py": BROKEN, "tests/run.sh": "exit 1\n"})
     first, *rest = imported(lab, "HEAD~8..HEAD", check="sh tests/run.sh")
-    assert first["folder"].startswith("new/lib-") and "exit status" in first["notes"][0]
+    assert first["folder"].startswith("new/lib-") and "exit status" in first["notes"][-1]
     reasons = [
         "changes no test",
         "changes no source file",
         "passes without the solution",
-        "adds a.bin",
+        "a.bin",
         "changes the binary file a.bin",
-        "deletes a.bin",
+        "passes without the solution",
         "fails even with the solution",
     ]
     for source, reason in zip(rest, reasons, strict=True):
         assert source["status"] == "refused" and reason in source["reason"]
-    assert len(list((lab.root / "new").iterdir())) == 1
+    assert len(list((lab.root / "new").glob("lib-*"))) == 1
     assert imported(lab, "HEAD~8..HEAD~7", check="false")[0]["status"] == "exists"
 
 
 @pytest.mark.parametrize(
     ("options", "changed"),
-    [(["--editable", "*.py"], ["stats.py"]), (["--external"], ["news/1.txt", "stats.py"])],
+    [
+        (["--editable", "*.py"], ["stats.py"]),
+        (["--editable", "solution"], ["stats.py", "news/1.txt"]),
+    ],
 )
-def test_a_new_file_is_refused_unless_left_out_or_allowed(lab, repository, options, changed):
+def test_editable_limits_the_solution_or_follows_it(lab, repository, options, changed):
     commit = repository.commit("Repair", SHELL_REPAIR | {"news/1.txt": "Fixed.\n"})
-    imported(lab, commit, check="sh tests/run.sh", code=2)
-    assert not (lab.root / "new").exists()
     imported(lab, commit, *options, check="sh tests/run.sh")
     task = load_task(lab.root / "new")
-    assert list(apply_patch(task.snapshot, task.solution)) == changed
+    assert list(apply_patch(task.snapshot, task.solution)) == sorted(changed)
+    assert set(task.spec.editable) == (set(changed) if "solution" in options else {"*.py"})
 
 
 def test_a_glob_does_not_let_a_candidate_rewrite_the_tests(lab, repository):
     script = {"run.sh": ". tests/cases.sh\n", "tests/cases.sh": "true\n", "tests/old.sh": "true\n"}
     repository.commit("Add a script", script)
     cases = {"tests/cases.sh": "grep -q max stats.py\n", "tests/old.sh": None}
-    commit = repository.commit("Repair", {"stats.py": FIXED, **cases})
+    commit = repository.commit("An empty list has a mean of zero", {"stats.py": FIXED, **cases})
     imported(lab, commit, "--editable", "**", check="sh run.sh")
     held = load_task(lab.root / "new").check_files["tests"]
-    assert sorted(held) == ["run.sh", "tests/cases.sh", "tests/test_stats.py"]
+    assert sorted(held) == ["run.sh", "tests/cases.sh"]
+    assert not may_change(load_task(lab.root / "new").spec, "tests/test_stats.py")
     assert held["run.sh"].data == script["run.sh"].encode()
     assert "1 valid" in lab.pilot("task", "validate", "new", *QUICK, "--repeats", 1).out
 
@@ -127,7 +131,7 @@ def test_a_url_and_crlf_files_keep_their_bytes(lab, repository):
     fixed = FIXED.replace("\n", "\r\n")
     commit = repository.commit("Repair: 'no'\u2028#1", SHELL_REPAIR | {"stats.py": fixed})
     imported(lab, commit, check="sh tests/run.sh", origin=repository.path.as_uri())
-    assert spec_of(lab.root / "new")["snapshot"]["git"] == repository.path.as_uri()
+    assert spec_of(lab.root / "new")["snapshot"]["git"] == ".repositories/lib"
     task = load_task(lab.root / "new")
     assert task.spec.prompt == "Repair: 'no'\u2028#1"
     assert apply_patch(task.snapshot, task.solution) == {"stats.py": File(fixed.encode())}
@@ -137,10 +141,11 @@ def test_a_url_and_crlf_files_keep_their_bytes(lab, repository):
     ("words", "cause"),
     [
         (["lib", "--commit", "nope", "--check", "true"], "'nope' names no commit"),
-        (["lib", "--commit", "HEAD"], "--check"),
+        (["lib", "--commit", "HEAD", "--count", "2"], "--count does not apply"),
         (["lib", "--commit", "HEAD", "--check", "'open"], "No closing quotation"),
         (["lib", "--commit", "HEAD", "--check", "true"], "no parent"),
-        (["lib"], "add --commit"),
+        (["lib"], "no parent"),
+        (["."], "not a git repository"),
         (["nowhere"], "no such file"),
     ],
 )
@@ -156,6 +161,9 @@ def test_bad_input_is_named(lab, repository, words, cause):
         ("PYTHONPATH=lib pytest -k 'a or b*'", ["pytest", "-k", "a or b*"], True),
         ("npm test", ["npm", "test", "--", "--runInBand"], True),
         ("./node_modules/.bin/vitest run", ["/node_modules/.bin/vitest", "run"], True),
+        ("python -m unittest {tests}", ["python3", "pilot-unittest-junit.py", "-m"], True),
+        ("./tests/runtests.py -v2", ["python3", "pilot-unittest-junit.py"], True),
+        ("go test -run X {tests}", ["sh", "pilot-go-junit.sh", "go", "test", "-v"], True),
         ("npm run lint", ["npm", "run", "lint"], False),
         ("pytest | tail", ["sh", "-c", "pytest | tail"], False),
         ("python3 pytest_like.py", ["python3", "pytest_like.py"], False),

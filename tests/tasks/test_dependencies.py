@@ -124,11 +124,13 @@ def test_an_image_is_built_with_no_network_and_readable_files(tmp_path):
 
 @pytest.fixture
 def node_image():
-    node = Path(shutil.which("node"))
+    node, npm = Path(shutil.which("node")), Path(shutil.which("npm")).resolve().parents[1]
     base = pin(SandboxSettings()).id
-    tag = images.tag_for("test", base.encode(), subprocess.check_output([node, "--version"]))
+    tag = images.tag_for("npm", base.encode(), subprocess.check_output([node, "--version"]))
     if images.settings_of(tag) is None:
-        images.add_to_image(base, {"/usr/local/bin/node": node}, tag)
+        programs = {"/usr/local/bin/node": node, "/opt/npm": npm}
+        programs["/usr/local/bin/npm"] = File(b"/opt/npm/bin/npm-cli.js", link=True)
+        images.add_to_image(base, programs, tag)
     return tag
 
 

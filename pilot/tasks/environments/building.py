@@ -6,13 +6,17 @@ from pathlib import Path
 
 from pilot.errors import BadInput
 from pilot.sandbox import Sandbox
+from pilot.study.task import Task
 from pilot.study.task_folders import load_task
 from pilot.tasks.drafts import set_key
-from pilot.tasks.environments import agents, dependencies
+from pilot.tasks.environments import agents, dependencies, dockerfile, installer
+from pilot.tasks.environments.choose import ECOSYSTEMS
 from pilot.tasks.environments.images import BASE_LABEL, settings_of
 from pilot.tasks.environments.locks import LockedDependencies, locked_in
+from pilot.tasks.environments.rebuilding import environment_of
 
-_BUILT_HERE = (f"pilot-{dependencies.KIND}:", f"pilot-{agents.KIND}:")
+_INSTALLED = (f"pilot-{installer.KIND}:", f"pilot-{dockerfile.KIND}:")
+_BUILT_HERE = (f"pilot-{dependencies.KIND}:", f"pilot-{agents.KIND}:", *_INSTALLED)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ def build_task(folder: Path, wanted: ImageRequest, sandbox: Sandbox) -> TaskImag
         base = wanted.base or task.spec.image or sandbox.settings.image
         # Adding an agent keeps the dependencies that the task's image was given before.
         only_agents = wanted.agents and task.spec.image and not wanted.base
+        if not (wanted.locked or only_agents) and _needs_installer(task):
+            first = wanted.base or _first_base(task.spec.image)
+            built = environment_of(folder, task, first, sandbox)
+            image = agents.with_agents(built.image or base, wanted.agents, sandbox)
+            set_key(folder, "image", image)
+            return TaskImage(name, image, (built.description or "no manifest", *wanted.agents))
         locked = wanted.locked or (
             LockedDependencies() if only_agents else locked_in(task.snapshot)
         )
@@ -61,8 +71,28 @@ def build_image(
     return agents.with_agents(image, programs, sandbox)
 
 
+def _needs_installer(task: Task) -> bool:
+    """Complete npm and pip locks are fetched on this machine, for a build with no network."""
+    image = task.spec.image or ""
+    while image.startswith(f"pilot-{agents.KIND}:"):
+        image = _base_of(image) or ""
+    if image.startswith(_INSTALLED):
+        return True
+    try:
+        if locked_in(task.snapshot).sources:
+            return False
+    except BadInput:
+        return True
+    # Any other image is the user's own, and has what the task needs.
+    return not image and any(ecosystem.manager(task.snapshot) for ecosystem in ECOSYSTEMS)
+
+
+def _base_of(image: str) -> str | None:
+    return ((settings_of(image) or {}).get("Labels") or {}).get(BASE_LABEL)
+
+
 def _first_base(image: str | None) -> str | None:
     """A second build starts where the first did, not on top of it."""
     while image and image.startswith(_BUILT_HERE):
-        image = ((settings_of(image) or {}).get("Labels") or {}).get(BASE_LABEL)
+        image = _base_of(image)
     return image

@@ -20,6 +20,7 @@ mkdir -p /.cargo {VENDORED} {COMPILED}
 if ! grep -qs replace-with .cargo/config .cargo/config.toml; then
   cargo vendor {VENDORED} >/tmp/sources; cp /tmp/sources /.cargo/config.toml
 fi
+cargo fetch --offline
 if grep -qs '^source = ' Cargo.lock; then
   cargo test --offline --no-run --workspace || true
   cargo tree --offline --workspace --edges all --prefix none >/tmp/crates

@@ -8,8 +8,17 @@ from datetime import datetime
 from pilot.sandbox import TREE
 from pilot.tasks.environments.images import settings_of
 from pilot.tasks.environments.installer import ANSWER, Installer
-from pilot.trees.files import File, Files
+from pilot.trees.files import Changes, File, Files, Overlay
 
+RECORDS = "environment"
+"""The folder of a task that holds `Environment.records`."""
+LOCK_FILE = re.compile(
+    r"(?:^|/)(?:[\w-]+\.lock|package-lock\.json|pnpm-lock\.yaml|go\.(?:mod|sum))$"
+)
+_MANIFEST = re.compile(
+    r"(?:^|/)(?:Cargo\.toml|pyproject\.toml|setup\.(?:py|cfg)|package\.json|pnpm-workspace\.yaml"
+    r"|.*requirements.*\.txt)$|^vendor/"
+)
 _GENERATED = "/opt/pilot/generated"
 _LISTING = (
     r"find . \( -name node_modules -o -name __pycache__ -o -name '*.egg-info' -o -path ./build \)"
@@ -29,6 +38,8 @@ class ProjectState:
     """For a project that takes its version from git, which a snapshot lacks."""
     needs: tuple[str, ...] = ()
     """Packages that the test runner needs, whether or not the project names them."""
+    records: Files = field(default_factory=dict)
+    """Those of an earlier build, which this one is to repeat."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,12 @@ class Ecosystem(ABC):
     @abstractmethod
     def install(self, project: ProjectState, base: str, installer: Installer) -> Environment:
         """`base` has the programs. The image must hold none of the project's own source."""
+
+
+def with_manifests(snapshot: Files, changes: Changes) -> Files:
+    """The snapshot, asking for the dependencies that the changes ask for."""
+    wanted = (path for path in changes if _MANIFEST.search(path) or LOCK_FILE.search(path))
+    return Overlay(snapshot, {path: changes[path] for path in wanted})
 
 
 def matching(tree: Files, pattern: str) -> dict[str, File]:

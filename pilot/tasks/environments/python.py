@@ -62,7 +62,7 @@ class Python(Ecosystem):
 
     def install(self, project: ProjectState, base: str, installer: Installer) -> Environment:
         tools = installer.layer(base, "install uv", _TOOLS)
-        pins = {PINS: _pins(project, tools, installer)}
+        pins = {PINS: project.records.get(PINS) or _pins(project, tools, installer)}
         try:
             image, generated = _install(project, pins, tools, installer)
         except InstallFailed as failure:

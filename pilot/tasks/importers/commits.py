@@ -1,16 +1,22 @@
 """A commit as a task: its parent is the snapshot, its tests are held out, the rest is the fix."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pilot.errors import BadInput
 from pilot.sandbox import Sandbox
 from pilot.tasks.drafts import TaskDraft, below
 from pilot.tasks.environments.choose import EnvironmentBuilder
-from pilot.tasks.environments.ecosystem import Environment, ProjectState, matching
+from pilot.tasks.environments.ecosystem import (
+    LOCK_FILE,
+    RECORDS,
+    Environment,
+    ProjectState,
+    matching,
+    with_manifests,
+)
 from pilot.tasks.fairness.prompts import fair_prompt
 from pilot.tasks.fairness.tracker import Tracker
 from pilot.tasks.importers import importing
@@ -33,13 +39,8 @@ from pilot.trees.git import read_tree
 from pilot.trees.patch import make_patch
 from pilot.trees.roles import is_test_file
 
-SOLUTION = "solution"
-"""As `--editable`, it stands for the files that the solution changes."""
-RECORDS = "environment"
 MAX_FILES = 40
 """A search passes over a commit that changes more: it is a release or a reformatting."""
-_LOCKS = re.compile(r"(?:^|/)(?:[\w-]+\.lock|package-lock\.json|pnpm-lock\.yaml|go\.(?:mod|sum))$")
-_MANIFESTS = re.compile(rf"{_LOCKS.pattern}|(?:^|/)(?:Cargo\.toml|setup\.py|.*requirements.*\.txt)$")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ class CommitDrafter:
             raise BadInput("it has no parent to be the snapshot")
         tests = [p for p, letter in commit.changed.items() if letter != "D" and self._is_test(p)]
         if not self.options.check:
-            tests = [path for path in tests if path.endswith(CODE_SUFFIXES) or "/." not in f"/{path}"]
+            tests = [
+                path for path in tests if path.endswith(CODE_SUFFIXES) or "/." not in f"/{path}"
+            ]
         if not tests:
             raise BadInput("it adds or changes no test")
         rest = [path for path in commit.changed if not self._is_held_out(path)]
@@ -83,7 +86,8 @@ class CommitDrafter:
         changes = difference(snapshot, solved)
         tests = {p: file for p, file in changes.items() if file and self._is_held_out(p)}
         rest = {p: file for p, file in changes.items() if not self._is_held_out(p)}
-        solution, editable, notes = self._fit(snapshot, rest)
+        solution, notes = importing.fit_solution(snapshot, rest, self.options)
+        editable = importing.editable_for(snapshot, solution, self.options.editable or ["**"])
         runner, command, modules = self._runner(solved, tests)
         planned = plan_runner(command, solved, modules)
         message = message_of(self.repository, commit)
@@ -108,7 +112,9 @@ class CommitDrafter:
         whole = snapshot if differs else None
         spec = {
             **prompt.keys,
-            "snapshot": keep_snapshot(self.repository, commit.parents[0], whole, self.store, folder),
+            "snapshot": keep_snapshot(
+                self.repository, commit.parents[0], whole, self.store, folder
+            ),
             "editable": editable,
             "group": self.group,
             "order": order_of(self.repository, commit),
@@ -129,18 +135,9 @@ class CommitDrafter:
 
     def _is_held_out(self, path: str) -> bool:
         """Tests, their configuration, and lock files: no agent can change what an image has."""
-        return self._is_test(path) or importing.configures_tests(path) or bool(_LOCKS.search(path))
-
-    def _fit(self, snapshot: Files, rest: Changes) -> tuple[Changes, list[str], list[str]]:
-        """The solution, what is editable, and notes."""
-        given = list(self.options.editable)
-        narrow = SOLUTION in given
-        options = replace(self.options, editable=[] if narrow else given)
-        solution, notes = importing.fit_solution(snapshot, rest, options)
-        patterns = [*solution, *(p for p in given if p != SOLUTION)] if narrow else given or ["**"]
-        # The user may count as source what a glob does not open, since it is named like a test.
-        patterns += [path for path in solution if is_test_file(path)]
-        return solution, importing.editable_for(snapshot, solution, patterns), notes
+        return (
+            self._is_test(path) or importing.configures_tests(path) or bool(LOCK_FILE.search(path))
+        )
 
     def _runner(self, solved: Files, tests: Files) -> tuple[TestRunner | None, str, list[str]]:
         """The runner, its command, and the modules to run."""
@@ -178,15 +175,10 @@ class CommitDrafter:
     ) -> dict[str, File]:
         """Files that an agent could edit to pass the check. It lays the originals over them."""
         steering = matching(snapshot, runner.settings) if runner else {}
-        exposed = (p for p in snapshot if p in steering or self._is_test(p))
+        named = (p for p in snapshot if self._is_test(p) and (p in editable or not is_test_file(p)))
+        exposed = [*steering, *named]  # A glob opens no file that is named like a test.
         guards = {p: snapshot[p] for p in exposed if p not in changes and matches(p, editable)}
         return guards | importing.frozen_config(snapshot, editable, solution)
-
-
-def with_manifests(snapshot: Files, changes: Changes) -> Files:
-    """The snapshot, asking for the dependencies that the changes ask for."""
-    wanted = (p for p in changes if importing.configures_tests(p) or _MANIFESTS.search(p))
-    return Overlay(snapshot, {p: changes[p] for p in wanted if not is_test_file(p)})
 
 
 def runnable(tests: Iterable[str]) -> list[str]:

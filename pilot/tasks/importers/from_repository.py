@@ -4,6 +4,7 @@ import posixpath
 import re
 import shutil
 import tempfile
+import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -12,15 +13,16 @@ from pathlib import Path
 
 from pilot.addons.memory.scrub import scrub
 from pilot.design.sandbox import SandboxSettings
-from pilot.display import clip
 from pilot.errors import BadInput, SandboxFault
 from pilot.parallel import run_all
 from pilot.progress import Update, progress
 from pilot.sandbox import Sandbox, temporary_sandbox
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import as_name, is_free, write_task
+from pilot.tasks.dropping import dropped_path
 from pilot.tasks.environments.choose import EnvironmentBuilder
 from pilot.tasks.environments.installer import InstallFailed
+from pilot.tasks.fairness.page import write_skim_page
 from pilot.tasks.fairness.tracker import read_tracker
 from pilot.tasks.importers import snapshots
 from pilot.tasks.importers.commits import CommitDrafter
@@ -33,6 +35,7 @@ DEFAULT_COUNT = 20
 MAX_COMMITS = 3000
 MAX_BROKEN_IN_A_ROW = 8
 """After this many commits whose tests cannot be made to run, older ones will be no better."""
+SKIM_PAGE = "tasks.html"
 NO_OPTIONS = ImportOptions()
 
 
@@ -63,7 +66,7 @@ def import_repository(
     fill_out: bool = False,
     say: Callable[[str], None] = lambda _: None,
 ) -> RepositoryImport:
-    """Write a folder into `out` for each of `commits`, or else for the newest `count` that are fair.
+    """Write a task into `out` for each of `commits`, or else for the newest `count` fair ones.
 
     `origin` is a folder or a URL, and each of `commits` a revision or a range `A..B`. The same
     call resumes. With `fill_out`, a single commit's task is `out` itself, if that is free.
@@ -101,7 +104,10 @@ def import_repository(
         if alone:
             return RepositoryImport([_import_alone(drafter, changes[0][0], out)], choices)
         search = _Search(drafter, out, None if commits else count)
-        return RepositoryImport(search.run(changes, jobs), choices, search.shortfall())
+        done = RepositoryImport(search.run(changes, jobs), choices, search.shortfall())
+    if done.tasks and not commits:
+        write_skim_page(done.tasks, out / SKIM_PAGE)
+    return done
 
 
 def _group(location: str) -> str:
@@ -126,7 +132,7 @@ def _builder(
 
 
 def _label(commit: Commit) -> str:
-    return f"{commit.id[:10]} {clip(scrub(commit.subject), 50)}"
+    return f"{commit.id[:10]} {textwrap.shorten(scrub(commit.subject), 60, placeholder='..')}"
 
 
 def _import_alone(drafter: CommitDrafter, commit: Commit, out: Path) -> ImportResult:
@@ -204,8 +210,12 @@ class _Search:
     def _first_task_of(self, change: list[Commit]) -> list[ImportResult]:
         """Two tasks from one pull request would not be independent."""
         for commit in change:
+            if dropped_path(self._folder(commit)).exists():
+                return [ImportResult(_label(commit), "refused", reason="you dropped it")]
             if (self._folder(commit) / TASK_FILE).exists():
-                return [ImportResult(_label(commit), "exists", self._folder(commit), "left as it is")]
+                return [
+                    ImportResult(_label(commit), "exists", self._folder(commit), "left as it is")
+                ]
         results = []
         for commit in change:
             results.append(self._try(commit))

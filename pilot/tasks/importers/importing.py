@@ -21,6 +21,10 @@ from pilot.tasks.solutions import beyond_the_tools, some
 from pilot.tasks.test_runners.ids import node_id
 from pilot.tasks.test_runners.runner import RunnerCommand
 from pilot.trees.files import Changes, File, Files, Overlay, matches
+from pilot.trees.roles import is_test_file
+
+SOLUTION = "solution"
+"""As `--editable`, it stands for the files that the solution changes."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,8 @@ def fit_solution(
     snapshot: Files, changes: Changes, options: ImportOptions
 ) -> tuple[Changes, list[str]]:
     """The part of a change that an agent is asked to make, and a note on the rest."""
-    kept = {
-        p: f for p, f in changes.items() if not options.editable or matches(p, options.editable)
-    }
+    globs = [] if SOLUTION in options.editable else options.editable
+    kept = {path: file for path, file in changes.items() if not globs or matches(path, globs)}
     if not kept:
         raise BadInput("its solution changes no " + ("editable file" if changes else "source file"))
     if not options.external and (beyond := beyond_the_tools(snapshot, kept)):
@@ -95,8 +98,10 @@ def fit_solution(
 
 
 def editable_for(snapshot: Files, solution: Changes, patterns: Sequence[str]) -> list[str]:
-    """The patterns, or else the solution's files. A pattern never opens test configuration."""
-    named = [path for path in solution if not patterns or runner_config(path)]
+    """The patterns, or else the solution's files. A pattern opens no test or its settings."""
+    narrow = not patterns or SOLUTION in patterns
+    named = [path for path in solution if narrow or runner_config(path) or is_test_file(path)]
+    patterns = [pattern for pattern in patterns if pattern != SOLUTION]
     editable = list(dict.fromkeys([*patterns, *named]))
     if not any(matches(path, editable) for path in snapshot):
         raise BadInput("no editable file exists before the solution; name some with --editable")

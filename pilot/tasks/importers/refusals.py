@@ -25,7 +25,7 @@ class RefusedCommit(msgspec.Struct, frozen=True):
 class Refusals:
     def __init__(self, out: Path, options: ImportOptions, backend: str) -> None:
         self._path, self._lock = out / FILE, threading.Lock()
-        digest = hashlib.sha256(repr((__version__, backend, options)).encode())
+        digest = hashlib.sha256(msgspec.json.encode([__version__, backend, options], enc_hook=str))
         for path in filter(None, [options.dockerfile, *options.issues]):
             digest.update(path.read_bytes())
         self._settings = digest.hexdigest()[:16]

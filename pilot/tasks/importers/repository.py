@@ -108,7 +108,7 @@ def message_of(repository: Path, commit: Commit) -> str:
     messages = [text.strip() for text in parts.split("\0") if text.strip()]
     if len(messages) > 1:  # Subjects such as "typo" tell how the work went, not what was wanted.
         messages = [text.partition("\n")[2].strip() for text in messages]
-    said = [line for text in messages for line in [text] if line and line not in title]
+    said = [text for text in messages if text not in title]
     first = title.partition(" (#")[0]
     return "\n\n".join([title, *(text.removeprefix(first).strip() for text in said)]).strip()
 

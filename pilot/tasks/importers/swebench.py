@@ -16,12 +16,14 @@ from pilot.sandbox import Sandbox
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, as_name, below
 from pilot.tasks.importers import importing
-from pilot.tasks.importers.commits import git_text, local_copy, runnable
+from pilot.tasks.importers.commits import runnable
 from pilot.tasks.importers.importing import ImportOptions, ImportSource, RunnerResult
+from pilot.tasks.importers.repository import git_text, local_copy
 from pilot.tasks.records import read_records, read_text
 from pilot.tasks.solutions import some
 from pilot.tasks.test_runners.ids import shortened
-from pilot.tasks.test_runners.runners import RunnerCommand, plan_runner
+from pilot.tasks.test_runners.runner import RunnerCommand
+from pilot.tasks.test_runners.runners import RUNNER_NAMES, plan_runner
 from pilot.trees.files import File, Files, matches
 from pilot.trees.git import read_commit
 from pilot.trees.patch import apply_patch, make_patch
@@ -165,7 +167,7 @@ def _runner(
         )
     runner = plan_runner(command, snapshot, modules)
     if not runner.junit:
-        cause = "is not plain pytest, Jest or Vitest, so its test ids cannot be checked"
+        cause = f"is not plainly one of {RUNNER_NAMES}, so its test ids cannot be checked"
         raise BadInput(f"the command '{command[:80]}' {cause}")
     if "conda activate testbed" in script and not options.image:
         runner.env.setdefault("PATH", CONDA_PATH)

@@ -1,10 +1,10 @@
 # Runs `cargo test ...`, and writes its results as JUnit XML. Examples in documentation are left
 # out: their names hold line numbers, which differ from one right solution to the next.
-export CARGO_TARGET_DIR=/tmp/cargo-target CARGO_TERM_COLOR=never
+export CARGO_TARGET_DIR=$TMPDIR/cargo-target CARGO_TERM_COLOR=never
 [ -d "$PILOT_COMPILED" ] && cp -R -p "$PILOT_COMPILED" "$CARGO_TARGET_DIR"
-"$@" >/tmp/pilot-output 2>&1
+"$@" >"$TMPDIR/pilot-output" 2>&1
 status=$?
-cat /tmp/pilot-output
+cat "$TMPDIR/pilot-output"
 LC_ALL=C awk '
 function quoted(text) {
   gsub(/&/, "\\&amp;", text); gsub(/</, "\\&lt;", text); gsub(/"/, "\\&quot;", text)
@@ -19,5 +19,5 @@ file != "" && /^test [^ ]+ (- should panic )?\.\.\. / {
   print "<testcase classname=" quoted(file) " name=" quoted($2) ">" mark "</testcase>"
 }
 END { print "</testsuite>" }
-' /tmp/pilot-output >pilot-results.xml
+' "$TMPDIR/pilot-output" >pilot-results.xml
 exit $status

@@ -1,9 +1,9 @@
 # Runs `go test -v ...`, and writes its results as JUnit XML. A package's line follows its tests.
-export GOCACHE=/tmp/go-cache
+export GOCACHE=$TMPDIR/go-cache
 [ -d "$PILOT_COMPILED" ] && cp -R "$PILOT_COMPILED" "$GOCACHE"
-"$@" >/tmp/pilot-output 2>&1
+"$@" >"$TMPDIR/pilot-output" 2>&1
 status=$?
-cat /tmp/pilot-output
+cat "$TMPDIR/pilot-output"
 LC_ALL=C awk '
 function quoted(text) {
   gsub(/&/, "\\&amp;", text); gsub(/</, "\\&lt;", text); gsub(/"/, "\\&quot;", text)
@@ -20,5 +20,5 @@ match($0, /--- (PASS|FAIL|SKIP): [!-~\200-\377]+ \([0-9.]+s\)$/) {
   count = 0
 }
 END { print "</testsuite>" }
-' /tmp/pilot-output >pilot-results.xml
+' "$TMPDIR/pilot-output" >pilot-results.xml
 exit $status

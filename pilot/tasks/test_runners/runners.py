@@ -62,7 +62,9 @@ def plan_runner(command: str, tree: Files, tests: Sequence[str]) -> RunnerComman
     if PLACEHOLDER in command and not tests:
         raise BadInput(f"it changes no test module for {PLACEHOLDER} to stand for")
     runner = runner_of(command, tree)
-    filled = command.replace(PLACEHOLDER, shlex.join(runner.targets(tests, tree) if runner else tests))
+    filled = command.replace(
+        PLACEHOLDER, shlex.join(runner.targets(tests, tree) if runner else tests)
+    )
     env, words = _split(filled)
     if _needs_shell(command):
         return RunnerCommand(["sh", "-c", filled])
