@@ -14,7 +14,7 @@ from docker.types import Mount
 
 from pilot.errors import BadInput, SandboxFault
 from pilot.sandbox import TREE, engine
-from pilot.sandbox.archive import pack, unpack
+from pilot.sandbox.archive import TooLarge, pack, unpack
 from pilot.sandbox.job import MIB, ROOT
 from pilot.tasks.environments.images import BASE_LABEL, settings_of, tag_for
 from pilot.tasks.environments.programs import last_lines
@@ -47,6 +47,7 @@ class Installer:
 
     def __init__(self) -> None:
         self._running: set[str] = set()
+        self._answers: dict[str, Files] = {}
         self._closed = False
         self._lock = threading.Lock()
 
@@ -75,8 +76,16 @@ class Installer:
 
     def ask(self, image: str, doing: str, script: str, files: Files | None = None) -> Files:
         """What `script` leaves in the folder ANSWER. No image is kept."""
-        with self._finished(image, doing, script, files or {}, {}) as (client, name):
-            return unpack(client.api.get_archive(name, ANSWER)[0], MAX_ANSWER_BYTES)
+        key = tag_for(KIND, image.encode(), script.encode(), *fingerprint(files or {}))
+        if key not in self._answers:
+            with self._finished(image, doing, script, files or {}, {}) as (client, name):
+                chunks = client.api.get_archive(name, ANSWER)[0]
+                try:
+                    self._answers[key] = unpack(chunks, MAX_ANSWER_BYTES)
+                except TooLarge:
+                    limit = f"the limit of {MAX_ANSWER_BYTES // MIB} MiB"
+                    raise InstallFailed(f"could not {doing}: it is past {limit}") from None
+        return self._answers[key]
 
     def close(self) -> None:
         """End the installs that still run, and start no more."""

@@ -113,11 +113,13 @@ def _pins(project: ProjectState, tools: str, installer: Installer) -> File:
         script = f"{resolve} {shlex.join([*sources, *options])} >/tmp/all\n"
         script += r"sed '/^-e /d; /^\./d; / @ file:/d' /tmp/all"  # Less the project itself.
         files = tree  # A build backend may read any file to say what the project needs.
-    lines = [_SETTINGS, _version(project), f"{script} >{pins}"]
+    whole = f"{_SETTINGS}{_version(project)}\n{script} >{pins}"
+    found = installer.ask(tools, "work out the dependencies", whole, files)[PINS].data
     for need in project.needs:
-        added = f"echo {need} | {resolve} --no-config -c {pins} - >/tmp/more"
-        lines.append(f"grep -q '^{need}==' {pins} || {{ {added}; cat /tmp/more >>{pins}; }}")
-    return installer.ask(tools, "work out the dependencies", "\n".join(lines), files)[PINS]
+        if f"\n{need}==".encode() not in b"\n" + found:
+            added = f"{_SETTINGS}echo {need} | {resolve} --no-config -c {PINS} - >{pins}"
+            found += installer.ask(tools, f"choose a {need}", added, {PINS: File(found)})[PINS].data
+    return File(found)
 
 
 def _version(project: ProjectState) -> str:

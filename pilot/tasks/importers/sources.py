@@ -15,8 +15,11 @@ def published_sources(origin: str, out: Path, options: ImportOptions) -> list[Im
     path = Path(origin)
     path = path.parent if path.name == CONFIG else path
     folders = [path, *sorted(path.glob("*/")), *sorted(path.glob("tasks/*/"))]
-    for_commits = {"dockerfile": options.dockerfile, "issues": options.issues}
-    for_commits |= {"tests": options.tests}
+    for_commits = {
+        "dockerfile": options.dockerfile,
+        "issues": options.issues,
+        "tests": options.tests,
+    }
     if harbor := [folder for folder in folders if (folder / CONFIG).is_file()]:
         unused = {"check": options.check, "clone": options.clone, "timeout": options.timeout_s}
         refuse_unused("Harbor tasks", build=options.build, **unused, **for_commits)

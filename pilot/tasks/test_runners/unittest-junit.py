@@ -1,10 +1,14 @@
-"""Runs `-m MODULE ...` or `SCRIPT ...`, and writes what unittest saw there as JUnit XML."""
+"""Runs `-m MODULE ...` or `SCRIPT ...`, and writes what unittest saw there as JUnit XML.
+
+This runs under the task's own Python, which may be as old as 3.6.
+"""
 
 import os
 import runpy
 import sys
 import unittest
 from pathlib import Path
+from typing import Any
 from xml.sax.saxutils import quoteattr
 
 RESULTS = Path(__file__).resolve().with_name("pilot-results.xml")
@@ -17,15 +21,16 @@ MARKS = {
     "addSkip": "<skipped/>",
     "addExpectedFailure": "<skipped/>",
 }
-cases = []
-runner = []
+cases: "list[str]" = []
+runner: "list[unittest.TestResult]" = []
+"""The first result to be used. A test may make others of its own."""
 
 
-def record(method, mark):
+def record(method: str, mark: str) -> None:
     original = getattr(unittest.TestResult, method)
 
-    def recording(result, test, *details):
-        runner[:] = runner or [result]  # A test may make results of its own.
+    def recording(result: unittest.TestResult, test: Any, *details: Any) -> Any:
+        runner[:] = runner or [result]
         passed_subtest = method == "addSubTest" and details[1] is None
         if result is runner[0] and not passed_subtest and not hasattr(test, "test_case"):
             group, _, name = test.id().rpartition(".")
@@ -36,15 +41,14 @@ def record(method, mark):
     setattr(unittest.TestResult, method, recording)
 
 
-def note_runner(result):
+def start_run(result: unittest.TestResult) -> None:
     runner[:] = runner or [result]
 
 
-def main():
+def main() -> None:
     for method, mark in MARKS.items():
         record(method, mark)
-    start = unittest.TestResult.startTestRun
-    unittest.TestResult.startTestRun = lambda result: note_runner(result) or start(result)
+    unittest.TestResult.startTestRun = start_run  # type: ignore[method-assign, assignment]
     process = os.getpid()
     try:
         if sys.argv[1] == "-m":
