@@ -1,144 +1,167 @@
-"""Simulate studies, and count false claims and interval coverage through the report's own code.
+"""Count wrong decisions in simulated studies, for every plan that a design may register.
 
-    python benchmarks/calibration.py [--studies 2000]
+    python benchmarks/calibration.py [--studies 200]
+    python benchmarks/calibration.py --outcomes FILE... [--splits 2000]
 
-Exits 1 if a rate is on the wrong side of its promise by more than three standard errors.
+The studies are decided by the rule that the runner and the report use. A plan whose rate is a
+standard error above alpha is measured again on ten times as many new studies. Exits 1 if it is
+then three standard errors above.
 """
 
 import argparse
 import math
-import random
 import sys
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from statistics import fmean
 
-from pilot.analysis.evidence import ArmFacts, AttemptRow, PlanFacts, Stage, TaskFacts
-from pilot.analysis.success import compare
+import numpy as np
+from pydantic import ValidationError
+from real_outcomes import against_controls, read_outcomes, split_claims
+from simulated_studies import Layout, World, simulate, worlds
+
 from pilot.design.analysis import Analysis
 from pilot.display import table
-from pilot.ledger.stop import Stop
-from pilot.stats.stopping import should_stop
+from pilot.stats.decision import Reading, decide
+from pilot.stats.question import Question
 
-ALPHA = 0.05
-EFFECT = 0.2
-BASE_RATES = (0.32, 0.4, 0.48)
-"""A task's chance of passing under the baseline is one of these."""
+LAYOUTS = [
+    Layout("15 tasks", "tasks", 15, margin=20),
+    Layout("100 tasks", "tasks", 100),
+    Layout("40 tasks x 10", "tasks", 40, repeats=10),
+    Layout("60 tasks, 3 treatments, alpha 0.1", "tasks", 60, treatments=3, alpha=0.1, margin=20),
+    Layout("24 groups of 2 to 12", "groups", 24, sizes=(2, 4, 12), margin=20),
+    Layout("30 groups of 3, enrolled", "groups", 30, sizes=(3,), margin=20, enrolled=True),
+    Layout("suite of 10 x 6", "suite", 10, repeats=6, margin=20),
+    Layout("suite of 20 x 10", "suite", 20, repeats=10),
+    Layout("history of 120", "history", 120),
+]
+KINDS = ("claim", "no-gain", "interval")
 
 
 @dataclass(frozen=True)
-class Scenario:
-    name: str
-    units: int
-    sizes: tuple[int, ...] = (1,)
-    """Tasks in a unit, in rotation."""
-    repeats: int = 1
-    spread: float = 0
-    """Each unit's effect is this much above or below the mean."""
-    anytime: bool = False
-    treatments: int = 1
-    faults: float = 0
-    """The chance that a treatment's failure, or a pass of the baseline, ends as unknown."""
-    clustered: bool = True
-    """False analyses every task as a unit, to show what the clustering guards against."""
+class Rates:
+    studies: int
+    wrong: dict[str, float]
+    """Shares of studies with a wrong `better` or `worse`, a wrong bound, and a missed truth."""
+    better: float
 
 
-SCENARIOS = [
-    Scenario("10 tasks", 10),
-    Scenario("50 tasks", 50),
-    Scenario("50 tasks, 3 treatments", 50, treatments=3),
-    Scenario("50 tasks, biased unknowns", 50, faults=0.1),
-    Scenario("20 tasks x 5 repeats", 20, repeats=5, spread=0.3),
-    Scenario("12 groups of 2 to 12 tasks", 12, sizes=(2, 4, 12), spread=0.3),
-    Scenario("30 groups of 3", 30, sizes=(3,), spread=0.3),
-    Scenario("100 tasks, early stop", 100, anytime=True),
-    Scenario("100 tasks, early stop, biased unknowns", 100, anytime=True, faults=0.1),
-    Scenario("40 groups of 4, early stop", 40, sizes=(4,), spread=0.3, anytime=True),
-    Scenario("wrong: those 12 groups as tasks", 12, sizes=(2, 4, 12), spread=0.3, clustered=False),
-]
+def plans(layout: Layout) -> Iterator[Analysis]:
+    """Tokens and cost are the same numbers to the rule, so one stands for both.
+
+    Futility only ends a run with no decision, so it is tried with one number of looks.
+    """
+    measures = [("success", "typical"), ("cost", "typical"), ("cost", "totals")]
+    stops = [*product(("fixed", "anytime"), range(1, 6), [False]), ("fixed", 4, True)]
+    for (primary, ratio), (stopping, looks, futility) in product(measures, stops):
+        keys = {"primary": primary, "ratio": ratio, "scope": layout.scope, "alpha": layout.alpha}
+        keys |= {"margin": layout.margin, "stopping": stopping, "looks": looks}
+        try:
+            yield Analysis.model_validate(keys | {"futility": futility})
+        except ValidationError:
+            continue
 
 
-def simulate(scenario: Scenario, effect: float, draw: random.Random) -> Stage:
-    """Run one study unit by unit, stopping as the runner would."""
-    arms = ["control", *(f"treatment-{n}" for n in range(scenario.treatments))]
-    tasks, rows, stopped = [], [], None
-    seen: list[list[tuple[float, float]]] = [[] for _ in arms[1:]]
-    for unit in range(scenario.units):
-        lift, start = effect + draw.choice((-1, 1)) * scenario.spread, len(rows)
-        for member in range(scenario.sizes[unit % len(scenario.sizes)]):
-            name, base = f"{unit}.{member}", draw.choice(BASE_RATES)
-            tasks.append(TaskFacts(name, f"{unit}.0" if scenario.clustered else name, name))
-            for repeat in range(1, scenario.repeats + 1):
-                for arm in arms:
-                    if stopped:
-                        rows.append(AttemptRow(name, arm, "unknown", repeat, stop=Stop.NOT_RUN))
-                        continue
-                    passed = draw.random() < base + lift * (arm != "control")
-                    hidden = passed == (arm == "control") and draw.random() < scenario.faults
-                    outcome = "unknown" if hidden else "passed" if passed else "failed"
-                    rows.append(AttemptRow(name, arm, outcome, repeat))
-        if scenario.anytime and not stopped:
-            counts = Counter((row.arm, row.outcome) for row in rows[start:])
-            for arm, differences in zip(arms[1:], seen, strict=True):
-                lead = counts[arm, "passed"] - counts["control", "passed"]
-                differences.append(
-                    (lead - counts["control", "unknown"], lead + counts[arm, "unknown"])
-                )
-            stopped = "stopping-rule" if should_stop(seen, ALPHA) else None
-    analysis = Analysis(alpha=ALPHA, stopping="anytime" if scenario.anytime else "fixed")
-    plan = PlanFacts([ArmFacts(arm, "model") for arm in arms], "control", tasks, analysis)
-    return Stage("simulated", scenario.name, plan, rows, stopped=stopped)
+def errors(question: Question, world: World, reading: Reading) -> set[str]:
+    assert question.margin is not None
+    gain, margin, ratio = world.difference, question.margin, world.ratio
+    effect, truth = reading.success, gain
+    true = {"better": gain > 0, "worse": gain < 0, "no-gain": gain < margin}
+    if reading.amount and question.saving:
+        effect, truth = reading.amount, math.log(ratio)
+        true = {
+            "better": ratio < 1 and gain > -margin,
+            "worse": ratio > 1 or gain < -margin,
+            "no-gain": ratio > 1 - question.saving,
+        }
+    found = set()
+    if not true.get(reading.choice, True):
+        found.add("no-gain" if reading.choice == "no-gain" else "claim")
+    if min(effect.above(truth), effect.below(truth)) <= reading.level:
+        found.add("interval")
+    return found
 
 
-def true_share_won(scenario: Scenario, effect: float) -> float:
-    """The exact chance that a unit is a win, given that it is no tie. For one pair a task."""
-    won = lost = 0.0
-    for lift in (effect - scenario.spread, effect + scenario.spread):
-        up = sum((base + lift) * (1 - base) for base in BASE_RATES) / len(BASE_RATES)
-        down = up - lift
-        totals = {0: 1.0}
-        for _ in range(scenario.sizes[0]):
-            totals = {
-                total: totals.get(total - 1, 0) * up
-                + totals.get(total + 1, 0) * down
-                + totals.get(total, 0) * (1 - up - down)
-                for total in range(min(totals) - 1, max(totals) + 2)
-            }
-        won += sum(chance for total, chance in totals.items() if total > 0)
-        lost += sum(chance for total, chance in totals.items() if total < 0)
-    return won / (won + lost)
-
-
-def measure(scenario: Scenario, studies: int) -> tuple[float, float, float]:
-    """The shares of studies with a false claim, a covering interval, and a true claim."""
-    draw = random.Random(scenario.name)
-    truth = true_share_won(scenario, EFFECT) if scenario.anytime else EFFECT
-    false = covered = found = 0
+def measure(layout: Layout, question: Question, world: World, studies: int) -> Rates:
+    draw = np.random.default_rng(zlib.crc32(repr((layout, question, world, studies)).encode()))
+    wrong: Counter[str] = Counter()
+    better = 0
     for _ in range(studies):
-        false += any(c.result != "inconclusive" for c in compare(simulate(scenario, 0, draw)))
-        planted = compare(simulate(scenario, EFFECT, draw))[0]
-        low, high = planted.share_won or planted.interval
-        covered += low <= truth <= high
-        found += planted.result == "higher"
-    return false / studies, covered / studies, found / studies
+        readings = decide(question, simulate(layout, world, question, draw))
+        found = [errors(question, world, reading) for reading in readings]
+        # A wrong decision on any arm counts. An interval is counted for one arm.
+        wrong.update(set().union(*(it - {"interval"} for it in found), found[0]))
+        better += readings[0].choice == "better"
+    return Rates(studies, {kind: wrong[kind] / studies for kind in KINDS}, better / studies)
+
+
+def is_above(rate: float, alpha: float, studies: int, errors: int = 3) -> bool:
+    return rate > alpha + errors * math.sqrt(alpha * (1 - alpha) / studies)
+
+
+def calibrate(studies: int) -> bool:
+    rows, again = [], []
+    for layout in LAYOUTS:
+        by_world: dict[str, dict[str, list[Rates]]] = defaultdict(lambda: defaultdict(list))
+        power = {}
+        for plan in plans(layout):
+            question, name = plan.question, "cost in all" if plan.ratio == "totals" else plan.primary
+            for world in worlds(question):
+                if world.for_power and question.may_stop:
+                    continue
+                rates = measure(layout, question, world, studies)
+                if world.for_power:
+                    power[str(name)] = rates.better
+                    continue
+                by_world[str(name)][world.name].append(rates)
+                if is_above(max(rates.wrong.values()), layout.alpha, studies, errors=1):
+                    again.append((layout, question, world))
+        for name, found in by_world.items():
+            worst = (max(fmean(it.wrong[k] for it in own) for own in found.values()) for k in KINDS)
+            rows.append([layout.name, name, *(f"{it:.1%}" for it in worst), f"{power[name]:.0%}"])
+            print(*rows[-1], file=sys.stderr)
+    print(table(["Layout", "Measure", "Wrong claim", "Wrong no-gain", "Missed", "Power"], rows))
+    total = sum(len(list(plans(layout))) for layout in LAYOUTS)
+    print(f"\n{total} plans, {studies:,} studies for each in each world. A rate is that of the worst")
+    print(f"world, over a layout's plans. {len(again)} were measured again:", flush=True)
+    return all([holds(*cell, 10 * studies) for cell in again])  # noqa: C419 - show every one
+
+
+def holds(layout: Layout, question: Question, world: World, studies: int) -> bool:
+    wrong = measure(layout, question, world, studies).wrong
+    failed = is_above(max(wrong.values()), layout.alpha, studies)
+    measure_name = f"{question.ratio} cost" if question.saving else "success"
+    stop = "anytime" if question.anytime else f"looks {question.looks}"
+    rates = ", ".join(f"{kind} {rate:.1%}" for kind, rate in wrong.items())
+    mark = "TOO HIGH" if failed else "ok"
+    print(f"{mark}: {layout.name}; {measure_name}; {stop}; {world.name}: {rates}", flush=True)
+    return not failed
+
+
+def check_outcomes(path: Path, splits: int) -> bool:
+    systems = read_outcomes(path)
+    claims = split_claims(systems, splits)
+    print(f"{path.name}: {splits:,} splits of one of {len(systems)} systems against itself")
+    print(table(["Plan", "Claims"], [[name, f"{rate:.1%}"] for name, rate in claims.items()]))
+    print(f"\n{against_controls(systems)}\n")
+    return not any(is_above(rate, 0.05, splits) for rate in claims.values())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000)
-    studies = parser.parse_args().studies
-    error = math.sqrt(ALPHA * (1 - ALPHA) / studies)
-    results = {scenario: measure(scenario, studies) for scenario in SCENARIOS}
-    rows = [[s.name, *(f"{rate:.1%}" for rate in rates)] for s, rates in results.items()]
-    print(table(["Design", "False claims", "Coverage", "Power"], rows))
-    print(
-        f"\n{studies:,} studies with no effect and {studies:,} with {EFFECT:.0%}, for each design."
-    )
-    print(f"The standard error at 5% is {100 * error:.1f} points.")
-    return any(
-        max(false, 1 - covered) > ALPHA + 3 * error
-        for scenario, (false, covered, _) in results.items()
-        if scenario.clustered
-    )
+    parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--outcomes", type=Path, nargs="+", metavar="FILE")
+    parser.add_argument("--splits", type=int, default=2000)
+    options = parser.parse_args()
+    if options.outcomes:
+        passed = [check_outcomes(path, options.splits) for path in options.outcomes]
+        return not all(passed)
+    return not calibrate(options.studies)
 
 
 if __name__ == "__main__":
