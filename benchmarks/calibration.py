@@ -34,8 +34,9 @@ LAYOUTS = [
     Layout("100 tasks", "tasks", 100),
     Layout("40 tasks x 10", "tasks", 40, repeats=10),
     Layout("60 tasks, 3 treatments, alpha 0.1", "tasks", 60, treatments=3, alpha=0.1, margin=20),
-    Layout("24 groups of 2 to 12", "groups", 24, sizes=(2, 4, 12), margin=20),
+    Layout("40 groups of 1 to 10", "groups", 40, sizes=(1, 2, 10), margin=20),
     Layout("30 groups of 3, enrolled", "groups", 30, sizes=(3,), margin=20, enrolled=True),
+    Layout("suite of 10 x 2", "suite", 10, repeats=2, margin=20),
     Layout("suite of 10 x 6", "suite", 10, repeats=6, margin=20),
     Layout("suite of 20 x 10", "suite", 20, repeats=10),
     Layout("history of 120", "history", 120),
@@ -59,6 +60,8 @@ def plans(layout: Layout) -> Iterator[Analysis]:
     measures = [("success", "typical"), ("cost", "typical"), ("cost", "totals")]
     stops = [*product(("fixed", "anytime"), range(1, 6), [False]), ("fixed", 4, True)]
     for (primary, ratio), (stopping, looks, futility) in product(measures, stops):
+        if layout.scope == "suite" and layout.repeats <= looks:
+            continue
         keys = {"primary": primary, "ratio": ratio, "scope": layout.scope, "alpha": layout.alpha}
         keys |= {"margin": layout.margin, "stopping": stopping, "looks": looks}
         try:
@@ -110,7 +113,10 @@ def calibrate(studies: int) -> bool:
         by_world: dict[str, dict[str, list[Rates]]] = defaultdict(lambda: defaultdict(list))
         power = {}
         for plan in plans(layout):
-            question, name = plan.question, "cost in all" if plan.ratio == "totals" else plan.primary
+            question, name = (
+                plan.question,
+                "cost in all" if plan.ratio == "totals" else plan.primary,
+            )
             for world in worlds(question):
                 if world.for_power and question.may_stop:
                     continue
@@ -127,7 +133,9 @@ def calibrate(studies: int) -> bool:
             print(*rows[-1], file=sys.stderr)
     print(table(["Layout", "Measure", "Wrong claim", "Wrong no-gain", "Missed", "Power"], rows))
     total = sum(len(list(plans(layout))) for layout in LAYOUTS)
-    print(f"\n{total} plans, {studies:,} studies for each in each world. A rate is that of the worst")
+    print(
+        f"\n{total} plans, {studies:,} studies for each in each world. A rate is that of the worst"
+    )
     print(f"world, over a layout's plans. {len(again)} were measured again:", flush=True)
     return all([holds(*cell, 10 * studies) for cell in again])  # noqa: C419 - show every one
 

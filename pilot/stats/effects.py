@@ -118,6 +118,8 @@ class _UnitLead:
 
     def __init__(self, units: Numbers, differences: Floats) -> None:
         self._sizes = np.bincount(units)
+        # That of the unit which a pair is in, on average: a large unit is the costly one to miss.
+        self._usual_size = float(self._sizes @ self._sizes) / len(units)
         self._totals = np.bincount(units, differences)
 
     @cached_property
@@ -125,7 +127,7 @@ class _UnitLead:
         return sign_flip(self._totals) if self._totals.sum() > 0 else 1.0
 
     def __call__(self, value: float) -> float:
-        p = score_p(self._totals - value * self._sizes, float(self._sizes.mean()) * (1 + value))
+        p = score_p(self._totals - value * self._sizes, self._usual_size * (1 + value))
         return max(p, self._exact) if value >= 0 and p < 1 else p
 
 
