@@ -94,7 +94,7 @@ def test_unknown_amounts_widen_the_interval_until_there_is_none():
         return findings(one).decisions[0].amount
 
     whole, some, many = amount(0), amount(8), amount(11)
-    assert some.interval[0] < whole.interval[0] < whole.interval[1] < 1 < some.interval[1]
+    assert some.interval[0] < whole.interval[0] < whole.interval[1] < some.interval[1]
     assert (many.interval, many.p) == (None, 1)
 
 

@@ -91,7 +91,7 @@ def test_a_decision_its_interval_and_its_p_agree(keys):
     draw, question, seen = np.random.default_rng(1), Question(margin=0.2, **keys), set()
     for _ in range(20):
         shape = (draw.integers(6, 40), 4 if keys.get("scope") == "suite" else draw.integers(1, 4), 2)
-        arms = [draw.random(shape) < (draw.choice([0.4, 0.7, 0.7, 1]), 0.7) for _ in range(2)]
+        arms = [draw.random(shape) < (draw.choice([0.1, 0.7, 0.7, 1]), 0.7) for _ in range(2)]
         for reading in decide(question, [table(question, arm.tolist()) for arm in arms]):
             low, high = reading.success.interval(reading.level)
             holds = {"worse": high < 0, "better": low > 0, "no-gain": high < 0.2, "undecided": True}
