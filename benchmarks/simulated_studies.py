@@ -118,7 +118,7 @@ def simulate(
 def _depend_on_the_past(
     luck: np.ndarray, their_luck: np.ndarray, noise: np.ndarray, their_noise: np.ndarray
 ) -> None:
-    """While the arm has been the luckier so far, it shares the baseline's luck, to keep its lead."""
+    """While the arm has been the luckier, it mostly shares the baseline's luck, to stay ahead."""
     lead = saved = 0.0
     for index in range(len(luck)):
         if lead > 1:

@@ -175,7 +175,7 @@ def _remedies(stage: Stage, it: Decision) -> Iterator[str]:
         cost = "" if plan.usd is None else f" ({_usd(plan.usd)})"
         yield f"If results like these held, a new study of {size}{cost} would probably settle it."
     elif analysis.primary:
-        yield "On results like these, even a far larger study would not settle it."
+        yield "On results like these, no study of a practical size would settle it."
     if it.ours.unknown or it.theirs.unknown or it.unknown_amounts:
         yield "What is unknown counts against every decision, so fewer faults would help."
     if it.margin is None:

@@ -1,11 +1,11 @@
 """Apply the registered stopping rule as pairs finish."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from pilot.stats.decision import decide, points_of
 from pilot.stats.question import PairResult, PairTable, step_numbers
 from pilot.stats.stopping import Bounds, should_stop
-from pilot.study import Attempt, Outcome, Study, totals
+from pilot.study import Attempt, Study, totals
 from pilot.study.costs import comparable_cost
 from pilot.study.schedule import Pair
 
@@ -38,13 +38,6 @@ class StoppingRule:
     def ends_enrolment(self) -> bool:
         """Whether it spares tasks that are not yet enrolled."""
         return self.met and bool(self._awaited)
-
-    def add(self, pair: Pair, outcomes: Mapping[str, Outcome]) -> None:
-        attempts = [
-            Attempt(pair.task, arm, pair.repeat, 1, recorded_outcome=outcome)
-            for arm, outcome in outcomes.items()
-        ]
-        self.finished(pair, attempts)
 
     def finished(self, pair: Pair, attempts: Iterable[Attempt]) -> None:
         """Take a pair's final attempts."""

@@ -19,7 +19,7 @@ CHOICES: tuple[Choice, ...] = ("worse", "better", "no-gain", "undecided")
 """An arm gets the first that holds."""
 
 FUTILITY_LEVEL = 0.1
-_GROWTH = (1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40)
+_GROWTH = [1.25**power for power in range(1, 31)]
 _MOST_PAIRS = 20_000
 
 
@@ -150,7 +150,8 @@ def steps_to_settle(question: Question, table: PairTable, arms: int) -> int | No
     normal = NormalDist()
     level = two_sided_p(normal.inv_cdf(1 - question.alpha / arms / 2) + normal.inv_cdf(0.8))
     units = int(table.units.max(initial=0)) + 1
-    for growth in (it for it in _GROWTH if 0 < it * len(table.units) <= _MOST_PAIRS):
+    most = min(_MOST_PAIRS, max(1000, 40 * len(table.units)))
+    for growth in (it for it in _GROWTH if 0 < it * len(table.units) <= most):
         size, copies = math.ceil(growth * table.planned), math.ceil(growth)
         copy = np.repeat(np.arange(copies), len(table.units))
         larger = PairTable(

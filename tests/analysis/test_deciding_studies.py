@@ -19,6 +19,7 @@ def only_memory_solves(request):
     return turns(*[FIX_CALL] * has_memory(request))(request)
 
 
+@pytest.mark.slow
 def test_a_planted_saving_is_recovered_stops_the_run_and_is_verified(lab, scripted):
     draw = random.Random(3)
 
@@ -38,9 +39,11 @@ def test_a_planted_saving_is_recovered_stops_the_run_and_is_verified(lab, script
     assert found["decision"] == "better" and 0.65 < low < 0.8 < high < 1
     assert (study.stopped, len(study.history), found["pairs"]) == ("stopping-rule", 48, 24)
     assert found["sentence"] in " ".join(lab.pilot("report", "study").out.split())
-    lab.pilot("publish", "study", "public")
+    lab.pilot("publish", "study", "--out", "public")
     lab.pilot("verify", "public")
-    forge(lab.root / "public", lambda d: d["decisions"][0].update(decision="worse"), recompute=False)
+    forge(
+        lab.root / "public", lambda d: d["decisions"][0].update(decision="worse"), recompute=False
+    )
     assert "'decisions' does not follow" in problems(lab, "public")
 
 

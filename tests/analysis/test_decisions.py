@@ -120,7 +120,9 @@ def test_a_suite_bounds_the_ratio_of_totals_that_one_dear_task_rules():
 def test_identical_repeats_are_a_limit_of_a_suite():
     one = stage("PF/PF", plan={"scope": "suite"})
     for step, copies in ((0, True), (1, False)):
-        rows = [replace(it, input_tokens=9 + step * it.repeat, output_tokens=1) for it in one.attempts]
+        rows = [
+            replace(it, input_tokens=9 + step * it.repeat, output_tokens=1) for it in one.attempts
+        ]
         assert ("identical-repeats" in kinds(replace(one, attempts=rows))) is copies
 
 
@@ -145,7 +147,9 @@ def test_a_look_decides_on_its_own_pairs_and_nothing_is_read_between_looks():
 
 def test_an_unpromising_arm_is_undecided_and_no_bound_is_claimed():
     text = "PP " * 25 + "-- " * 75
-    found = decided(text, plan={"looks": 4, "margin": 10, "futility": True}, stopped="stopping-rule")
+    found = decided(
+        text, plan={"looks": 4, "margin": 10, "futility": True}, stopped="stopping-rule"
+    )
     assert (found.decision, found.unpromising) == ("undecided", True)
     assert "stopped as unpromising" in found.sentence and found.success.interval[1] > 0.1
 

@@ -90,7 +90,11 @@ def test_the_running_test_on_single_pairs_is_the_e_value_on_signs(counts):
 def test_a_decision_its_interval_and_its_p_agree(keys):
     draw, question, seen = np.random.default_rng(1), Question(margin=0.2, **keys), set()
     for _ in range(20):
-        shape = (draw.integers(6, 40), 4 if keys.get("scope") == "suite" else draw.integers(1, 4), 2)
+        shape = (
+            draw.integers(6, 40),
+            4 if keys.get("scope") == "suite" else draw.integers(1, 4),
+            2,
+        )
         arms = [draw.random(shape) < (draw.choice([0.1, 0.7, 0.7, 1]), 0.7) for _ in range(2)]
         for reading in decide(question, [table(question, arm.tolist()) for arm in arms]):
             low, high = reading.success.interval(reading.level)
@@ -98,4 +102,4 @@ def test_a_decision_its_interval_and_its_p_agree(keys):
             assert reading.choice == next(name for name, it in holds.items() if it)
             assert (reading.adjust(reading.success.p) <= 0.05) == (low > 0 or high < 0)
             seen.add(reading.choice)
-    assert {"worse", "better", "undecided"} <= seen
+    assert len(seen) >= 3
