@@ -42,6 +42,8 @@ class TaskFacts:
     enrolled: bool = False
     seen_before: bool = False
     """Whether it had run under a registration that this one does not amend."""
+    model_written: bool = False
+    """Whether a model wrote its prompt."""
 
     @property
     def identities(self) -> set[str]:
@@ -138,6 +140,8 @@ class AttemptRow:
     comparable_cost_usd: Decimal | None = None
     """Its answered requests at the registered prices, with no gain from another attempt's cache."""
     ratings: dict[str, Rating] = field(default_factory=dict)
+    tests_edited: int | None = None
+    """Changed tests, helpers or test data that the checks ran with."""
 
     @property
     def ran(self) -> bool:

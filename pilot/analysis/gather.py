@@ -107,6 +107,7 @@ def _plan(study: Study) -> PlanFacts:
             pinned=task.image is not None,
             enrolled=name not in study.registration.tasks,
             seen_before=name in seen,
+            model_written=task.spec.drafted_by is not None,
         )
         tasks.append(facts)
     return PlanFacts(
@@ -162,6 +163,7 @@ def _row(attempt: Attempt, charge: AttemptCharge, ratings: dict[str, Rating]) ->
         checks_run=len(attempt.checks),
         test_runs=attempt.test_runs,
         out_of_scope=attempt.out_of_scope,
+        tests_edited=attempt.tests_edited,
         checks_timed_out=sum(check.reason == STOPS["timeout"] for check in attempt.checks),
         cut_replies=sum(r.error == TRUNCATED for r in attempt.requests),
         filtered_replies=sum(r.error in (FILTERED, PROMPT_FILTERED) for r in attempt.requests),

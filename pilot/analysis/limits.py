@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pilot.analysis.evidence import Stage
 from pilot.analysis.success import Comparison
+from pilot.analysis.task_limits import task_limits
 from pilot.analysis.uneven import hindrance_limits
 from pilot.analysis.verdict import units_required
 from pilot.analysis.wording import listed, span
@@ -36,6 +37,7 @@ def limits(
         *_adaptation(stage, stages),
         *_fairness(stage),
         *_verifiers(stage),
+        *(Limit(kind, text) for kind, text in task_limits(stage)),
         *_record(stage),
     ]
 

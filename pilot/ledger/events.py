@@ -275,6 +275,8 @@ class CandidateMade(Event, frozen=True):
     out_of_scope: int
     """Changed files that were kept from the checks."""
     stop: Stop
+    tests_edited: int | None = None
+    """Changed tests, helpers or test data that the checks ran with. Null if it was not counted."""
 
 
 class CheckRan(Event, frozen=True):

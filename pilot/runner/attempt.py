@@ -24,7 +24,7 @@ from pilot.runner.spending import Metered, Spending
 from pilot.study import Outcome
 from pilot.study.frozen import FrozenTask
 from pilot.tools.archive import Archive
-from pilot.tools.repo import may_change
+from pilot.tools.repo import belongs_to_tests, may_change
 from pilot.trees.files import Changes, Files
 from pilot.trees.patch import make_patch
 
@@ -146,5 +146,10 @@ class _Attempt:
             "patch": Payload("candidate", make_patch(snapshot, kept)),
             "out_of_scope": Payload("candidate", "\n".join(outside)),
         }
-        self.recorder.append(CandidateMade(bool(kept), len(outside), ending.stop), payloads)
+        tests = sum(
+            belongs_to_tests(self.task.spec, path)
+            and any(path not in overlay for overlay in self.task.check_files.values())
+            for path in kept
+        )
+        self.recorder.append(CandidateMade(bool(kept), len(outside), ending.stop, tests), payloads)
         return kept

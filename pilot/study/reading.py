@@ -90,6 +90,7 @@ def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt
         stop=finished.stop,
         edited=candidate.edited if candidate else None,
         out_of_scope=candidate.out_of_scope if candidate else 0,
+        tests_edited=candidate.tests_edited if candidate else None,
         checks=checks,
         test_runs=sum(record.holds(CheckRan) for record in records) - len(checks),
         rounds=sum(turn.session == "solve" for turn in events_in(records, TurnTaken)),

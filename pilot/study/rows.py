@@ -85,6 +85,8 @@ class Attempt:
     """None while there is no candidate."""
     out_of_scope: int = 0
     """Changed files that were kept from the checks."""
+    tests_edited: int | None = None
+    """Changed tests, helpers or test data that the checks ran with."""
     checks: tuple[CheckRow, ...] = ()
     """The frozen checks on the final candidate."""
     test_runs: int | None = None
