@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: reference test quick coverage lint setup system demo bench corpus model-server faults
+.PHONY: reference test quick coverage lint setup system demo bench corpus model-server faults planning
 .NOTPARALLEL:
 
 test: setup lint
@@ -48,6 +48,9 @@ demo: $(DEMO)/.installed
 bench: setup .cache/inspect/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/overhead.py
 	$(foreach name,scale reconcile memory,$(TOOLS) python benchmarks/$(name).py &&) true
+
+planning: setup
+	$(TOOLS) python benchmarks/planning.py
 
 faults: setup
 	$(TOOLS) PILOT_CAMPAIGN=full scripts/with-engine pytest $(PYTEST_ARGS) tests/faults

@@ -1,13 +1,18 @@
 """`pilot power`"""
 
-from dataclasses import asdict
-from typing import Annotated
+from dataclasses import asdict, replace
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pilot.cli.common import Json, emit
 from pilot.display import count, table
 from pilot.errors import BadInput
+
+if TYPE_CHECKING:
+    from pilot.stats.planning import Expectations, Planner, QuestionPlan
+    from pilot.stats.power import DetectableEffect
 
 USUAL_EFFECTS = (5, 10, 15, 20, 30)
 
@@ -22,33 +27,62 @@ def power(
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, max=100, help="Pairs in a task or group.")] = 1,
     arms: Annotated[int, typer.Option(min=2, max=100, help="Arms, the baseline included.")] = 2,
-    discordance: Annotated[str, typer.Option(help="The share of pairs whose arms differ.")] = "30%",
+    discordance: Annotated[
+        str | None, typer.Option(help="The share of pairs whose arms differ: 30% by default.")
+    ] = None,
     alpha: Annotated[float, typer.Option(help="The test's level.")] = 0.05,
     anytime: Annotated[bool, typer.Option("--anytime", help="Allow an early stop.")] = False,
+    trial: Annotated[
+        str | None,
+        typer.Option("--trial", "--from", metavar="ID", help="Plan from a trial, or any run."),
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="USD", help="Say which questions this can settle.")
+    ] = None,
+    saving: Annotated[
+        str | None, typer.Option(help="Plan for this saving of cost, such as 20%.")
+    ] = None,
+    margin: Annotated[
+        str, typer.Option(help="With --saving, the points of success that it may lose.")
+    ] = "10",
+    cost: Annotated[str | None, typer.Option(metavar="USD", help="Of one attempt.")] = None,
+    unknown: Annotated[
+        str | None, typer.Option(help="The share of attempts that end with no outcome.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Pairs at a time, for the hours.")] = 1,
     as_json: Json = False,
 ) -> None:
-    """Say how many tasks an effect needs, and what a number of tasks can detect."""
+    """Say what each question takes in pairs, dollars and hours, and what a budget can settle."""
+    from msgspec import to_builtins
+
     from pilot.stats import power as sizing
+    from pilot.stats.planning import USUAL_QUESTIONS, Planner
+    from pilot.stats.question import Question
 
     if not 1e-6 <= alpha <= 0.2:
         raise BadInput(f"--alpha: {alpha} is not between 0.000001 and 0.2")
-    assumed = sizing.PowerAssumptions(
-        repeats, arms - 1, alpha, anytime, _share("--discordance", discordance)
-    )
+    if trial and discordance:
+        raise BadInput("--discordance: a trial measures it, so give it or --trial")
+    differing = _share("--discordance", discordance or "30%")
+    assumed = sizing.PowerAssumptions(repeats, arms - 1, alpha, anytime, differing)
     effects = [p / 100 for p in USUAL_EFFECTS] if effect is None else [_share("--effect", effect)]
-    needed = [sizing.units_needed(size, assumed) for size in effects]
-    chances = [sizing.power(tasks, size, assumed) if tasks else None for size in effects]
-    found = sizing.detectable(tasks, assumed) if tasks else None
+    asked = [Question(margin=effects[0])] if effect else []
+    if saving:
+        if (saved := _share("--saving", saving)) == 1:
+            raise BadInput("--saving: a saving must be under 100%")
+        asked.append(Question(margin=_share("--margin", margin), saving=saved))
+    questions = [replace(it, alpha=alpha, anytime=anytime) for it in asked or USUAL_QUESTIONS]
+    expected = _expected(trial, cost, unknown)
+    planner = Planner(tasks, _usd("--budget", budget), arms, jobs, expected)
 
-    columns = {
-        "Effect": [f"{100 * size:g} points" for size in effects],
-        "Tasks for 80% power": [f"{n:,}" if n else f"over {sizing.MAX_UNITS:,}" for n in needed],
-    }
-    if tasks:
-        columns[f"Power with {count(tasks, 'task')}"] = [
-            "over 99%" if p > 0.99 else f"{p:.0%}" for p in chances if p is not None
-        ]
-    closing = found.sentence if found else f"This holds {assumed}."
+    measured = expected.noise if trial else None
+    if measured:
+        assumed = sizing.measured_assumptions(assumed, measured)
+    needed = [sizing.units_needed(size, assumed, measured) for size in effects]
+    chances = [sizing.power(tasks, size, assumed, measured) if tasks else None for size in effects]
+    found = sizing.detectable(tasks, assumed, measured) if tasks else None
+    plans = planner.plans(questions)
+    chosen = planner.choose(questions) if tasks or budget else None
     document = {
         "assumptions": asdict(assumed),
         "tasks": tasks,
@@ -58,8 +92,72 @@ def power(
             for size, n, chance in zip(effects, needed, chances, strict=True)
         ],
     }
-    rows = zip(*columns.values(), strict=True)
-    emit(document, f"{table(list(columns), rows)}\n\n{closing}", as_json)
+    parts = []
+    if not (trial or budget or saving or unknown):
+        parts = [_by_effect(effects, needed, chances, found)]
+        parts.append(found.sentence if found else f"This holds {assumed}.")
+        parts.append("With pairs as they varied in public runs:")
+    parts.append(planner.table(plans).as_text().strip())
+    parts += [_choice(planner, chosen)] if chosen else []
+    planned = to_builtins({"expected": expected, "questions": plans, "choice": chosen})
+    emit(document | planned, "\n\n".join(parts), as_json)
+
+
+def _expected(trial: str | None, cost: str | None, unknown: str | None) -> "Expectations":
+    from pilot.stats.planning import Expectations
+
+    expected = Expectations()
+    if trial:
+        from pilot.study import open_study
+        from pilot.study.expectations import expectations_of
+
+        expected = expectations_of(open_study(trial))
+    if unknown:
+        none = unknown.strip() in ("0", "0%")
+        noise = replace(expected.noise, unknown=0 if none else _share("--unknown", unknown))
+        expected = replace(expected, noise=noise)
+    return replace(expected, usd=_usd("--cost", cost)) if cost else expected
+
+
+def _by_effect(
+    effects: list[float],
+    needed: list[int | None],
+    chances: list[float | None],
+    found: "DetectableEffect | None",
+) -> str:
+    from pilot.stats.power import MAX_UNITS
+
+    columns = {
+        "Effect": [f"{100 * size:g} points" for size in effects],
+        "Tasks for 80% power": [f"{n:,}" if n else f"over {MAX_UNITS:,}" for n in needed],
+    }
+    if found:
+        columns[f"Power with {count(found.units, 'task')}"] = [
+            "over 99%" if p > 0.99 else f"{p:.0%}" for p in chances if p is not None
+        ]
+    return table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _choice(planner: "Planner", chosen: "QuestionPlan") -> str:
+    if planner.budget is not None and planner.expected.usd is None:
+        return "The cost of an attempt is unknown: give --cost, or the trial's design 'prices'."
+    if not chosen.pairs:
+        return "The budget does not pay for one pair."
+    study = f"{count(chosen.tasks, 'task')}, 'repeats: {chosen.repeats}' and '{chosen.analysis}'"
+    if chosen.obstacle:
+        return f"None can be settled. The best chance, {chosen.chance:.0%}, is with {study}."
+    return f"For the first that can be settled, register {study}."
+
+
+def _usd(option: str, text: str | None) -> Decimal | None:
+    if text is None:
+        return None
+    try:
+        if Decimal("1e-9") <= (usd := Decimal(text.strip().removeprefix("$"))) <= 10**9:
+            return usd
+    except InvalidOperation:
+        pass
+    raise BadInput(f"{option}: {text!r} is not an amount of dollars above 0, such as 25 or 0.40")
 
 
 def _share(option: str, text: str) -> float:

@@ -1,6 +1,5 @@
 """Registered prices and spending caps."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated
 
@@ -68,7 +67,7 @@ class Price(Rates):
 
 def charge(price: Price | None, usage: Usage, stated: Decimal | None) -> Decimal | None:
     """What a cap counts for a request: its price or the cost that its reply stated, if higher."""
-    known: Iterable[Decimal | None] = (price.estimate(usage) if price else None, stated)
+    known = (price.estimate(usage) if price else None, stated)
     return max((usd for usd in known if usd is not None), default=None)
 
 

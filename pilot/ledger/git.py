@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from pilot.errors import Damaged
+from pilot.ledger.blobs import replace_file
+
 ATTRIBUTES = b"# These bytes are hashed, so git must never convert their line endings.\n* -text\n"
 
 
@@ -9,4 +12,11 @@ def keep_line_endings(folder: Path) -> None:
     """Without this, a clone under `core.autocrlf` looks tampered with."""
     path = folder / ".gitattributes"
     if not path.exists():
-        path.write_bytes(ATTRIBUTES)
+        replace_file(path, ATTRIBUTES)
+
+
+def check_attributes(folder: Path) -> None:
+    """Raises Damaged if the file has changed. Older evidence has none."""
+    path = folder / ".gitattributes"
+    if path.is_file() and path.read_bytes() != ATTRIBUTES:
+        raise Damaged(f"{path} is not as pilot wrote it; it is no evidence, and may be removed")

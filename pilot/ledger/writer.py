@@ -15,7 +15,6 @@ from pilot.errors import Damaged, PilotError
 from pilot.ledger.blobs import PARTIAL, replace_file
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.event import Event
-from pilot.ledger.git import keep_line_endings
 from pilot.ledger.journal import (
     CommandClosed,
     CommandOpened,
@@ -41,7 +40,6 @@ def write(folder: Path, registration: str, command: str) -> Iterator["Writer"]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PilotError(f"{folder}: another pilot command is already running here") from None
-        keep_line_endings(folder)
         writer = Writer(Ledger(folder, registration), command)
         stack.callback(writer.close)
         writer.recover()

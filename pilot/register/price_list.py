@@ -21,9 +21,10 @@ _KEYS = {
 def listed_price(model: str, provider: str | None, address: str | None, day: date) -> Price | None:
     """The provider's price. Behind a gateway that the list lacks, that of the model's maker."""
     seller = _seller(provider, address)
+    # For LiteLLM, the list finds the maker in a bare name or one such as `anthropic/claude-...`.
+    through = None if seller else "litellm"
     try:
-        # The list reads LiteLLM's names, such as `anthropic/claude-sonnet-5-5`, and bare ones.
-        seller, entry = get_snapshot().find_provider_model(model, seller, "litellm", None)
+        seller, entry = get_snapshot().find_provider_model(model, seller, through, None)
     except LookupError:
         return None
     rates = _dearest_of_the_day(entry, day)

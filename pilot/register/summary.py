@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct, structs
@@ -11,9 +10,10 @@ from msgspec import Struct, structs
 from pilot.addons.kinds import addons_of
 from pilot.display import count
 from pilot.register.images import saving_advice
+from pilot.register.outlook import Outlook, outlook, smallest_effect
 from pilot.register.prices import doubtful_prices, price_lines
 from pilot.register.worst_case import WorstCase, worst_case
-from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable
+from pilot.stats.power import DetectableEffect
 from pilot.study import Study
 from pilot.study.schedule import Pair
 
@@ -35,6 +35,7 @@ class RegistrationSummary(Struct, frozen=True):
     parent: str | None
     parent_differences: list[str]
     power: DetectableEffect
+    outlook: Outlook
     worst_case: WorstCase
     warnings: list[str]
     notes: list[str]
@@ -45,6 +46,7 @@ def summarise(study: Study) -> RegistrationSummary:
     registration, design = study.registration, study.design
     arms = {name: arm.model_dump(mode="json") for name, arm in design.arms.items()}
     parent = study.stages[-2] if registration.parent else None
+    power = smallest_effect(study)
     return RegistrationSummary(
         registration=registration.id,
         name=design.name,
@@ -61,25 +63,12 @@ def summarise(study: Study) -> RegistrationSummary:
         },
         parent=registration.parent,
         parent_differences=list(_amendments(parent, study)) if parent else [],
-        power=_power(study),
+        power=power,
+        outlook=outlook(study, power),
         worst_case=worst_case(study),
         warnings=[*_warnings(study), *(f"Warning: {it}" for it in doubtful_prices(design))],
         notes=[*price_lines(design), *saving_advice(study)],
     )
-
-
-def _power(study: Study) -> DetectableEffect:
-    design = study.design
-    specs = {name: task.spec for name, task in study.tasks.items()}
-    scored = [name for name, spec in specs.items() if spec.checks or spec.acceptance]
-    awaited = design.enrolment.target - len(specs) if design.enrolment else 0
-    units = len({study.units[name] for name in scored}) + awaited
-    pairs_a_unit = max(1, (len(scored) + awaited) * design.repeats // max(units, 1))
-    anytime = design.analysis.stopping == "anytime"
-    assumed = PowerAssumptions(pairs_a_unit, len(design.arms) - 1, design.analysis.alpha, anytime)
-    power = detectable(units, assumed)
-    unscored = "Warning: no task has a check, so every outcome will be unverified."
-    return power if units else replace(power, sentence=unscored)
 
 
 def _warnings(study: Study) -> Iterator[str]:
@@ -136,5 +125,5 @@ def as_text(summary: RegistrationSummary) -> str:
     if summary.parent:
         lines.append(f"It amends {summary.parent[:12]}, and differs in:")
         lines += [f"  {line}" for line in summary.parent_differences or ["nothing"]]
-    lines += [summary.power.sentence, summary.worst_case.sentence, *summary.notes]
+    lines += [*summary.outlook.sentences, summary.worst_case.sentence, *summary.notes]
     return "\n".join([*lines, *summary.warnings])

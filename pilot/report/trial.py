@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pilot import audit
 from pilot.design.design import Design
+from pilot.design.money import charge
 from pilot.display import count, table
 from pilot.ledger.stop import Stop
 from pilot.study import Attempt, Request, Study
@@ -100,8 +101,7 @@ def _arm(attempts: Sequence[Attempt], rungs: audit.ArmAudit | None, design: Desi
 
 
 def _cost(request: Request, design: Design) -> Decimal | None:
-    price = design.prices.get(request.model)
-    return price.estimate(request.usage) if price else request.stated_cost
+    return charge(design.prices.get(request.model), request.usage, request.stated_cost)
 
 
 def _mean(amounts: Sequence[int | Decimal | None], attempts: int) -> Decimal | None:
@@ -149,5 +149,7 @@ def as_text(trial: TrialSummary) -> str:
         f"The full study's {count(projected.pairs, 'pair')}: {tokens} tokens and {money}, "
         "without review or failed requests.",
         *(f"Warning: {line}" for line in trial.warnings),
+        f"To see what a budget can settle: pilot power --trial {trial.registration[:12]} "
+        "--tasks N --budget USD",
     ]
     return "\n".join(lines)

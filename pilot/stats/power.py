@@ -2,14 +2,17 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count as upwards
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pilot.display import count
+from pilot.stats.chance import Noise, StudySize, chance
 from pilot.stats.exact import sign_flip
+from pilot.stats.question import Question
 from pilot.stats.stopping import e_value
 
 TARGET = 0.8
@@ -55,7 +58,15 @@ class DetectableEffect:
     sentence: str
 
 
-def detectable(units: int, assumed: PowerAssumptions) -> DetectableEffect:
+def measured_assumptions(assumed: PowerAssumptions, noise: Noise) -> PowerAssumptions:
+    differing, own = noise.within + noise.between, max(0, noise.between - noise.gain**2)
+    correlation = round(own / (own + noise.within), 2)
+    return replace(assumed, discordance=differing, correlation=correlation)
+
+
+def detectable(
+    units: int, assumed: PowerAssumptions, measured: Noise | None = None
+) -> DetectableEffect:
     fewest, size = fewest_units(assumed), count(units, "independent unit")
     if units < fewest:
         warning = (
@@ -64,13 +75,32 @@ def detectable(units: int, assumed: PowerAssumptions) -> DetectableEffect:
         )
         return DetectableEffect(units, None, fewest, assumed, warning)
     points = bisect_left(
-        range(100), True, 1, key=lambda p: power(units, p / 100, assumed) >= TARGET
+        range(100), True, 1, key=lambda p: power(units, p / 100, assumed, measured) >= TARGET
     )
     sentence = (
         f"With {size}, the smallest effect detected {TARGET:.0%} of the time is "
         f"{count(points, 'point')}, {assumed}."
     )
     return DetectableEffect(units, points / 100, fewest, assumed, sentence)
+
+
+def detectable_in_suite(size: StudySize, assumed: PowerAssumptions) -> DetectableEffect:
+    """Repeats count, so no number of tasks is too few."""
+
+    def found(points: int) -> bool:
+        question = Question(assumed.alpha, points / 100, scope="suite")
+        return chance(question, size, Noise(), assumed.comparisons) >= TARGET
+
+    points, pairs = bisect_left(range(101), True, 1, key=found), count(size.pairs, "pair")
+    assumed = measured_assumptions(assumed, Noise())
+    if points > 100:
+        warning = f"Warning: with {pairs}, no effect is detected {TARGET:.0%} of the time."
+        return DetectableEffect(size.tasks, None, 1, assumed, warning)
+    sentence = (
+        f"With {pairs} of a fixed suite, the smallest effect detected {TARGET:.0%} of the time is "
+        f"{count(points, 'point')}."
+    )
+    return DetectableEffect(size.tasks, points / 100, 1, assumed, sentence)
 
 
 def fewest_units(assumed: PowerAssumptions) -> int:
@@ -80,20 +110,30 @@ def fewest_units(assumed: PowerAssumptions) -> int:
     return math.ceil(1 - math.log2(assumed.level))
 
 
-def units_needed(effect: float, assumed: PowerAssumptions) -> int | None:
+def units_needed(
+    effect: float, assumed: PowerAssumptions, measured: Noise | None = None
+) -> int | None:
     """The fewest units that reach the target power, or None if MAX_UNITS do not."""
     too_few, enough = 0, 8
-    while power(enough, effect, assumed) < TARGET:
+    while power(enough, effect, assumed, measured) < TARGET:
         if enough == MAX_UNITS:
             return None
         too_few, enough = enough, min(2 * enough, MAX_UNITS)
     return bisect_left(
-        range(enough), True, too_few + 1, key=lambda n: power(n, effect, assumed) >= TARGET
+        range(enough),
+        True,
+        too_few + 1,
+        key=lambda n: power(n, effect, assumed, measured) >= TARGET,
     )
 
 
-def power(units: int, effect: float, assumed: PowerAssumptions) -> float:
-    """The chance that the registered test rejects. Exact with one pair a unit."""
+def power(
+    units: int, effect: float, assumed: PowerAssumptions, measured: Noise | None = None
+) -> float:
+    """The chance that the registered test rejects. Exact with one pair a unit, and no trial."""
+    if measured:
+        question = Question(assumed.alpha, effect, anytime=assumed.anytime)
+        return chance(question, StudySize(units, assumed.repeats), measured, assumed.comparisons)
     from scipy.special import bdtr
 
     discordance = max(assumed.discordance, abs(effect))
@@ -103,7 +143,10 @@ def power(units: int, effect: float, assumed: PowerAssumptions) -> float:
         pool = _simulated_units(win, loss, assumed, random)
         if not assumed.anytime:
             studies = (random.choice(pool, units) for _ in range(STUDIES))
-            return sum(sign_flip(study) <= assumed.level for study in studies) / STUDIES
+            # The score test allows for an unseen unit that loses every pair.
+            least = assumed.repeats * NormalDist().inv_cdf(assumed.level / 2) ** 2
+            leads = (study for study in studies if abs(study.sum()) >= least)
+            return sum(sign_flip(study) <= assumed.level for study in leads) / STUDIES
         win, loss = float(np.mean(pool > 0)), float(np.mean(pool < 0))
     if not win + loss:
         return 0.0

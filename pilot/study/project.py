@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pilot.errors import BadInput, Damaged
@@ -48,7 +49,11 @@ class Project:
     def ledger(self, registration: Registration) -> Ledger:
         return Ledger(self.results / registration.id, registration.id)
 
-    def write(self, registration: Registration, command: str) -> AbstractContextManager[Writer]:
+    @contextmanager
+    def write(self, registration: Registration, command: str) -> Iterator[Writer]:
         """Read the ledger inside this block, not before it, to decide what is left to do."""
-        keep_line_endings(registration.folder)  # One that an older pilot made has none.
-        return write(self.results / registration.id, registration.id, command)
+        folder = self.results / registration.id
+        with write(folder, registration.id, command) as writer:
+            keep_line_endings(folder)
+            keep_line_endings(registration.folder)  # One that an older pilot made has none.
+            yield writer

@@ -8,6 +8,7 @@ from pilot.design.stored import load_stored
 from pilot.design.wording import Wording
 from pilot.errors import Damaged
 from pilot.ledger.blobs import BlobStore, sha256
+from pilot.ledger.git import check_attributes
 from pilot.study.formats import MemoryOffer, PrivatePart, PublicPart
 from pilot.study.frozen import FrozenTask, FrozenTree, tree_blobs
 from pilot.study.schedule import Pair
@@ -96,6 +97,7 @@ class Registration:
 
     def check(self) -> None:
         """Raise Damaged unless every byte is as it was registered."""
+        check_attributes(self.folder)
         named = {self.protocol.private}
         for task in self.tasks.values():
             named |= task.named_blobs()

@@ -20,6 +20,7 @@ import msgspec
 from pilot.display import count
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.blobs import sha256
+from pilot.ledger.git import check_attributes
 from pilot.report.check import differences
 from pilot.report.document import Json, Report, read_report
 from pilot.study.formats import PublicPart
@@ -128,6 +129,8 @@ def _check_files(folder: Path, manifest: BundleManifest, claim: Claim) -> None:
         with claim.reading(folder / name):
             if sha256(_read(folder / name)) != files.get(name):
                 claim.problems.append(f"{folder / name} does not match its hash in the manifest")
+    with claim.reading(folder):
+        check_attributes(folder)
     paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     present = {path.relative_to(folder).as_posix() for path in paths}
     visible = {name for name in present if "/." not in f"/{name}"}

@@ -22,6 +22,7 @@ from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.check import LedgerFindings, check_ledger
 from pilot.ledger.events import OutcomeChanged, ReplyReceived, RequestSent, RunBegun, StreamBegun
+from pilot.ledger.git import check_attributes
 from pilot.ledger.journal import GapFound
 from pilot.ledger.ledger import Ledger
 from pilot.ledger.stop import Stop
@@ -132,6 +133,8 @@ def check_stage(
         whole.unfinished += found.unfinished
         verification.counts.update({key: getattr(found, key) for key in COUNTS})
         verification.notes += _payload_notes(name, found)
+    with whole.reading(ledger.folder):
+        check_attributes(ledger.folder)
     with suppress(Damaged, OSError, LookupError):
         verification.rehearsal = bool(verification.rehearsal or seen.rehearsal)
         verification.rehearsal |= registration.protocol.design["rehearsal"] is not None
@@ -163,6 +166,8 @@ def _check_frozen(registration: Registration, claim: Claim) -> None:
         added = sorted(present - named)
         claim.problems += [f"{blobs.path(it)} was added after registration" for it in added]
         present = set()
+    with claim.reading(registration.folder):
+        check_attributes(registration.folder)
     for digest in sorted(named | present):
         with claim.reading(blobs.path(digest)):
             blobs.get(digest)

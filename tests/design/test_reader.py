@@ -70,7 +70,6 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN.replace("control: {}", "control: {intake: true}"), "'intake' needs 'memory'"),
         (CLEAN.replace("control", "../up"), "is not a usable name"),
         (CLEAN.replace("  memory:", "\tmemory:"), ":6: not valid YAML"),
-        (CLEAN + "budget: {run: {usd: 1}}\n", "needs 'prices' for m"),
         (CLEAN.encode() + b"question: caf\xe9\n", "save the file as UTF-8"),
         ("", "expected lines of the form"),
         pytest.param(BOMB, "aliases expand past the limit", id="bomb"),

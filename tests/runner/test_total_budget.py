@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from pilot.gateway.ceiling import HIDDEN_INPUT, UNLIMITED_OUTPUT, token_ceiling
+from tests.agents.external import support
 from tests.support.gateway import FIX_CALL, call, error, say, turn_of, turns
 
 # Only output costs, so a request's worst case is its output limit: $1.
@@ -127,3 +128,10 @@ def test_a_cap_holds_on_the_cost_that_replies_state(lab, scripted, cap):
 )
 def test_the_ceiling_of_a_request(body, output):
     assert token_ceiling(body) == (len(body) + HIDDEN_INPUT, output)
+
+
+def test_a_program_that_the_total_ends_is_not_scored(lab, scripted):
+    agent = support.script("while True: ask('Hi.', max_tokens=1000)")
+    scripted.script = lambda request: using(say(), 1000)
+    seen = support.run(lab, agent, scripted, prices=PRICES, budget={"total": 2.5})
+    assert (seen.ending, len(scripted.requests)) == (("unknown", "budget-fault"), 2)

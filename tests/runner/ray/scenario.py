@@ -35,6 +35,15 @@ def start_node(folder, name, *options, hide=None):
     return psutil.Process(node.pid)
 
 
+def run_into_the_total(lab):
+    """The driver refuses a worker's fourth request."""
+    lab.task()
+    with ScriptedGateway() as gateway:
+        gateway.script = lambda request: call("repo_list")
+        lab.register(gateway, sandbox={"backend": "docker"}, budget={"total": {"requests": 3}})
+        lab.spawn("run", "study", "--ray", ADDRESS).communicate()
+
+
 def main(folder):
     lab = Lab(folder / "project")
     for n in range(4):
@@ -45,6 +54,7 @@ def main(folder):
         start_node(folder, name, f"--address={ADDRESS}", "--num-cpus=1", hide=lab.root)
         for name in ("first", "second")
     ]
+    run_into_the_total(Lab(folder / "capped"))
     both_busy, lock, durable = threading.Barrier(2, timeout=300), threading.Lock(), []
 
     def script(request):

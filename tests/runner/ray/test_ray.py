@@ -37,6 +37,9 @@ def test_a_run_survives_a_lost_worker_with_no_shared_disk(tmp_path):
     assert len(study.requests) == seen["sent"] == 7 * 3 + 2
     assert [request.usage.total for request in study.requests if request.failed] == [None]
     lab.pilot("verify", "study")
+    capped = Lab(tmp_path / "capped").study()
+    assert [(it.outcome, it.stop) for it in capped.history] == [("unknown", "budget-fault")]
+    assert (capped.stopped, len(capped.requests)) == ("budget", 3)
 
 
 def test_a_bad_address_is_named_before_any_request(lab, scripted):
