@@ -22,14 +22,14 @@ CASE = """import unittest
 import {name}
 
 
-class Case(unittest.TestCase):
-    def test_value(self):
-        with self.subTest(1):
+class Case_{name}(unittest.TestCase):
+    def test_value_{name}(self):
+        with self.subTest('{name}'):
             self.assertEqual({name}.value(), 2)
 
-    def test_unrelated(self):
-        with self.subTest(1):
-            self.fail()
+    def test_unrelated_{name}(self):
+        with self.subTest('{name}'):
+            self.fail('{name}')
 """
 
 
@@ -78,7 +78,7 @@ def test_a_search_takes_the_newest_fair_commits_and_resumes(lab, monkeypatch):
     moved = (lab.root / "tasks").rename(lab.root / "elsewhere")
     first, second = (load_task(moved / f"lib-{it[:10]}") for it in (older, newer))
     assert first.spec.order < second.spec.order
-    assert first.spec.checks[0].required == ["test_a.py::Case::test_value"]
+    assert first.spec.checks[0].required == ["test_a.py::Case_a::test_value_a"]
     assert "extra/new.py" in apply_patch(first.snapshot, first.solution)
     assert "2 valid" in lab.pilot("task", "validate", moved, *QUICK, "--repeats", 1).out
 

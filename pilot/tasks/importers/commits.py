@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pilot.design.check import Check
+from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
 from pilot.sandbox import Sandbox
+from pilot.study.task import Task
 from pilot.tasks.drafts import TaskDraft, below
 from pilot.tasks.environments.choose import EnvironmentBuilder
 from pilot.tasks.environments.ecosystem import (
@@ -19,10 +22,12 @@ from pilot.tasks.environments.ecosystem import (
 )
 from pilot.tasks.fairness.prompts import fair_prompt
 from pilot.tasks.fairness.tracker import Tracker
+from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.importers import importing
 from pilot.tasks.importers.importing import ImportOptions, RunnerResult
 from pilot.tasks.importers.repository import Commit, message_of, order_of, version_at
 from pilot.tasks.importers.snapshots import keep_snapshot
+from pilot.tasks.leaks import find_leaks
 from pilot.tasks.solutions import difference, some
 from pilot.tasks.test_runners.ids import shortened
 from pilot.tasks.test_runners.runner import TEST_MODULE, TestRunner
@@ -92,9 +97,10 @@ class CommitDrafter:
         planned = plan_runner(command, solved, modules)
         message = message_of(self.repository, commit)
         prompt = fair_prompt(commit.id, message, snapshot, tests, solution, self.tracker)
-        if prompt.flags and self.searching and not self.options.keep_flagged:
-            raise BadInput(f"unfair ({prompt.flags[0].kind}): {prompt.flags[0].message}")
-        notes += [*prompt.notes, *(f"flagged: {flag.message}" for flag in prompt.flags)]
+        flags = prompt.flags or _leaks(prompt.text, snapshot, tests, solution)
+        if flags and self.searching and not self.options.keep_flagged:
+            raise BadInput(f"unfair ({flags[0].kind}): {flags[0].message}")
+        notes += [*prompt.notes, *(f"flagged: {flag.message}" for flag in flags)]
         for gap in parent.gaps():
             self.say(f"Missing from snapshots: {gap}")
 
@@ -198,6 +204,16 @@ def _neighbours(tree: Files, paths: list[str]) -> list[str]:
             pass
         found += modules.get(path, [])
     return list(dict.fromkeys(found))
+
+
+def _leaks(
+    prompt: str, snapshot: Files, tests: Files, solution: Changes
+) -> list[ValidationFinding]:
+    """What validation would find in the task, before anything is run for it."""
+    check = Check(name="tests", command=["true"])
+    spec = TaskSpec.model_construct(prompt=prompt, snapshot=".", checks=[check])
+    task = Task("draft", spec, snapshot, {}, None, {check.name: tests})
+    return [ValidationFinding("leak", leak) for leak in find_leaks(task, solution)]
 
 
 def _by_status(before: RunnerResult, notes: list[str]) -> list[str]:
