@@ -8,6 +8,7 @@ PilotError          exit 1: work unfinished, or a verification failed
     ├── GatewayFault
     ├── BudgetFault
     ├── SandboxFault
+    ├── AddOnFault
     └── MemoryFault
 """
 
@@ -54,6 +55,10 @@ class BudgetFault(Fault):
 
 class SandboxFault(Fault):
     source = "sandbox"
+
+
+class AddOnFault(Fault):
+    source = "addon"
 
 
 class MemoryFault(Fault):

@@ -29,6 +29,20 @@ class ArmFacts:
 
 
 @dataclass(frozen=True)
+class AddOnName:
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class AddOnRow(AddOnName):
+    """One add-on in one attempt's scored session."""
+
+    arrived: bool
+    used: bool | None
+
+
+@dataclass(frozen=True)
 class TaskFacts:
     name: str
     unit: str
@@ -60,6 +74,8 @@ class PlanFacts:
     repeats: int = 1
     rounds: int | None = None
     purpose: str = "study"
+    addons: dict[str, list[AddOnName]] = field(default_factory=dict)
+    """By arm, for the arms that have any."""
 
     @property
     def treatments(self) -> list[str]:
@@ -140,6 +156,7 @@ class AttemptRow:
     comparable_cost_usd: Decimal | None = None
     """Its answered requests at the registered prices, with no gain from another attempt's cache."""
     ratings: dict[str, Rating] = field(default_factory=dict)
+    addons: list[AddOnRow] = field(default_factory=list)
     tests_edited: int | None = None
     """Changed tests, helpers or test data that the checks ran with."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pilot.analysis.addons import AddOnUse, addon_use
 from pilot.analysis.decisions import Decision
 from pilot.analysis.evidence import Stage
 from pilot.analysis.limits import Limit, limits
@@ -41,6 +42,7 @@ class Findings:
     ratings: list[RatingTest]
     usage: UsageTotal
     stages: list[StageSummary]
+    addons: dict[str, list[AddOnUse]]
 
     @property
     def lead(self) -> list[str]:
@@ -65,6 +67,7 @@ def analyse(stage: Stage, stages: list[Stage]) -> Findings:
         ratings=rating_tests(stage),
         usage=add_totals(stage.calls),
         stages=summaries,
+        addons=addon_use(stage),
     )
 
 

@@ -259,6 +259,19 @@ class ProgramEnded(Event, frozen=True):
     tree_too_large: bool
 
 
+class AddOnSeen(Event, frozen=True):
+    """What became of one of the arm's add-ons in a session that got as far as a request."""
+
+    type = "addon"
+    session: str
+    kind: str
+    """`skill`, `plugin`, `mcp`, `file` or `kept`."""
+    name: str
+    arrived: bool
+    used: bool | None
+    """Whether the model called or read it. Null where no call could show that."""
+
+
 class SessionEnded(Event, frozen=True):
     """Payload `answer`."""
 
@@ -363,6 +376,7 @@ ATTEMPT_EVENTS = (
     ResultShown,
     RequestRefused,
     ProgramEnded,
+    AddOnSeen,
     SessionEnded,
     CandidateMade,
     CheckRan,

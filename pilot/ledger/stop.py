@@ -31,6 +31,8 @@ class Stop(StrEnum):
     """The arm's memory failed, or was hidden from the model."""
     BUDGET_FAULT = "budget-fault"
     """`budget.total` had no room for its next request."""
+    ADDON_FAULT = "addon-fault"
+    """An add-on failed, did not reach the model, or reached an arm that should lack it."""
     HARNESS_FAULT = "harness-fault"
     """Another part of the infrastructure failed."""
     INTERRUPTED = "interrupted"

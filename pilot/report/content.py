@@ -29,6 +29,7 @@ def parts(report: Report, words: Words | None) -> list[Part]:
     titled = {
         "Limits": [Bullets([limit.text for limit in found.limits])] if found.limits else [],
         "Success": _success(stage, found),
+        "Add-ons": _addons(found),
         "Stages": _stages(stage, found, words.amendments if words else {}),
         "Use": _use(stage, found),
         "Cost": _cost(report),
@@ -149,6 +150,14 @@ def _ratio(item: UseRatio) -> list[object]:
         "{:.2f} to {:.2f}".format(*item.interval) if item.interval else item.note,
         f"{item.pairs:,} of {item.pairs + item.pairs_left_out:,}",
     ]
+
+
+def _addons(found: Findings) -> Blocks:
+    rows = [[arm, *astuple(use)] for arm, uses in found.addons.items() for use in uses]
+    if rows:
+        yield Table("", ["Arm", "Kind", "Name", "Attempts", "Arrived", "Used"], rows)
+    if any(row[-1] is None for row in rows):
+        yield "Use is unknown where it takes no call: a hook, a loaded file, or kept state."
 
 
 def _cost(report: Report) -> Blocks:

@@ -18,7 +18,9 @@ WIDTH = 100
 MAX_ROWS = 40
 """A terminal gets only the start of a longer table."""
 
-_ROW_FIELDS = [field.name for field in fields(AttemptRow) if field.name != "ratings"]
+_ROW_FIELDS = [
+    field.name for field in fields(AttemptRow) if field.name not in ("ratings", "addons")
+]
 
 
 def as_text(report: Report, words: Words | None = None) -> str:

@@ -49,11 +49,13 @@ class TreeListing(Numbered, frozen=True):
     """By path, the kind of file and the hash of its content. A link's content is its target."""
 
 
-class PinnedImage(Struct, frozen=True):
+class PinnedImage(Struct, frozen=True, omit_defaults=True):
     """What an image's name meant at registration."""
 
     id: str
     architecture: str
+    arms: dict[str, str] = {}
+    """For each arm with an `install`, the image of its sessions. Left out if there is none."""
 
 
 class TaskManifest(Numbered, frozen=True):
@@ -84,6 +86,14 @@ class MemoryOffer(Struct, frozen=True):
     instructions: str
 
 
+class FrozenAddOn(Struct, frozen=True):
+    """What an add-on brought from the design's folder."""
+
+    name: str
+    files: str
+    """The hash of a tree."""
+
+
 class PrivatePart(Numbered, frozen=True):
     """The part of a registration that is published only as a hash."""
 
@@ -101,6 +111,8 @@ class PrivatePart(Numbered, frozen=True):
     """The hash of each file in that folder that a command names."""
     wording: Wording = msgspec.field(default_factory=Wording)
     """pilot's own sentences. One that is absent reads as it did when it was first released."""
+    addons: dict[str, dict[str, FrozenAddOn]] = {}
+    """By arm, then by the add-on's place in it, such as `skills.0`."""
 
 
 class PublicPart(Numbered, frozen=True, omit_defaults=True):

@@ -103,6 +103,10 @@ class FrozenTask:
         """The pinned image id. None where the environment was not pinned."""
         return self.manifest.image.id if self.manifest.image else None
 
+    def image_of(self, arm: str) -> str | None:
+        """Where that arm's agent works. Checks run in `image`, whatever the arm."""
+        return self.manifest.image.arms.get(arm, self.image) if self.manifest.image else None
+
     def load(self) -> Task:
         manifest, blobs = self.manifest, self.blobs
         return Task(

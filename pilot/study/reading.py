@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.events import (
+    AddOnSeen,
     AttemptBegun,
     AttemptFinished,
     CandidateMade,
@@ -95,6 +96,7 @@ def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt
         test_runs=sum(record.holds(CheckRan) for record in records) - len(checks),
         rounds=sum(turn.session == "solve" for turn in events_in(records, TurnTaken)),
         tool_calls=len(calls),
+        addons=tuple(seen for seen in events_in(records, AddOnSeen) if seen.session == "solve"),
         invalid_calls=sum(call.invalid for call in calls),
         seconds=seconds,
         requests=requests,

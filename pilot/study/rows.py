@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from pilot.ledger.events import Basis
+from pilot.ledger.events import AddOnSeen, Basis
 from pilot.ledger.events import Outcome as Outcome
 from pilot.ledger.events import is_answer as is_answer
 from pilot.ledger.stop import Stop
@@ -99,6 +99,8 @@ class Attempt:
     """Less its waits."""
     requests: tuple[Request, ...] = ()
     overrides: tuple[Override, ...] = ()
+    addons: tuple[AddOnSeen, ...] = ()
+    """In the scored session."""
     answered: bool = False
     """Whether a model answered any of its requests."""
 

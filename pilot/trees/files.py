@@ -55,6 +55,15 @@ def is_inside(path: str) -> bool:
     return "\0" not in path and all(part not in ("", ".", "..") for part in path.split("/"))
 
 
+def is_under(path: str, *tops: str) -> bool:
+    """Whether `path` is one of `tops`, or lies below one."""
+    return any(path == top or path.startswith(f"{top}/") for top in tops)
+
+
+def files_under(files: Files, top: str) -> dict[str, File]:
+    return {path: files[path] for path in files if is_under(path, top)}
+
+
 def resolve(files: Files, path: str) -> str | None:
     """Follow `..` and links within the tree. "" is the root; None means the path leads out."""
     if posixpath.isabs(path):

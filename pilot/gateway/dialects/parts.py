@@ -50,6 +50,8 @@ class OfferedTool:
     kind: Any
     """Its type, as the request spells it."""
     namespace: str | None
+    schema: Json
+    """Of its arguments."""
 
     @property
     def runs_at_provider(self) -> bool:
@@ -87,7 +89,8 @@ def tools_in(holder: Json, history: str, namespace: str | None = None) -> Iterat
     for tool in [tools] if isinstance(tools, dict) else mappings(tools):
         name = string(mapping(tool.get("function", tool)).get("name"))
         kind = tool.get("type") or ("custom" if "input_schema" in tool else list(tool))
-        yield OfferedTool(name, kind, namespace)
+        schema = tool.get("input_schema") or mapping(tool.get("function", tool)).get("parameters")
+        yield OfferedTool(name, kind, namespace, mapping(schema))
         yield from tools_in(tool, history, name)
     for item in mappings(holder.get(history)):
         yield from tools_in(item, history)
