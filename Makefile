@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: reference test quick coverage lint setup system demo bench corpus model-server faults planning
+.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server faults planning
 .NOTPARALLEL:
 
 test: setup lint
@@ -57,6 +57,14 @@ faults: setup
 
 corpus: setup
 	$(TOOLS) scripts/with-engine python benchmarks/corpus_study.py $(TASKS)
+
+# make import REPOS="../flask ../cobra"; IMPORT_ARGS goes to each `pilot task import`.
+import: setup
+	$(TOOLS) scripts/with-engine python benchmarks/importing.py \
+	  $(or $(OUT),.cache/imported) $(or $(TASKS),7) $(REPOS) -- $(IMPORT_ARGS)
+
+ecosystems: setup
+	$(TOOLS) scripts/with-engine pytest tests/tasks/ecosystems.py
 
 model-server: setup .cache/model-server/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/model_server.py \

@@ -9,6 +9,7 @@ a second. It leaves out the engine's own, and is unknown if the engine is on ano
 import io
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -78,7 +79,11 @@ def main(out, count, *rest):
     split = rest.index("--") if "--" in rest else len(rest)
     Path(out).mkdir(parents=True, exist_ok=True)
     watch_new_containers()
-    rows = [measure(it, Path(out), ["--count", count, *rest[split + 1 :]]) for it in rest[:split]]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    rows = []
+    for repository in rest[:split]:
+        rows.append(measure(repository, Path(out), ["--count", count, *rest[split + 1 :]]))
+        print(*rows[-1], file=sys.stderr, flush=True)
     print(table(["repository", "commits", "unfair", "fair tasks", "CPU min", "minutes"], rows))
     return int(not all(row[3] for row in rows))
 

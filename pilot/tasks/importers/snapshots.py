@@ -1,17 +1,23 @@
 """Keep tasks' snapshots beside them, so that the folder of tasks works wherever it is moved."""
 
 import json
+import logging
 import os
 import posixpath
 import threading
+from contextlib import suppress
 from pathlib import Path
 
+from pilot.errors import BadInput, PilotError
 from pilot.tasks.importers.repository import git_text, is_shallow
 from pilot.trees.files import Files
 from pilot.trees.git import git, promisor
 
 FOLDER = ".repositories"
+_NO_ANCESTORS = "pilot-no-ancestors"
 _writing = threading.Lock()
+
+log = logging.getLogger(__name__)
 
 
 def keep_snapshot(
@@ -30,16 +36,32 @@ def keep_snapshot(
             store.mkdir(parents=True, exist_ok=True)
             layout = git_text(source, "rev-parse", "--show-object-format")
             git(store, "init", "--quiet", "--bare", "--template=", f"--object-format={layout}")
-        # A partial clone would first have to fetch every file of every older commit.
-        depth = ["--depth=1"] if promisor(source) else ["--update-shallow"] * is_shallow(source)
-        anywhere = "--upload-pack=git -c uploadpack.allowAnySHA1InWant=true upload-pack"
-        options = ("--quiet", "--no-tags", "--no-auto-gc", anywhere, *depth)
-        git(store, "fetch", *options, str(source), f"+{commit}:refs/heads/{commit}")
+        _copy_commit(source, commit, store)
         # Git drops empty folders, and without this one the store would be no repository.
         (store / "refs" / ".keep").touch()
         if whole is not None:
             commit = _commit_on(store, commit, whole)
     return {"git": posixpath.relpath(store, task), "commit": commit}
+
+
+def _copy_commit(source: Path, commit: str, store: Path) -> None:
+    anywhere = "--upload-pack=git -c uploadpack.allowAnySHA1InWant=true upload-pack"
+    fetch = ("fetch", "--quiet", "--no-tags", "--no-auto-gc", anywhere)
+    wanted = (str(source), f"+{commit}:refs/heads/{commit}")
+    alone = store / _NO_ANCESTORS
+    if not alone.exists():
+        # A partial clone would first have to fetch every file of every older commit.
+        if not promisor(source):
+            with suppress(BadInput):
+                git(store, *fetch, *(["--update-shallow"] if is_shallow(source) else []), *wanted)
+                return
+        advice = "give 'pilot task archive' the option --git"
+        log.warning("%s lacks some older files, so tasks get no history; %s", source, advice)
+        alone.touch()
+    try:
+        git(store, *fetch, "--depth=1", *wanted)
+    except BadInput as error:  # It is no fault of this commit's.
+        raise PilotError(f"a snapshot could not be kept: {error}") from None
 
 
 def _commit_on(store: Path, parent: str, files: Files) -> str:
