@@ -81,7 +81,15 @@ def install(folder, requirement):
     python = "/usr/bin/python3" if sys.base_prefix.startswith("/root") else sys.executable
     run(python, "-m", "venv", "--without-pip", folder)
     run(
-        sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", requirement
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        "-q",
+        "--no-compile",
+        requirement,
     )
     return folder / "bin/pilot"
 

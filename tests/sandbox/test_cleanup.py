@@ -77,8 +77,8 @@ def test_closing_ends_running_jobs_as_faults(sandbox):
 def test_a_kill_from_outside_is_a_fault_and_not_a_failure(sandbox, backend):
     with sandbox.attach(Job(["sleep", "600"])) as job:
         if backend == "docker":
-            docker("kill", job.box.name)
+            docker("kill", job.isolated.name)
         else:
-            job.box.process.kill()
+            job.isolated.process.kill()
         with pytest.raises(SandboxFault, match="from outside"):
             job.finish()
