@@ -12,6 +12,7 @@ from pilot.display import count
 from pilot.register.images import saving_advice
 from pilot.register.outlook import Outlook, outlook, smallest_effect
 from pilot.register.prices import doubtful_prices, price_lines
+from pilot.register.risky_settings import risky_settings
 from pilot.register.worst_case import WorstCase, worst_case
 from pilot.stats.power import DetectableEffect
 from pilot.study import Study
@@ -72,6 +73,7 @@ def summarise(study: Study) -> RegistrationSummary:
 
 
 def _warnings(study: Study) -> Iterator[str]:
+    yield from risky_settings(study.design)
     for name, arm in study.design.arms.items():
         for addon in addons_of(arm):
             yield from addon.warnings(study.registration, name)

@@ -6,6 +6,8 @@ from decimal import Decimal
 from msgspec import Struct
 
 from pilot import audit
+from pilot.analysis.gather import gather
+from pilot.analysis.uneven import hindered
 from pilot.design.design import Design
 from pilot.design.money import charge
 from pilot.display import count, table
@@ -73,7 +75,10 @@ def summarise(study: Study, full_pairs: int) -> TrialSummary:
         seen=list(study.units),
         arms=arms,
         projected=Projection(full_pairs, tokens, usd),
-        warnings=[line for name, arm in arms.items() for line in _warnings(study, name, arm)],
+        warnings=[
+            *(f"{it.text} {it.hindrance.advice}" for it in hindered(gather(study, {}, {}))),
+            *(line for name, arm in arms.items() for line in _warnings(study, name, arm)),
+        ],
     )
 
 

@@ -49,6 +49,13 @@ def test_values_stay_as_written(tmp_path):
     assert design.params == {"temperature": 0.5, "stop": ["a"]}
 
 
+def test_params_are_read_as_the_rest_is(tmp_path):
+    params = "{a: 1e-1, b: off, c: 010, d: '7', e: True, f: 1:30, g: 32_000, h: null}"
+    assert read(tmp_path, f"{CLEAN}params: {params}\n").params == (
+        {"a": 0.1, "b": "off", "c": 10, "d": "7", "e": True, "f": "1:30", "g": 32000, "h": None}
+    )
+
+
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"{new}: &{new} [{', '.join(['*' + old] * 9)}]\n"
     for old, new in zip("abcdefgh", "bcdefghi", strict=True)
