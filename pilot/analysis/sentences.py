@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from msgspec import structs
 
+from pilot.analysis.addons import addon_use
 from pilot.analysis.decisions import ArmTally, Decision, EffectEstimate, decide_arms
 from pilot.analysis.evidence import Stage
 from pilot.analysis.lost_tries import warnings_by_arm
@@ -143,6 +144,12 @@ def _change(ratio: float) -> str:
 
 
 def _caveats(stage: Stage, it: Decision) -> Iterator[str]:
+    for addon in addon_use(stage).get(it.arm, []):
+        named, attempts = f"its {addon.kind} {addon.name}", count(addon.attempts, "attempt")
+        if 2 * addon.arrived < addon.attempts:
+            yield f"{named} rarely arrived, in {addon.arrived:,} of {attempts}"
+        elif addon.used is not None and 2 * addon.used < addon.attempts:
+            yield f"{named} was rarely used, in {addon.used:,} of {attempts}"
     if it.amount and stage.plan.analysis.question.by_e_value:
         yield f"a typical task counts no pair as over {FAR_RATIO} times dearer or cheaper"
     if it.unknown_amounts and it.typical_ratio is not None:

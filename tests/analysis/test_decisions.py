@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from pytest import approx
 
+from pilot.analysis.evidence import AddOnName, AddOnRow
 from pilot.analysis.success import had_unsupported_claim
 from tests.analysis.rows import findings, kinds, stage
 
@@ -64,6 +65,22 @@ def test_the_sentence_gives_the_counts_the_money_and_both_ratios():
         "$165.92 against $207.40, and passed 40 of 40 against 40 of 40 (95% interval -9 to +9 "
         "points), which rules out losing 10 points."
     )
+
+
+@pytest.mark.parametrize(
+    ("arrived", "used", "ending"),
+    [
+        (3, 3, "; its skill dates rarely arrived, in 3 of 10 attempts."),
+        (10, 4, "; its skill dates was rarely used, in 4 of 10 attempts."),
+        (10, 5, "its cost is unknown."),
+    ],
+)
+def test_the_sentence_names_an_add_on_that_rarely_took_part(arrived, used, ending):
+    one = stage("PP " * 10)
+    one.plan.addons["memory"] = [AddOnName("skill", "dates")]
+    for n, row in enumerate(one.attempts[::2]):
+        row.addons.append(AddOnRow("skill", "dates", n < arrived, n < used))
+    assert findings(one).decisions[0].sentence.endswith(ending)
 
 
 def test_an_undecided_study_says_what_would_settle_it():
