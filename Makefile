@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server faults planning
+.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -51,6 +51,9 @@ bench: setup .cache/inspect/.installed
 
 planning: setup
 	$(TOOLS) python benchmarks/planning.py
+
+calibration: .venv/.installed
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python benchmarks/calibration.py
 
 faults: setup
 	$(TOOLS) PILOT_CAMPAIGN=full scripts/with-engine pytest $(PYTEST_ARGS) tests/faults
