@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from pilot.design.base import AnyCase, Command, Seconds, Settings, Text
 from pilot.design.gateway import DialectName
+from pilot.design.stored import IfAbsent
 from pilot.trees.files import is_inside
 
 PresetName = Literal["codex", "claude-code", "mini-swe-agent"]
@@ -32,6 +33,8 @@ class ExternalAgent(Settings):
     """Executable text files for each session's fresh home, by their path in it."""
     env: dict[str, str] = Field(default_factory=dict)
     """Variables for the program. They are stored, so they must hold no secret."""
+    checkout: Annotated[bool, IfAbsent(False)] = True
+    """Whether the tree is a git repository of one commit, with the checks' variables in a shell."""
 
     @model_validator(mode="before")
     @classmethod

@@ -8,8 +8,11 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from pilot.design.agent import ExternalAgent
 from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Settings, Text
 from pilot.design.memory_map import MapOrPreset
+from pilot.design.stored import IfAbsent
 
 STORE = "{store}"
+MAX_SIDE_CALLS = 1000
+"""In one session, from the sandbox; and as many from the host."""
 
 
 class McpServer(Settings):
@@ -82,6 +85,12 @@ class Arm(Settings):
     instructions: Text | None = None
     """Added to the system prompt, or written to an external agent's instruction file."""
     agent: AgentOrPreset | None = None
+    side_models: Annotated[Annotated[list[Text], OneOrMany] | None, IfAbsent(None)] = None
+    """Chat and embedding models that the arm's add-ons may call. `[]` says that they call none."""
+
+    @property
+    def runs_on_host(self) -> bool:
+        return isinstance(self.memory, McpServer) or bool(self.pager)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -95,6 +104,8 @@ class Arm(Settings):
         for key, used in needs_memory.items():
             if used and self.memory is None:
                 raise ValueError(f"'{key}' needs 'memory'")
+        if self.side_models and not (self.agent or self.runs_on_host):
+            raise ValueError("'side_models' needs an 'agent', a memory server or a 'pager'")
         if self.pager and self.delivery != "paged":
             raise ValueError("'pager' needs 'delivery: paged'")
         if self.memory != "builtin" and self.delivery == "digest":

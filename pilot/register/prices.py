@@ -70,7 +70,7 @@ def _require_prices(design: Design) -> None:
 
 def _attempt_models(design: Design) -> dict[str, GatewaySettings | None]:
     models = [design.model_of(arm) for arm in design.arms]
-    models += [model for arm in design.arms.values() for model in getattr(arm, "side_models", ())]
+    models += [model for arm in design.arms.values() for model in arm.side_models or ()]
     return dict.fromkeys(models, design.gateway)
 
 

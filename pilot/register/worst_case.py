@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from pilot.design.arm import Arm
+from pilot.design.arm import MAX_SIDE_CALLS, Arm
 from pilot.design.design import Design
 from pilot.design.gateway import Retry
 from pilot.design.money import Cap
@@ -52,7 +52,8 @@ def worst_case(study: Study) -> WorstCase:
     ]
     extra = []
     if budget.attempt.tokens or budget.attempt.usd:
-        extra.append("each attempt's last request")
+        parallel = " (several, if they run in parallel)" if design.has_external_agent else ""
+        extra.append(f"each attempt's last request{parallel}")
     if budget.run.requests or budget.run.tokens or budget.run.usd:
         extra.append("the pairs under way when the run's cap is reached (one for each job)")
     sentence = f"Worst case for the run's {attempts:,} attempts: {', '.join(amounts)}"
@@ -71,7 +72,8 @@ def _limits(cap: Cap) -> str:
 def _requests(design: Design, arm: Arm, shape: _Shape) -> int:
     sessions = 1 + shape.earlier_sessions + (arm.intake and shape.has_archive)
     retry = design.gateway.retry if design.gateway else Retry()
-    most = sessions * design.rounds * retry.attempts
+    side = MAX_SIDE_CALLS * (bool(arm.agent) + arm.runs_on_host) if arm.side_models else 0
+    most = sessions * (design.rounds + side) * retry.attempts
     return min(most, design.budget.attempt.requests or most)
 
 

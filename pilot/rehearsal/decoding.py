@@ -5,6 +5,7 @@ from pilot.gateway.dialects.dialect import tool_call
 from pilot.gateway.dialects.parts import ModelPart, WireCall, tools_in
 from pilot.gateway.values import Json, string
 from pilot.rehearsal.request import Call, Round, StandInRequest
+from pilot.rehearsal.side import wants_json
 
 
 def decode(dialect: str, body: Json) -> StandInRequest:
@@ -32,7 +33,13 @@ def decode(dialect: str, body: Json) -> StandInRequest:
     tools = {t.name: t.namespace for t in offered if t.name and t.kind != "namespace"}
     stream = body.get("stream") is True
     return StandInRequest(
-        body["model"], "\n".join(system), rounds[0].said, rounds[1:], tools, stream
+        body["model"],
+        "\n".join(system),
+        rounds[0].said,
+        rounds[1:],
+        tools,
+        stream,
+        wants_json(body),
     )
 
 

@@ -11,10 +11,15 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn:
 
     Reviewers come first, since a packet quotes the prompt that the solver looks for.
     """
-    for stand_in in (_review, programs.respond, solver.respond):
+    for stand_in in (_review, _extraction, programs.respond, solver.respond):
         if (turn := stand_in(request, scenario)) is not None:
             return turn
     return StandInTurn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
+
+
+def _extraction(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
+    """An add-on that asks for JSON, such as the facts in a text, gets an object with none."""
+    return StandInTurn("{}") if request.wants_json and not request.tools else None
 
 
 def _review(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:

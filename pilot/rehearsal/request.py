@@ -41,6 +41,7 @@ class StandInRequest:
     tools: Mapping[str, str | None]
     """The name of each tool offered, and its namespace."""
     stream: bool = False
+    wants_json: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,13 +16,15 @@ from typing import Any, NamedTuple, Self
 
 from pilot.design.rehearsal import Rehearsal
 from pilot.errors import BadInput
-from pilot.gateway.values import mapping
+from pilot.gateway.dialects.openai_embeddings import EMBEDDINGS
+from pilot.gateway.values import Json, mapping
 from pilot.rehearsal.bill import Bill
 from pilot.rehearsal.decoding import decode
 from pilot.rehearsal.dispatch import respond
 from pilot.rehearsal.encoding import Answer, encode, encode_error
 from pilot.rehearsal.request import StandInTurn
 from pilot.rehearsal.scenario import Scenario
+from pilot.rehearsal.side import embeddings
 from pilot.study.task import Task
 
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -32,6 +34,7 @@ _ROUTES = {
     "/chat/completions": "openai-chat",
     "/messages": "anthropic-messages",
     "/responses": "openai-responses",
+    "/embeddings": EMBEDDINGS,
 }
 
 
@@ -81,7 +84,10 @@ class RehearsalGateway:
             message = "system cpu overloaded (a rehearsed fault)"
             return _Reply(503, encode_error(dialect, "system_cpu_overloaded", message))
         try:
-            request = decode(dialect, mapping(json.loads(body)))
+            fields = mapping(json.loads(body))
+            if dialect == EMBEDDINGS:
+                return self._embed(fields, _tokens(len(body)), id)
+            request = decode(dialect, fields)
         except (ValueError, RecursionError) as error:
             return _Reply(400, encode_error(dialect, "invalid_request", str(error)))
         turn = respond(request, self._scenario)
@@ -94,6 +100,13 @@ class RehearsalGateway:
             self._bill.charge(dialect, answer, request.stream, delay)
         kind = "text/event-stream" if request.stream else "application/json"
         return _Reply(200, encode(dialect, answer, request.stream), kind)
+
+    def _embed(self, fields: Json, tokens: int, id: str) -> _Reply:
+        vectors = embeddings(fields, tokens)
+        if self._bill:
+            answer = Answer(id, int(time.time()), fields["model"], StandInTurn(), tokens, 0)
+            self._bill.charge(EMBEDDINGS, answer, stream=False, seconds=0)
+        return _Reply(200, vectors)
 
 
 def _tokens(size: int) -> int:

@@ -53,6 +53,8 @@ def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
         case events.ProgramEnded():
             status = "was ended" if event.exit_code is None else f"exited with {event.exit_code}"
             yield Step("event", f"{event.preset or 'the command'} {status}", text("errors"))
+            if not event.preset and (printed := text("output")):  # A preset's is its raw log.
+                yield Step("event", "the command printed", printed)
         case _:
             if title := _title(event):
                 yield Step("event", title, text("detail"))

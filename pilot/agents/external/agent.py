@@ -3,9 +3,19 @@
 import json
 from dataclasses import replace
 
+from pilot.agents.external.checkout import shell_env
 from pilot.agents.external.link import ProgramRun, run_program, source
 from pilot.agents.external.mcp import describe
-from pilot.agents.external.program import MCP_URL, REPORT, Launch, LaunchSpec, SelfReport, merged
+from pilot.agents.external.program import (
+    MCP_URL,
+    ORIGIN,
+    REPORT,
+    SIDE_PATH,
+    Launch,
+    LaunchSpec,
+    SelfReport,
+    merged,
+)
 from pilot.agents.external.proxy import Proxy
 from pilot.agents.external.traffic import TrafficRecorder
 from pilot.agents.presets import program_of
@@ -41,6 +51,9 @@ class ExternalProgram:
         traffic = TrafficRecorder(session, instructions)
         spec = launch_spec(design, session.arm_name, session.prompt, instructions)
         spec = replace(spec, has_tools=bool(traffic.toolbox.specs), wording=session.wording)
+        if self.agent.checkout:
+            variables = shell_env(session.task.spec).items()
+            spec = replace(spec, shell_env={k: v for k, v in variables if k not in self.agent.env})
         proxy = Proxy(session, traffic, self.program, spec)
         sandbox, launch = session.services.sandbox, launch_of(spec)
         run = run_program(sandbox, session.image, tree, launch, spec.timeout_s, proxy.serve)
@@ -128,11 +141,13 @@ def launch_of(spec: LaunchSpec) -> Launch:
     tool = f'#!/bin/sh\nexec python3 -I -S {HOME}/{SHELL_TOOL}.py "$@"\n'
     files = {**launch.files, SHELL_TOOL: tool, f"{SHELL_TOOL}.py": source("shell_tool.py")}
     env = {**launch.env, "PILOT_MCP_URL": MCP_URL, "PILOT_TOOL": f"{HOME}/{SHELL_TOOL}"}
+    env["PILOT_SIDE_URL"] = ORIGIN + SIDE_PATH
     env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")  # An image may name a proxy.
     return replace(
         launch,
         env=merged(env, spec.agent.env, "env"),
         files=merged(files, spec.agent.files, "files"),
+        git=spec.agent.checkout,
     )
 
 

@@ -34,7 +34,7 @@ class PlainCommand:
             "ANTHROPIC_API_KEY": DUMMY_KEY,
         }
         files = {".pilot/prompt.md": spec.prompt, ".pilot/instructions.md": spec.instructions}
-        return Launch(command, spec.prompt, env, files)
+        return Launch(command, spec.prompt, {**spec.shell_env, **env}, files)
 
     def self_report(self, output: str, report: str) -> SelfReport:
         return SelfReport(output.strip() or None)

@@ -2,8 +2,10 @@
 
 import base64
 import json
+import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -20,7 +22,9 @@ from pilot.trees.rules import MAX_BYTES
 
 MAX_LINE_BYTES = 2 * MAX_BODY_BYTES
 OUTPUT_BYTES = 2**20
-TREE_BYTES = 2 * MAX_BYTES
+TREE_BYTES = 3 * MAX_BYTES
+"""The snapshot, its commit, and as much again."""
+MAX_PARALLEL = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,10 @@ class HttpRequest:
     path: str
     headers: Mapping[str, str]
     body: bytes
+
+    @property
+    def route(self) -> str:
+        return self.path.partition("?")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +58,7 @@ class ProgramRun:
 
 
 Serve = Callable[[HttpRequest], HttpResponse | None]
-"""Returns None to end the program instead."""
+"""Is called from several threads at once. Returns None to end the program instead."""
 
 
 @cache
@@ -61,7 +69,7 @@ def source(name: str) -> str:
 def run_program(
     sandbox: Sandbox, image: str | None, tree: Files, launch: Launch, timeout_s: float, serve: Serve
 ) -> ProgramRun:
-    """Serve the program's requests, one at a time, until every process of it is dead."""
+    """Serve the program's requests until every process of it is dead, and every answer is in."""
     job = Job(
         command=["python3", "-I", "-S", "-c", source("relay.py")],
         files=tree,
@@ -72,9 +80,9 @@ def run_program(
         collect_bytes=TREE_BYTES,
     )
     with sandbox.attach(job) as attached:
-        link = _Link(attached, time.monotonic() + timeout_s)
+        link = _Link(attached, time.monotonic() + timeout_s, serve)
         link.send(asdict(launch) | {"port": PORT})
-        link.listen(serve)
+        link.listen()
         finished = attached.finish()
     if not link.started:
         cause = link.failure or finished.stopped or finished.output.strip()
@@ -83,50 +91,75 @@ def run_program(
 
 
 class _Link:
-    def __init__(self, attached: AttachedJob, deadline: float) -> None:
+    def __init__(self, attached: AttachedJob, deadline: float, serve: Serve) -> None:
         self.attached = attached
         self.deadline = deadline
         self.started = False
         self.failure = ""
         self.exit_code: int | None = None
         self.output = OutputBuffer(OUTPUT_BYTES)
+        self._serve = serve
+        self._workers = ThreadPoolExecutor(MAX_PARALLEL, "relay")
+        self._room = threading.Semaphore(MAX_PARALLEL)
+        self._sending = threading.Lock()
+        self._ended = False
+        self._errors: list[BaseException] = []
 
     def send(self, message: Json) -> None:
-        with suppress(OSError):  # The job has ended, which `finish` will explain.
+        with self._sending, suppress(OSError):  # The job has ended, which `finish` will explain.
             self.attached.stream.sendall(dumps(message) + b"\n")
 
-    def listen(self, serve: Serve) -> None:
-        with self.attached.stream.makefile("rb") as lines:
+    def listen(self) -> None:
+        """Raises the first error that `serve` did."""
+        with self._workers, self.attached.stream.makefile("rb") as lines:
             while True:
                 try:
                     line = lines.readline(MAX_LINE_BYTES)
                 except OSError:
-                    return
-                if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
-                    return
-                if not self.handle(line, serve):
                     break
-        self.attached.kill()
+                if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
+                    break
+                if not self.handle(line):
+                    self._end()
+                    break
+        if self._errors:
+            raise self._errors[0]
 
-    def handle(self, line: bytes, serve: Serve) -> bool:
+    def handle(self, line: bytes) -> bool:
         """Whether the program may go on."""
         try:
             message = mapping(json.loads(line))
             body = base64.b64decode(string(message.get("body")))
         except (ValueError, RecursionError):
             return False
-        # Requests that were still in line at the deadline are a dead program's, and cost nothing.
-        if type(number := message.get("id")) is int and time.monotonic() < self.deadline:
+        if type(number := message.get("id")) is int:
             headers = {k.lower(): string(v) for k, v in mapping(message.get("headers")).items()}
             method, path = string(message.get("method")), string(message.get("path"))
-            if (answer := serve(HttpRequest(method, path, headers, body))) is None:
-                return False
-            self.send(
-                asdict(answer) | {"id": number, "body": base64.b64encode(answer.body).decode()}
-            )
+            self._room.acquire()  # A flood of requests waits in the sandbox's memory, not in ours.
+            self._workers.submit(self._answer, number, HttpRequest(method, path, headers, body))
         elif type(message.get("exit")) is int:
             self.exit_code = message["exit"]
         self.started |= "started" in message
         self.failure += string(message.get("failed"))[:500] if not self.started else ""
         self.output.add(string(message.get("output")).encode(errors="replace"))
         return True
+
+    def _answer(self, number: int, request: HttpRequest) -> None:
+        try:
+            # Requests that were still in line at the end are a dead program's, and cost nothing.
+            if self._ended or time.monotonic() >= self.deadline:
+                return
+            if (answer := self._serve(request)) is None:
+                self._end()
+            else:
+                body = base64.b64encode(answer.body).decode()
+                self.send(asdict(answer) | {"id": number, "body": body})
+        except BaseException as error:
+            self._errors.append(error)
+            self._end()
+        finally:
+            self._room.release()
+
+    def _end(self) -> None:
+        self._ended = True
+        self.attached.kill()

@@ -1,5 +1,6 @@
 """Find out before any model is called whether an arm's agent can work."""
 
+import logging
 import re
 
 from pilot.agents.external.agent import dialect_of, launch_of, launch_spec
@@ -10,6 +11,8 @@ from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import BadInput, SandboxFault
 from pilot.sandbox import HOME, TREE, Job, Sandbox
+
+log = logging.getLogger(__name__)
 
 PATIENCE_S = 120
 ROUTE_BYTES = 2**20
@@ -80,6 +83,9 @@ def check_image(design: Design, sandbox: Sandbox, image: str | None) -> None:
     agents = {name: arm.agent for name, arm in with_versions(design).arms.items() if arm.agent}
     if agents:
         check_route(sandbox, image)
+    wants_git = any(agent.checkout for agent in agents.values())
+    if wants_git and sandbox.run(Job(["env", "git", "--version"], image=image)).exit_code:
+        log.warning("the sandbox has no git, so an agent's tree will be no repository")
     for agent, name in {agent: name for name, agent in agents.items()}.items():
         if problem := _missing(agent, sandbox, image):
             docker = design.sandbox.backend == "docker"

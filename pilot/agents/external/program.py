@@ -17,6 +17,8 @@ PORT = 18642
 ORIGIN = f"http://127.0.0.1:{PORT}"
 MCP_PATH = "/mcp"
 MCP_URL = ORIGIN + MCP_PATH
+SIDE_PATH = "/side"
+"""Before a route, marks a call as an add-on's even if it names the agent's own model."""
 SERVER = "pilot"
 """The MCP server's name, which a model sees in the names of its tools."""
 DUMMY_KEY = "no-key-is-needed"
@@ -35,6 +37,8 @@ class LaunchSpec:
     has_tools: bool
     timeout_s: float
     wording: Wording = NEW_WORDING
+    shell_env: Mapping[str, str] = field(default_factory=dict)
+    """For the commands that the model runs. The program and its servers should not get them."""
 
     @property
     def timeout_ms(self) -> int:
@@ -49,6 +53,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """By their path in the home."""
+    git: bool = False
+    """Whether the tree is first made a repository."""
 
 
 @dataclass(frozen=True)

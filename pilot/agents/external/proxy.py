@@ -1,31 +1,34 @@
 """All that a program can reach: the registered model, within its limits, and pilot's tools."""
 
+import threading
+from dataclasses import replace
+
 from pilot.agents.external.link import HttpRequest, HttpResponse
 from pilot.agents.external.mcp import ToolServer
-from pilot.agents.external.program import MCP_PATH, LaunchSpec, Program
+from pilot.agents.external.program import MCP_PATH, SIDE_PATH, LaunchSpec, Program
+from pilot.agents.external.side import SideCalls, is_side_call, passed_on
 from pilot.agents.external.traffic import TrafficRecorder
-from pilot.agents.external.vetting import Refusal, forwarded, vet
+from pilot.agents.external.vetting import MAX_REFUSALS, Refusal, forwarded, vet
 from pilot.agents.session import BudgetSpent, Session
-from pilot.display import clip
 from pilot.errors import GatewayFault
-from pilot.gateway import Dialect, Exchange, RequestDeltas
+from pilot.gateway import Dialect, Exchange
+from pilot.gateway.deltas import DeltasPool
 from pilot.gateway.dialects.parts import ShownText, tools_in
 from pilot.gateway.reply import CONTEXT_OVERFLOW
-from pilot.gateway.values import Json, dumps, is_stream
-from pilot.ledger.events import RequestRefused
-from pilot.ledger.recorder import Payload
+from pilot.gateway.values import Json, is_stream
 from pilot.ledger.stop import Stop
-
-MAX_REFUSALS = 1000
 
 
 class Proxy:
+    """Model calls run side by side, and beside tool calls, which run one at a time."""
+
     def __init__(
         self, session: Session, traffic: TrafficRecorder, program: Program, spec: LaunchSpec
     ) -> None:
         self.traffic = traffic
         self.tools = ToolServer(traffic.toolbox.specs, traffic.call)
         self.calls = 0
+        """The agent's own that were sent."""
         self.refusal: str | None = None
         """Why a request was refused, unless a model call has followed."""
         self._refusals = 0
@@ -37,54 +40,73 @@ class Proxy:
         self._program = program
         self._spec = spec
         self._gateway = session.services.gateway.speaking(spec.dialect)
-        self._deltas = RequestDeltas()
+        self._deltas = DeltasPool()
+        self._side = SideCalls(
+            session.services.gateway,
+            session.recorder,
+            session.name,
+            session.arm.side_models or (),
+            session.design.params,
+        )
+        self._rounds_begun = 0
+        self._lock = threading.Lock()
+        self._tool_lock = threading.Lock()
 
     def serve(self, request: HttpRequest) -> HttpResponse | None:
-        if request.path.partition("?")[0].rstrip("/") == MCP_PATH:
-            return self.tools.serve(request)
-        spec, design = self._spec, self._session.design
+        if request.route.rstrip("/") == MCP_PATH:
+            with self._tool_lock:
+                return self.tools.serve(request)
         try:
-            body = vet(request, spec.dialect, spec.model, design.params)
+            return self._model_call(request)
         except Refusal as refusal:
             return self._refuse(refusal)
+        except BudgetSpent:
+            return self._end(Stop.BUDGET)
+
+    def _model_call(self, request: HttpRequest) -> HttpResponse | None:
+        spec, design = self._spec, self._session.design
+        if request.path.startswith(f"{SIDE_PATH}/"):
+            return self._side.serve(replace(request, path=request.path.removeprefix(SIDE_PATH)))
+        if self._session.arm.side_models and is_side_call(request, spec.dialect, spec.model):
+            return self._side.serve(request)
+        body = vet(request, spec.dialect, spec.model, design.params)
         wire = self._gateway.dialect
         shown = [part for part in wire.parts(body) if isinstance(part, ShownText)]
-        self.traffic.request(shown)
-        if not self.calls and spec.agent.preset:
-            tools = (tool.name for tool in tools_in(body, wire.history))
-            self.traffic.require_opening(shown, tools, spec.instructions, self._program.speaks_mcp)
-        if self.calls == design.rounds:
-            self.stop = Stop.ROUNDS
-            return None
-        try:
-            return self._forward(body, shown, request)
-        except BudgetSpent:
-            self.stop = Stop.BUDGET
-            return None
+        with self._lock:
+            self.traffic.request(shown)
+            if not self._rounds_begun and spec.agent.preset:
+                tools = (tool.name for tool in tools_in(body, wire.history))
+                as_tools = self._program.speaks_mcp
+                self.traffic.require_opening(shown, tools, spec.instructions, as_tools)
+            if self._rounds_begun == design.rounds:
+                return self._end(Stop.ROUNDS)
+            self._rounds_begun += 1
+        return self._forward(body, shown, request)
 
     def _forward(self, body: Json, shown: list[ShownText], request: HttpRequest) -> HttpResponse:
         session, wire = self._session, self._gateway.dialect
-        exchange = self._gateway.send(
-            session.recorder,
-            self._completed(body),
-            role=session.role,
-            session=session.name,
-            headers=forwarded(request.headers),
-            deltas=self._deltas,
-            prompt_version=session.prompt_version,
-        )
-        self.calls += 1
-        self.refusal = None
-        # The retry rule has had its turn. The program's own would be outside the registration.
-        if exchange.fault:
-            raise exchange.fault
-        self.last_error = exchange.reply.error
-        if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
-            _require_usable(body, exchange, wire)
-            calls = [call for item in exchange.reading.items for call in wire.calls(item)]
-            self.traffic.reply(shown, calls, exchange)
-        kind = "text/event-stream" if is_stream(exchange.body) else "application/json"
-        return HttpResponse(exchange.status or 502, exchange.body, {"content-type": kind})
+        with self._deltas.lend(body, wire.history) as deltas:
+            exchange = self._gateway.send(
+                session.recorder,
+                self._completed(body),
+                role=session.role,
+                session=session.name,
+                headers=forwarded(request.headers),
+                deltas=deltas,
+                prompt_version=session.prompt_version,
+            )
+        with self._lock:
+            self.calls += 1
+            self.refusal = None
+            # The retry rule has had its turn. The program's own would be outside the registration.
+            if exchange.fault:
+                raise exchange.fault
+            self.last_error = exchange.reply.error
+            if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
+                _require_usable(body, exchange, wire)
+                calls = [call for item in exchange.reading.items for call in wire.calls(item)]
+                self.traffic.reply(shown, calls, exchange)
+        return passed_on(exchange)
 
     def _completed(self, body: Json) -> Json:
         params = self._session.design.params
@@ -92,16 +114,17 @@ class Proxy:
         return self._gateway.dialect.with_usage(body)
 
     def _refuse(self, refusal: Refusal) -> HttpResponse | None:
-        message = clip(str(refusal), 500).encode(errors="replace").decode()
-        self.refusal = message
-        self._refusals += 1
-        event = RequestRefused(self._session.name, refusal.why)
-        self._session.recorder.append(event, {"detail": Payload("transcript", message)})
-        if self._refusals == MAX_REFUSALS:
-            self.stop = Stop.AGENT_ERROR
-            return None
-        error = {"type": "invalid_request_error", "message": f"pilot refused this: {message}"}
-        return HttpResponse(refusal.status, dumps({"type": "error", "error": error}))
+        with self._lock:
+            self.refusal = str(refusal)
+            self._refusals += 1
+            refusal.record(self._session.recorder, self._session.name)
+            if self._refusals >= MAX_REFUSALS:
+                return self._end(Stop.AGENT_ERROR)
+        return refusal.response
+
+    def _end(self, stop: Stop) -> HttpResponse | None:
+        self.stop = self.stop or stop
+        return None
 
 
 def _require_usable(body: Json, exchange: Exchange, dialect: Dialect) -> None:

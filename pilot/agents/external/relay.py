@@ -3,7 +3,7 @@
 It starts the agent program, and passes each HTTP request that reaches its loopback port to pilot
 over stdin and stdout, one JSON line a message. It holds no secret and decides nothing.
 
-From pilot: {port, command, env, files, stdin} once; then {id, status, headers, body}.
+From pilot: {port, command, env, files, stdin, git} once; then {id, status, headers, body}.
 To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; and last, {exit}.
 """
 
@@ -13,6 +13,7 @@ import itertools
 import json
 import os
 import queue
+import shutil
 import socketserver
 import subprocess
 import sys
@@ -24,6 +25,20 @@ from typing import IO, Any
 
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_S = 2
+GIT = """set -e
+git init --quiet --template=
+git symbolic-ref HEAD refs/heads/main
+git config user.name Developer
+git config user.email developer@example.invalid
+git config gc.auto 0
+mkdir .git/info
+echo '* -text -filter -ident -working-tree-encoding' >.git/info/attributes
+echo __pycache__/ >.git/info/exclude
+git -c core.looseCompression=1 add --all --force
+git commit --quiet --allow-empty --message 'Initial commit'
+"""
+"""The attributes keep git from rewriting a file, which would then count as the agent's edit."""
+COMMIT_DATE = "2000-01-01T00:00:00Z"
 
 _sending = threading.Lock()
 _numbers = itertools.count(1)
@@ -45,8 +60,8 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def relay(self) -> None:
-        body, number = self.body(), next(_numbers)
+    def answer(self, body: bytes) -> Any:
+        number = next(_numbers)
         _waiting[number] = queue.Queue()
         send(
             id=number,
@@ -57,7 +72,11 @@ class Handler(BaseHTTPRequestHandler):
         )
         reply = _waiting[number].get()
         del _waiting[number]
-        content = base64.b64decode(reply["body"])
+        return dict(reply, body=base64.b64decode(reply["body"]))
+
+    def relay(self) -> None:
+        reply = self.answer(self.body())
+        content = reply["body"]
         self.send_response_only(reply["status"])
         for name, value in reply["headers"].items():
             self.send_header(name, value)
@@ -101,6 +120,14 @@ def pass_output(pipe: IO[bytes]) -> None:
         send(output=decoder.decode(data))
 
 
+def commit_tree() -> None:
+    """The same tree gives the same commit. An image without git gets no repository."""
+    if shutil.which("git"):
+        env = dict(os.environ, GIT_AUTHOR_DATE=COMMIT_DATE, GIT_COMMITTER_DATE=COMMIT_DATE)
+        if subprocess.call(["sh", "-c", GIT], env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr):
+            raise OSError("git could not commit the tree")
+
+
 def start(launch: Any) -> "subprocess.Popen[bytes]":
     for name, text in launch["files"].items():
         path = Path(os.environ["HOME"], name)
@@ -124,6 +151,8 @@ def main() -> None:
     launch = json.loads(sys.stdin.buffer.readline())
     try:
         server = Server(("127.0.0.1", launch["port"]), Handler)
+        if launch["git"]:
+            commit_tree()
         program = start(launch)
     except (OSError, ValueError) as error:
         send(failed=str(error))

@@ -32,7 +32,7 @@ NO_RESULT = "[The session ended before a result went to the model.]"
 
 
 class _Numbered:
-    """A Recorder that keeps the number of the latest `tool` record."""
+    """A Recorder that keeps the number of the latest `tool` record of one of pilot's tools."""
 
     def __init__(self, recorder: Recorder) -> None:
         self.tool = 0
@@ -40,7 +40,7 @@ class _Numbered:
 
     def append(self, event: Event, *fields: Any, **options: Any) -> int:
         number = self._recorder.append(event, *fields, **options)
-        if isinstance(event, ToolCalled):
+        if isinstance(event, ToolCalled) and event.toolset != "program":
             self.tool = number
         return number
 
@@ -138,7 +138,7 @@ class TrafficRecorder:
         spellings = [text for seen in shown for text in readings(seen.text)]
         for number, result in list(self._unshown.items()):
             holders = [text for text in spellings if result[:OPENING_CHARS] in text]
-            if holders:
+            if holders and number < request:
                 whole = any(result in text for text in holders)
                 self._record(ResultShown(self._session.name, number, request, whole))
                 del self._unshown[number]

@@ -7,12 +7,16 @@ asks it to. New ways keep coming, so what is not listed here is refused.
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
-from pilot.agents.external.link import HttpRequest
+from pilot.agents.external.link import HttpRequest, HttpResponse
 from pilot.agents.external.relay import MAX_BODY_BYTES
+from pilot.display import clip
 from pilot.gateway import DIALECTS
 from pilot.gateway.dialects.parts import addresses_in, tools_in
-from pilot.gateway.values import Json, loads
+from pilot.gateway.values import Json, dumps, loads
+from pilot.ledger.events import RequestRefused
+from pilot.ledger.recorder import Payload, Recorder
 
+MAX_REFUSALS = 1000
 _HEADERS = {"accept", "user-agent"}.union(*(wire.plain_headers for wire in DIALECTS.values()))
 
 
@@ -20,19 +24,29 @@ class Refusal(Exception):
     """`why` is a fixed label, which stays in the ledger. The message may quote the request."""
 
     def __init__(self, why: str, message: str, status: int = 400) -> None:
-        super().__init__(message)
+        super().__init__(clip(message, 500).encode(errors="replace").decode())
         self.why = why
         self.status = status
+
+    def record(self, recorder: Recorder, session: str) -> None:
+        recorder.append(
+            RequestRefused(session, self.why), {"detail": Payload("transcript", str(self))}
+        )
+
+    @property
+    def response(self) -> HttpResponse:
+        error = {"type": "invalid_request_error", "message": f"pilot refused this: {self}"}
+        return HttpResponse(self.status, dumps({"type": "error", "error": error}))
 
 
 def vet(request: HttpRequest, dialect: str, model: str, registered: Collection[str]) -> Json:
     """The request's body. `registered` are further fields that the design itself sets."""
     wire = DIALECTS[dialect]
     route = wire.path("/v1")
-    if (request.method, request.path.partition("?")[0]) != ("POST", route):
+    if (request.method, request.route) != ("POST", route):
         message = f"{request.method} {request.path}: only POST {route} is forwarded"
         raise Refusal("not-a-model-call", message, 404)
-    body = _parse(request.body)
+    body = parse(request.body)
     if body.get("model") != model:
         raise Refusal("other-model", f"{body.get('model')!r} is not the registered {model!r}")
     for tool in tools_in(body, wire.history):
@@ -53,7 +67,7 @@ def forwarded(headers: Mapping[str, str]) -> dict[str, str]:
     return {k: v for k, v in headers.items() if any(fnmatchcase(k, h) for h in _HEADERS)}
 
 
-def _parse(raw: bytes) -> Json:
+def parse(raw: bytes) -> Json:
     if len(raw) > MAX_BODY_BYTES:
         raise Refusal("too-large", f"the body is over {MAX_BODY_BYTES >> 20} MiB", 413)
     try:

@@ -1,6 +1,7 @@
 """Claude Code."""
 
 import json
+import shlex
 from collections.abc import Sequence
 
 from pilot.agents.external.program import (
@@ -66,6 +67,10 @@ class ClaudeCode:
             ".pilot/settings.json": json.dumps(settings),
             ".pilot/mcp.json": json.dumps({"mcpServers": servers}),
         }
+        if spec.shell_env and "CLAUDE_ENV_FILE" not in spec.agent.env:
+            exports = (shlex.quote(f"{name}={value}") for name, value in spec.shell_env.items())
+            files[".pilot/shell.sh"] = "".join(f"export {it}\n" for it in exports)
+            env["CLAUDE_ENV_FILE"] = f"{HOME}/.pilot/shell.sh"
         command = [
             *("claude", "--print", f"--model={spec.model}", "--verbose"),
             *("--output-format=stream-json", "--permission-mode=bypassPermissions"),

@@ -76,6 +76,12 @@ class Codex:
             "mcp_servers": {SERVER: server} if spec.has_tools else {},
         }
         settings = merged(config, spec.agent.settings)
+        if spec.agent.checkout:
+            settings.setdefault("allow_login_shell", False)  # /etc/profile would replace PATH.
+        if spec.shell_env:
+            policy = mapping(settings.get("shell_environment_policy"))
+            variables = {**spec.shell_env, **mapping(policy.get("set"))}
+            settings["shell_environment_policy"] = policy | {"set": variables}
         files = {
             ".codex/config.toml": "".join(f"{line}\n" for line in _toml_pairs(settings)),
             ".codex/AGENTS.md": spec.instructions,

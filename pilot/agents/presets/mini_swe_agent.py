@@ -52,14 +52,18 @@ class MiniSweAgent:
         task = f"{spec.prompt}\n\n{spec.instructions}"  # It has no instruction file.
         agent = {"agent_class": "default", "cost_limit": 0}
         config = {"run": {"task": task}, "model": model, "agent": agent}
-        settings = yaml.safe_dump(merged(config, spec.agent.settings))
+        settings = merged(config, spec.agent.settings)
+        if spec.shell_env:
+            shell = mapping(settings.get("environment"))
+            variables = {**spec.shell_env, **mapping(shell.get("env"))}
+            settings["environment"] = shell | {"env": variables}
         env = {
             "MSWEA_CONFIGURED": "1",
             "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         }
         command = ["mini", "-c", "mini.yaml", "-c", f"{HOME}/.pilot/mini.yaml", "-o", REPORT]
-        return Launch(command, env=env, files={".pilot/mini.yaml": settings})
+        return Launch(command, env=env, files={".pilot/mini.yaml": yaml.safe_dump(settings)})
 
     def self_report(self, output: str, report: str) -> SelfReport:
         trajectory: Json = {}

@@ -9,12 +9,12 @@ from pilot.agents.presets import preset_named
 from pilot.agents.presets.claude_code import ClaudeCode
 from pilot.design.agent import PRESET_NAMES
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
-from pilot.rehearsal.request import Call, Turn
+from pilot.rehearsal.request import Call, StandInTurn
 from pilot.sandbox import temporary_sandbox
 from pilot.study.rows import totals
 from pilot.tasks.environments.agents import with_agents
 from tests.agents.external.support import Seen, arms, run
-from tests.support.lab import FACT, MCP_MEMORY
+from tests.support.lab import CHECK, FACT, MCP_MEMORY
 
 pytestmark = [pytest.mark.engine, pytest.mark.download]
 
@@ -41,7 +41,7 @@ def answers(monkeypatch):
 
         def respond(request, stage):
             requests.append(request)
-            return (*turns, Turn("Done."))[min(len(request.rounds), len(turns))]
+            return (*turns, StandInTurn("Done."))[min(len(request.rounds), len(turns))]
 
         monkeypatch.setattr("pilot.rehearsal.server.respond", respond)
         return requests
@@ -120,7 +120,7 @@ def test_a_prompt_is_never_taken_for_a_command_of_the_program(lab, sandbox, answ
 
 
 def test_a_denied_memory_call_is_a_fault(lab, sandbox, answers):
-    answers(Turn(calls=[Call("mcp__pilot__memory_search", {"query": ""}, "call_1")]))
+    answers(StandInTurn(calls=[Call("mcp__pilot__memory_search", {"query": ""}, "call_1")]))
     agent = {"preset": "claude-code", "settings": hook("PreToolUse", "echo No. >&2; exit 2")}
     seen = run(lab, agent, arm={"memory": "builtin"}, sandbox=sandbox)
     assert seen.ending == ("unknown", "memory-fault")
@@ -182,3 +182,23 @@ def test_another_version_than_the_images_is_refused(lab, sandbox):
 def test_an_image_that_has_the_program_is_kept(sandbox):
     with temporary_sandbox(SandboxSettings()) as sandbox:
         assert with_agents(sandbox["image"], ["Codex"], sandbox) == sandbox["image"]
+
+
+@pytest.mark.parametrize(
+    ("preset", "tool", "argument"),
+    [
+        ("codex", "exec_command", "cmd"),
+        ("claude-code", "Bash", "command"),
+        ("mini-swe-agent", "bash", "command"),
+    ],
+)
+def test_the_projects_tests_run_from_its_shell(lab, sandbox, answers, preset, tool, argument):
+    env = {"PYTHONPATH": "src", "PATH": "/opt/venv/bin:/usr/local/bin:/usr/bin:/bin"}
+    lab.task(checks=[CHECK | {"env": env}])
+    lab.write("tasks/one/repo/src/project.py", "")
+    lab.write("tasks/one/repo/tests/test_it.py", "def test_it():\n    import project\n")
+    line = "git log --oneline; echo $PATH; cd tests && python -m pytest -q"
+    requests = answers(StandInTurn(calls=[Call(tool, {argument: line}, "call_1")]))
+    run(lab, preset, sandbox=sandbox, rounds=2)
+    [result] = requests[1].rounds[0].results
+    assert all(text in result for text in ("Initial commit", "/opt/venv/bin", "1 passed")), result
