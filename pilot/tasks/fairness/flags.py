@@ -12,7 +12,7 @@ from pilot.tasks.fairness.stated_fix import FixDetector
 from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.leaks import held_out_files
 from pilot.tasks.solutions import some
-from pilot.trees.files import Changes
+from pilot.trees.files import Changes, File, Files
 
 MIN_WORDS, MAX_WORDS_ASKED = 3, 25
 _FILLER = re.compile(
@@ -22,6 +22,9 @@ _FILLER = re.compile(
 )
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d][\w']*")
 """Chinese and Japanese have no spaces, and about two characters to a word."""
+_PYTHON_TEST = re.compile(
+    rb"(?m)^([ \t]*)(?:@.*\n\1)*(?:async )?def (test\w*).*\n(?:(?:\1[ \t)].*|\r?)\n)*"
+)
 
 
 def telling_words(prose: str) -> set[str]:
@@ -30,7 +33,7 @@ def telling_words(prose: str) -> set[str]:
 
 
 def task_flags(task: Task, solution: Changes) -> list[ValidationFinding]:
-    spec, change = task.spec, TaskChange(task.snapshot, held_out_files(task), solution)
+    spec, change = task.spec, TaskChange(task.snapshot, _deciding_tests(task), solution)
     if not any(not check.visible for check in spec.checks):
         return []  # What an agent can run tells it what is wanted.
     history = [spec.record or "", *(session.prompt for session in spec.sessions)]
@@ -38,6 +41,23 @@ def task_flags(task: Task, solution: Changes) -> list[ValidationFinding]:
         if tree is not task.snapshot:
             history += [file.data.decode(errors="replace") for file in tree.values()]
     return prompt_flags(spec.prompt, change, interface_of(change), "\n".join(history))
+
+
+def _deciding_tests(task: Task) -> Files:
+    """The held-out files, less each Python test that no check requires, which may fail freely."""
+    files, checks = held_out_files(task), task.spec.checks
+    ids = [test.partition("[")[0] for check in checks for test in check.required]
+    names = {re.split(r"::|\.", test)[-1].encode() for test in ids}
+    if not all(check.required for check in checks) or not all(
+        it.startswith(b"test") for it in names
+    ):
+        return files
+    return {
+        path: File(_PYTHON_TEST.sub(lambda it: it[0] if it[2] in names else b"", file.data))
+        if path.endswith(".py") and file != task.snapshot.get(path)
+        else file
+        for path, file in files.items()
+    }
 
 
 def prompt_flags(

@@ -39,6 +39,7 @@ def needed_texts(change: TaskChange) -> list[NeededText]:
         for text in expected
         for piece in _WILDCARD.split(text)
     }
+    phrases = sorted(filter(_is_phrase, fragments))
     found: dict[tuple[str, ...], NeededText] = {}
     for literal in dict.fromkeys(_written(change)):
         pieces = [piece.strip() for piece in _PLACEHOLDER.split(literal) if _is_telling(piece)]
@@ -46,7 +47,7 @@ def needed_texts(change: TaskChange) -> list[NeededText]:
         if pieces and used == pieces and len(literal) <= MAX_CHARACTERS:
             candidates = [NeededText(tuple(used), _without_code(literal))]
         else:
-            parts = (it for it in sorted(fragments) if _is_phrase(it) and _holds(literal, it))
+            parts = (it for it in phrases if it in literal and _holds(literal, it))
             candidates = [NeededText((it,), it) for it in (*used, *parts)]
         for need in candidates:
             if len(need.template) <= MAX_CHARACTERS and not all(map(change.has_text, need.pieces)):
