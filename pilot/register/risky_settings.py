@@ -20,6 +20,7 @@ def risky_settings(design: Design) -> list[str]:
     found = list(_rounds(design))
     if gateway := design.gateway:
         found += _provider(gateway)
+        found += _retry(design)
         found += _params(gateway, design.params, "params")
         if any(arm.intake or not arm.agent for arm in design.arms.values()):
             found += _loop(gateway, design.params)
@@ -36,6 +37,16 @@ def _rounds(design: Design) -> Iterator[str]:
         yield (
             f"'rounds: {design.rounds}' ends an agent program after that many model calls, "
             "which few real tasks fit in. Set 100 or so, and limit spending with 'budget'."
+        )
+
+
+def _retry(design: Design) -> Iterator[str]:
+    retry = design.retry
+    if not design.waits:
+        beyond = f"outlasts {retry.attempts} requests" if 429 in retry.statuses else "comes"
+        yield (
+            f"gateway.retry does not wait, so a 429 that {beyond} costs its attempt. "
+            "Add 'patience_s: 3600' to it, or remove it."
         )
 
 

@@ -14,6 +14,7 @@ from pilot.gateway import backoff
 from pilot.ledger.blobs import sha256
 from pilot.ledger.events import AttemptBegun, AttemptFinished
 from pilot.ledger.stop import Stop
+from pilot.register.risky_settings import risky_settings
 from pilot.review.panel import _digest
 from pilot.study import Attempt
 from pilot.study.formats import canonical
@@ -54,6 +55,7 @@ def test_a_design_that_has_its_own_rule_keeps_it(retry, keys, waits, restarts):
     written = {"name": "n", "model": "m", "arms": {"a": {}, "b": {}}}
     design = Design.model_validate(written | keys | {"gateway": ADDRESS | {"retry": retry}})
     assert (design.waits, design.restarts) == (waits, restarts)
+    assert any("429" in warning for warning in risky_settings(design)) != waits
     older = design.model_dump(mode="json")
     del older["restarts"], older["gateway"]["retry"]["patience_s"]
     loaded = load_stored(Design, older, "design")
