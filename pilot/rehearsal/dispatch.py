@@ -1,6 +1,6 @@
 """Who answers a request."""
 
-from pilot.rehearsal import programs, solver
+from pilot.rehearsal import drafter, programs, solver
 from pilot.rehearsal.request import StandInRequest, StandInTurn
 from pilot.rehearsal.reviewer import review
 from pilot.rehearsal.scenario import Scenario
@@ -9,9 +9,9 @@ from pilot.rehearsal.scenario import Scenario
 def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn:
     """Each stand-in returns None for a request that is not meant for it.
 
-    Reviewers come first, since a packet quotes the prompt that the solver looks for.
+    The drafter and reviewers come first, since they are shown the prompt that the solver looks for.
     """
-    for stand_in in (_review, _extraction, programs.respond, solver.respond):
+    for stand_in in (drafter.respond, _review, _extraction, programs.respond, solver.respond):
         if (turn := stand_in(request, scenario)) is not None:
             return turn
     return StandInTurn("This is pilot's rehearsal gateway. The request matches none of its tasks.")

@@ -82,6 +82,8 @@ class ExternalProgram:
         scope = (
             wording.change_only.format(editable=editable) if editable else wording.change_nothing
         )
+        if "**" in editable and not session.task.spec.edit_tests:
+            scope += f"\n{wording.tests_do_not_count}"
         return "\n\n".join(filter(None, [system, session.memory_instructions, tools, scope]))
 
     def _record(self, session: Session, run: ProgramRun, self_report: SelfReport) -> None:
