@@ -18,7 +18,7 @@ def with_prices(design: Design) -> Design:
     """The design's own prices win. Raises BadInput if a cap in dollars could not be kept."""
     prices = dict(design.prices)
     for model, gateway in (_attempt_models(design) | _review_models(design)).items():
-        provider = getattr(gateway, "provider", None)
+        provider = gateway.provider if gateway else None
         wanted = (gateway or design.budget.caps_dollars) and provider not in OWN_HARDWARE
         if wanted and model not in prices:
             from pilot.register.price_list import listed_price  # Loading the list is slow.

@@ -39,7 +39,10 @@ def test_any_changed_lost_or_added_file_is_named(stranger):
             path.write_bytes(changed)
             assert path.name in problems(stranger, "public")
         path.unlink()
-        assert f"{path.name} is missing" in problems(stranger, "public")
+        if path.name == ".gitattributes":  # Many ways of copying a folder drop it, to no harm.
+            verify(stranger, "public")
+        else:
+            assert f"{path.name} is missing" in problems(stranger, "public")
         path.write_bytes(content)
     manifest = bundle / "bundle.json"
     original = manifest.read_text()

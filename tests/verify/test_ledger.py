@@ -78,6 +78,8 @@ def test_no_damage_passes_or_gives_a_traceback(lab, harm):
     for path, content in (
         contents(lab.root / "registrations") | contents(lab.root / "results")
     ).items():
+        if path.name == ".gitattributes" and harm != "garbage":
+            continue  # Evidence from before there was one lacks it too.
         path.unlink()
         if harm == "garbage":
             path.write_bytes(b"[" * 2000 + b"\n\0")
