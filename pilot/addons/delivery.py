@@ -87,7 +87,7 @@ class Delivery:
                     stdout=out,
                     stderr=errors,
                     cwd=self._host.folder,
-                    env=self._host.env(home),
+                    env=self._host.env(home) | self._host.model_variables(),
                     start_new_session=True,
                 )
             try:

@@ -206,6 +206,8 @@ class Stage:
     """Whether the run's first record names a timestamp token. `pilot verify` checks the token."""
     sealed: bool = True
     gaps: int = 0
+    refusals: dict[str, int] = field(default_factory=dict)
+    """Requests that the proxy did not forward, by `arm (cause)`."""
 
     @cached_property
     def due(self) -> list[AttemptRow]:

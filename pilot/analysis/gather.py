@@ -1,6 +1,6 @@
 """Take the public facts out of a registration and its ledger."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
@@ -19,7 +19,8 @@ from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.gateway.reply import FILTERED, PROMPT_FILTERED, TRUNCATED
-from pilot.ledger.events import RunBegun
+from pilot.ledger.chain import events_in
+from pilot.ledger.events import RequestRefused, RunBegun
 from pilot.sandbox.check import STOPS
 from pilot.study import Attempt, Request, Study, totals
 from pilot.study.costs import comparable_cost
@@ -62,7 +63,18 @@ def gather(
         timestamped=bool(runs and runs[0].timestamp),
         sealed=study.ledger.sealed,
         gaps=len(study.ledger.gaps),
+        refusals=_refusals(study),
     )
+
+
+def _refusals(study: Study) -> dict[str, int]:
+    causes: Counter[str] = Counter()
+    for attempt in study.attempts:
+        arm = study.design.arms[attempt.arm]
+        if attempt.stream and (arm.agent or arm.side_models):
+            refused = events_in(study.ledger.records(attempt.stream), RequestRefused)
+            causes.update(f"{attempt.arm} ({event.why})" for event in refused)
+    return dict(causes)
 
 
 def family(study: Study) -> list[Study]:

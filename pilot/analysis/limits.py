@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pilot.analysis.evidence import Stage
+from pilot.analysis.side_limits import side_limits
 from pilot.analysis.success import Comparison
 from pilot.analysis.task_limits import task_limits
 from pilot.analysis.uneven import hindrance_limits
@@ -36,6 +37,7 @@ def limits(
         *_outcomes(stage, comparisons, readings),
         *_adaptation(stage, stages),
         *_fairness(stage),
+        *(Limit(kind, text) for kind, text in side_limits(stage)),
         *_verifiers(stage),
         *(Limit(kind, text) for kind, text in task_limits(stage)),
         *_record(stage),

@@ -1,7 +1,7 @@
 """Follow each entry of a store through the sessions that shared it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pilot.audit.citation import MemoryAccess, mentioned, rule_on
 from pilot.audit.results import map_of
@@ -48,7 +48,7 @@ class StoreHistory:
         """The rulings on scored answers."""
         self.unlinked = 0
         """Ids in scored answers that the citation rule does not support."""
-        self.blind = not tools.open
+        self.blind = not (tools.open or any(rule.whole for rule in tools.search.values()))
         """Whether an entry could have been read without a trace."""
         self._tools = tools
         self._events: list[MemoryAccess] = []
@@ -70,6 +70,8 @@ class StoreHistory:
 
     def _note(self, trace: MemoryTrace, use: MemoryUse) -> None:
         ids = use.ids
+        if use.kind == "search" and use.rule and use.rule.whole:
+            use = replace(use, kind="open")
         if use.kind == "unmapped":
             earlier = (id for id, it in self.entries.items() if it.session < self._sessions)
             self.blind |= bool(mentioned(use.text, earlier))
@@ -100,7 +102,9 @@ class StoreHistory:
                 entry.unprompted |= any(not use.instructed_by for use in entry.reads)
         if session.name == "solve":
             apart = others and ruling.claim == "rejected"
-            self.claims["other_entries" if apart else ruling.claim] += 1
+            listed = any(self.entries[id].listed for id in ruling.unlinked & self.entries.keys())
+            unseen = listed and not self._tools.open and ruling.claim == "rejected"
+            self.claims["other_entries" if apart else "unknown" if unseen else ruling.claim] += 1
             self.unlinked += len(ruling.unlinked - others)
 
 

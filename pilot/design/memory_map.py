@@ -1,12 +1,20 @@
 """Which tools of an MCP server write, search and open, and where their results name entries."""
 
 import re
+import zlib
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from pilot.design.base import Settings, Text
+from pilot.design.stored import IfAbsent
+
+
+def offered_name(tool: str) -> str:
+    """A server's tool, under a name that providers take."""
+    name = re.sub(r"[^\w-]", "_", tool, flags=re.ASCII)
+    return name if len(name) <= 64 else f"{name[:55]}_{zlib.crc32(name.encode()):08x}"
 
 
 def _compiles(pattern: str) -> str:
@@ -35,6 +43,8 @@ class Ids(Settings):
     """For a search, the argument that holds what was asked for."""
     text: Text = "text"
     """For a write, the argument that holds the entry's words, for the stored-entry audit."""
+    whole: Annotated[bool, IfAbsent(False)] = False
+    """For a search, whether its result holds whole entries, which are then read."""
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
@@ -79,13 +89,14 @@ class MemoryMap(Settings):
 
     @property
     def tools(self) -> list[str]:
-        return [*self.write, *self.search, *self.open]
+        return [offered_name(tool) for tool in (*self.write, *self.search, *self.open)]
 
     def use_of(self, tool: str) -> tuple[str, Ids] | None:
         """`write`, `search` or `open`, with the tool's rule."""
         for use, tools in (("write", self.write), ("search", self.search), ("open", self.open)):
-            if tool in tools:
-                return use, tools[tool]
+            for name, rule in tools.items():
+                if offered_name(name) == offered_name(tool):
+                    return use, rule
         return None
 
 
@@ -123,7 +134,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                 "text": "contents",
             },
         },
-        "search": {"search_nodes": _ENTITIES, "read_graph": _ENTITIES},
+        "search": dict.fromkeys(("search_nodes", "read_graph"), _ENTITIES | {"whole": True}),
         "open": {"open_nodes": _ENTITIES},
         "control": {"tool": "open_nodes", "arguments": {"names": ["{id}"]}},
         "remove": {"tool": "delete_entities", "arguments": {"entityNames": ["{id}"]}},

@@ -83,6 +83,7 @@ class Wording(Struct, frozen=True):
     note_empty: str = "the note is empty"
     note_too_long: str = "the note has {length:,} characters; the limit is {limit:,}"
     not_text: str = "[{kind} left out]"
+    resource_link: str = "[link: {name}, {uri}]"
 
     # Agent programs.
     shell_tools: str = (

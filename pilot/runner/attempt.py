@@ -11,6 +11,7 @@ from pilot.addons.delivery import Delivery
 from pilot.addons.kinds import addons_of
 from pilot.addons.store import Store
 from pilot.agents.choose import agent_for
+from pilot.agents.external.host_route import routed_host
 from pilot.agents.loop import ConstrainedLoop
 from pilot.agents.session import Ending, Services, Session
 from pilot.agents.toolbox import Offered
@@ -72,7 +73,6 @@ class _Attempt:
         self.addons = addons_of(self.arm)
         logs = [name for addon in self.addons for name in addon.unrecorded]
         self.store = Store(folder, slot.store, recorder, logs)
-        self.delivery = Delivery(services.registration, self.arm, recorder, services.host, folder)
 
     def run(self) -> tuple[Outcome, Stop]:
         task = self.task
@@ -90,8 +90,12 @@ class _Attempt:
         system = [prompts.intake_system] if intake else [prompts.system, self.arm.instructions]
         record = self.task.spec.record if role == "solve" else None
         services = self.services
-        opening = Opening(services.registration, self.slot.arm, name, services.host, self.store)
         with ExitStack() as stack:
+            host = stack.enter_context(routed_host(services, self.recorder, self.slot.arm, name))
+            opening = Opening(services.registration, self.slot.arm, name, host, self.store)
+            delivery = Delivery(
+                services.registration, self.arm, self.recorder, host, self.store.folder
+            )
             provisions = [stack.enter_context(addon.open(opening)) for addon in self.addons]
             served = [provision.tools for provision in provisions if provision.tools]
             session = Session(
@@ -106,7 +110,7 @@ class _Attempt:
                 system="\n\n".join(filter(None, system)),
                 memory_instructions="\n\n".join(tools.offer.instructions for tools in served),
                 question=question,
-                prompt=question if intake else self.delivery.prompt(name, question, record),
+                prompt=question if intake else delivery.prompt(name, question, record),
                 offered=self.offered(name, intake, served),
                 test=partial(self.judge.feedback, self.services.registration.wording),
             )

@@ -14,6 +14,9 @@ from pilot.errors import MemoryFault
 from pilot.ledger.blobs import sha256
 
 OWNER_VARIABLE = "PILOT_OWNER"
+MODELS_URL = "{models_url}"
+NO_ORIGIN = "http://127.0.0.1:0"
+"""Nothing can listen there."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,19 @@ class Host:
     """Marks processes and folders, so that a resumed run can clear what a killed one left."""
     programs: Mapping[str, str] = field(default_factory=dict)
     """The registered hash of each file in `folder` that a command names."""
+    models_origin: str | None = None
+    """Where its programs' side calls go. It is set only in a session."""
+
+    def filled(self, text: str, store: Path) -> str:
+        url = f"{self.models_origin or NO_ORIGIN}/v1"
+        return text.replace(STORE, str(store)).replace(MODELS_URL, url)
+
+    def model_variables(self) -> dict[str, str]:
+        if self.models_origin is None:
+            return {}
+        keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "no-key-is-needed")
+        origin = self.models_origin
+        return keys | {"OPENAI_BASE_URL": f"{origin}/v1", "ANTHROPIC_BASE_URL": origin}
 
     def changed_program(self) -> str | None:
         for name, digest in self.programs.items():
@@ -35,7 +51,7 @@ class Host:
     def command(self, words: Sequence[str], store: Path) -> list[str]:
         if change := self.changed_program():  # They run in place, so each start is checked.
             raise MemoryFault(change, fatal=True)
-        return [word.replace(STORE, str(store)) for word in words]
+        return [self.filled(word, store) for word in words]
 
     def env(self, home: Path) -> dict[str, str]:
         return {"HOME": str(home), "PATH": os.environ.get("PATH", ""), OWNER_VARIABLE: self.owner}

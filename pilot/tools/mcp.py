@@ -14,6 +14,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
 from pilot.design.arm import STORE, McpServer
+from pilot.design.memory_map import offered_name
 from pilot.design.wording import Wording
 from pilot.errors import MemoryFault
 from pilot.tools.host import Host
@@ -33,12 +34,12 @@ def start_server(
         raise MemoryFault(f"the memory server needs {missing[0]}, which is not set", fatal=True)
     with host.scratch() as home, tempfile.TemporaryFile("w+", errors="replace") as log:
         command = host.command(server.command, store)
-        env = {name: value.replace(STORE, str(store)) for name, value in server.env.items()}
+        env = {name: host.filled(value, store) for name, value in server.env.items()}
         env |= {name: os.environ[name] for name in server.pass_env}
         launch = StdioServerParameters(
             command=command[0],
             args=command[1:],
-            env=host.env(home) | env,
+            env=host.env(home) | env | host.model_variables(),
             cwd=host.folder,
             encoding=bounded_utf8(),
         )
@@ -105,6 +106,7 @@ class McpMemory:
     ) -> None:
         self.specs: list[ToolSpec] = []
         self.instructions = ""
+        self._own_names: dict[str, str] = {}
         self._server = server
         self._portal = portal
         self._session = session
@@ -113,16 +115,21 @@ class McpMemory:
 
     async def greet(self, store: Path) -> None:
         with anyio.fail_after(self._server.timeout_s):
-            greeting = await self._session.initialize()
-            self.instructions = (greeting.instructions or "").replace(str(store), STORE)
+            try:
+                await self._session.initialize()
+            except (ConnectionClosedError, RequestTimeoutError):
+                raise
+            except MCPError:  # From protocol 2026-07-28 on, there is no handshake.
+                await self._session.discover()
+            self.instructions = (self._session.instructions or "").replace(str(store), STORE)
             page = None
             for _ in range(MAX_TOOL_PAGES):
                 listed = await self._session.list_tools(params=page)
-                self.specs += [
-                    ToolSpec(tool.name, tool.description or "", tool.input_schema)
-                    for tool in listed.tools
-                    if self._server.tools is None or tool.name in self._server.tools
-                ]
+                for tool in listed.tools:
+                    if self._server.tools is None or tool.name in self._server.tools:
+                        name = offered_name(tool.name)
+                        self._own_names[name] = tool.name
+                        self.specs.append(ToolSpec(name, tool.description or "", tool.input_schema))
                 if not listed.next_cursor:
                     break
                 page = types.PaginatedRequestParams(cursor=listed.next_cursor)
@@ -135,17 +142,21 @@ class McpMemory:
     async def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         try:
             with anyio.fail_after(self._server.timeout_s):
-                result = await self._session.call_tool(name, arguments)
+                result = await self._session.call_tool(self._own_names.get(name, name), arguments)
         except (ConnectionClosedError, RequestTimeoutError):
             raise
         except MCPError as error:  # The server is alive, and refuses this call.
             refusal = self._wording.error.format(problem=error)
             return ToolResult(_masked(self._server, refusal), ok=False)
-        left_out = self._wording.not_text
-        parts = [
-            part.text if isinstance(part, types.TextContent) else left_out.format(kind=part.type)
-            for part in result.content
-        ]
+        parts = [self._text(part) for part in result.content]
         structured = _masked_json(self._server, result.structured_content)
         text = "\n".join(parts) if parts or structured is None else json.dumps(structured)
         return ToolResult(_masked(self._server, text), not result.is_error, structured)
+
+    def _text(self, part: types.ContentBlock) -> str:
+        held = part.resource if isinstance(part, types.EmbeddedResource) else part
+        if isinstance(held, types.TextContent | types.TextResourceContents):
+            return held.text
+        if isinstance(part, types.ResourceLink):
+            return self._wording.resource_link.format(name=part.name, uri=part.uri)
+        return self._wording.not_text.format(kind=part.type)

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pilot.addons.addon import AddOn, Opening, Provision, ServedTools, SessionDigest
 from pilot.addons.memory.scrub import scrub
 from pilot.design.arm import Arm, McpServer
-from pilot.design.memory_map import map_advice, preset_for
+from pilot.design.memory_map import map_advice, offered_name, preset_for
 from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput, MemoryFault
 from pilot.study.formats import MemoryOffer
 from pilot.study.registration import Registration
-from pilot.tools.host import Host
+from pilot.tools.host import NO_ORIGIN, Host
 from pilot.tools.toolset import Toolset
 
 
 class ServedMemory(AddOn):
     key = "memory"
 
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: McpServer, calls_models: bool = False) -> None:
+        self.calls_models = calls_models
         self.server = server
         self.commands = [server.command]
         self.secrets = server.pass_env
@@ -35,8 +37,10 @@ class ServedMemory(AddOn):
     def offer(self, host: Host) -> MemoryOffer:
         offer = self._current_offer(host)
         names = {spec.name for spec in offer.specs}
-        if absent := set(self.server.tools or ()) - names:
+        if absent := set(map(offered_name, self.server.tools or ())) - names:
             raise BadInput(f"memory.tools: the server has no tool '{min(absent)}'")
+        if len(names) < len(offer.specs):
+            raise BadInput("memory: two tools get the same name; leave one out with 'tools'")
         if not names:
             raise BadInput("memory: the server offers no tools")
         return offer
@@ -47,6 +51,10 @@ class ServedMemory(AddOn):
     def warnings(self, registration: Registration, arm: str) -> Iterator[str]:
         """A map is frozen with the rest, so after the run it is too late to add one."""
         tools = [spec.name for spec in registration.memory_offer(arm).specs]
+        yield (
+            f"Warning: the memory server of {arm} runs outside the sandbox, with your rights. "
+            "One whose tools read files or run code belongs in the sandbox."
+        )
         if not self.server.is_mapped(tools):
             yield (
                 f"Warning: no map names the tools of the memory of {arm}, so its rungs will "
@@ -63,7 +71,7 @@ class ServedMemory(AddOn):
         frozen = registration.memory_offer(opening.arm)
         with self.started(store.folder, opening.host, registration.wording) as (toolset, offer):
             self._require_unchanged(offer, frozen)
-            writes = frozenset(self.server.map.write if self.server.map else ())
+            writes = frozenset(map(offered_name, self.server.map.write if self.server.map else ()))
             yield Provision(ServedTools(toolset, frozen, writes))
 
     def record(self, opening: Opening, digest: SessionDigest | None) -> None:
@@ -76,6 +84,8 @@ class ServedMemory(AddOn):
         """The tools, and what they show a model."""
         from pilot.tools.mcp import start_server  # The SDK takes a second to import.
 
+        if self.calls_models and host.models_origin is None:
+            host = replace(host, models_origin=NO_ORIGIN)
         with start_server(self.server, store, host, wording) as server:
             yield server, MemoryOffer(tuple(server.specs), server.instructions)
 
@@ -84,7 +94,9 @@ class ServedMemory(AddOn):
             return offer
 
     def _require_unchanged(self, offer: MemoryOffer, frozen: MemoryOffer) -> None:
-        if offer != frozen:
+        # An older registration froze the server's own names.
+        specs = [replace(spec, name=offered_name(spec.name)) for spec in frozen.specs]
+        if (list(offer.specs), offer.instructions) != (specs, frozen.instructions):
             raise MemoryFault(
                 f"the memory server ({self.server.command[0]}) offers other tools or instructions "
                 "than it did at registration; restore that version, or register an amendment",
@@ -93,4 +105,8 @@ class ServedMemory(AddOn):
 
 
 def of_arm(arm: Arm) -> list[AddOn]:
-    return [ServedMemory(arm.memory)] if isinstance(arm.memory, McpServer) else []
+    return (
+        [ServedMemory(arm.memory, bool(arm.side_models))]
+        if isinstance(arm.memory, McpServer)
+        else []
+    )

@@ -1,0 +1,23 @@
+"""Limits that come of what an add-on did, or could do, out of pilot's sight."""
+
+from collections.abc import Iterator
+
+from pilot.analysis.evidence import Stage
+from pilot.analysis.wording import listed
+
+
+def side_limits(stage: Stage) -> Iterator[tuple[str, str]]:
+    if stage.refusals:
+        parts = listed(f"{number:,} in {cause}" for cause, number in sorted(stage.refusals.items()))
+        yield (
+            "refused-requests",
+            f"pilot refused requests of an agent or an add-on, which may then not have worked as "
+            f"it usually does: {parts}. 'pilot show' has each; 'side_models' allows a model.",
+        )
+    if served := [arm.name for arm in stage.plan.arms if arm.memory == "mcp"]:
+        yield (
+            "host-server",
+            f"The memory server of {listed(served)} ran outside the sandbox. A tool that reads "
+            "files or runs code could reach held-out checks, and a model call that bypassed "
+            "pilot is in no cost.",
+        )
