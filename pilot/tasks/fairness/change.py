@@ -9,6 +9,9 @@ from pilot.tasks.fairness.source import NAME, SourceFile, StringLiteral, languag
 from pilot.trees.files import Changes, File, Files
 from pilot.trees.roles import is_documentation
 
+_SAMPLES = ("examples/", "benches/", "benchmarks/", "docs/")
+"""Code here often repeats the tests' own names and inputs, and offers them nothing."""
+
 
 @dataclass(frozen=True)
 class Revision:
@@ -49,7 +52,8 @@ class TaskChange:
         self.tests = {path: file for path, file in tests.items() if snapshot.get(path) != file}
         self.solution = solution
         self.test_revisions = list(self._revisions(self.tests))
-        self.revisions = list(self._revisions(solution))
+        product = {path: file for path, file in solution.items() if not path.startswith(_SAMPLES)}
+        self.revisions = list(self._revisions(product or solution))
 
     def _revisions(self, files: Changes) -> Iterator[Revision]:
         for path, file in sorted(files.items()):

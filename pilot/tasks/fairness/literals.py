@@ -52,7 +52,8 @@ def needed_texts(change: TaskChange) -> list[NeededText]:
         for need in candidates:
             if len(need.template) <= MAX_CHARACTERS and not all(map(change.has_text, need.pieces)):
                 found.setdefault(need.pieces, need)
-    return list(found.values())
+    within = {piece for pieces in found if len(pieces) > 1 for piece in pieces}
+    return [need for need in found.values() if need.template not in within]
 
 
 def unexplained_output(change: TaskChange, prose: str) -> list[str]:
