@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server faults planning calibration
+.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -73,11 +73,36 @@ model-server: setup .cache/model-server/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/model_server.py \
 	  $(CURDIR)/.cache/model-server/bin/transformers
 
+litellm: .venv/.installed .cache/litellm/.installed
+	@scripts/need bwrap=bubblewrap
+	$(BIN)/python benchmarks/litellm_study.py $(CURDIR)/.cache/litellm/bin/litellm
+
+LLAMA_SERVER ?= .cache/llama-cpp/bin/llama-server
+
+llama-cpp: .venv/.installed $(LLAMA_SERVER) .cache/gguf/smol.gguf
+	@scripts/need bwrap=bubblewrap
+	$(BIN)/python benchmarks/llama_cpp_study.py $(LLAMA_SERVER) .cache/gguf/smol.gguf
+
 # Peers and the model server get environments of their own: pilot depends on none of them.
 .cache/inspect/.installed:
 	.venv/bin/python -m venv $(@D)
 	$(@D)/bin/pip install --quiet inspect-ai==0.3.298 openai
 	@touch $@
+
+.cache/litellm/.installed:
+	$(BIN)/uv venv --quiet --allow-existing $(@D)
+	$(BIN)/uv pip install --quiet -p $(@D) 'litellm[proxy]==1.108.22'
+	@touch $@
+
+.cache/llama-cpp/bin/llama-server:
+	micromamba create -y -p $(CURDIR)/.cache/llama-cpp -c conda-forge --override-channels \
+	  'llama.cpp=*=cpu*'
+
+.cache/gguf/smol.gguf:
+	$(BIN)/uv venv --quiet --allow-existing $(@D)
+	$(BIN)/uv pip install --quiet -p $(@D) gguf safetensors ml_dtypes huggingface_hub
+	$(@D)/bin/python benchmarks/peers/to_gguf.py HuggingFaceTB/SmolLM2-360M-Instruct $@.part
+	mv $@.part $@
 
 .cache/model-server/.installed:
 	.venv/bin/python -m venv $(@D)

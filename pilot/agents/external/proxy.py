@@ -14,7 +14,7 @@ from pilot.errors import GatewayFault
 from pilot.gateway import Dialect, Exchange
 from pilot.gateway.deltas import DeltasPool
 from pilot.gateway.dialects.parts import ShownText, tools_in
-from pilot.gateway.reply import CONTEXT_OVERFLOW
+from pilot.gateway.reply import CONTEXT_OVERFLOW, FILTERED, MALFORMED_CALL, PROMPT_FILTERED
 from pilot.gateway.values import Json, is_stream
 from pilot.ledger.stop import Stop
 
@@ -78,12 +78,23 @@ class Proxy:
                 tools = (tool.name for tool in tools_in(body, wire.history))
                 as_tools = self._program.speaks_mcp
                 self.traffic.require_opening(shown, tools, spec.instructions, as_tools)
-            if self._rounds_begun == design.rounds:
-                return self._end(Stop.ROUNDS)
-            self._rounds_begun += 1
-        return self._forward(body, shown, request)
+        # A program would take a filtered reply or a malformed call for the model's last word.
+        while self._begin_round():
+            exchange = self._forward(body, shown, request)
+            if exchange.reply.error in (FILTERED, PROMPT_FILTERED):
+                return self._end(Stop.FILTERED)
+            if exchange.reply.error != MALFORMED_CALL or exchange.reply.calls:
+                return passed_on(exchange)
+            with self._tool_lock:
+                self.traffic.toolbox.malformed_call()
+        return self._end(Stop.ROUNDS)
 
-    def _forward(self, body: Json, shown: list[ShownText], request: HttpRequest) -> HttpResponse:
+    def _begin_round(self) -> bool:
+        with self._lock:
+            self._rounds_begun += 1
+            return self._rounds_begun <= self._session.design.rounds
+
+    def _forward(self, body: Json, shown: list[ShownText], request: HttpRequest) -> Exchange:
         session, wire = self._session, self._gateway.dialect
         with self._deltas.lend(body, wire.history) as deltas:
             exchange = self._gateway.send(
@@ -102,11 +113,12 @@ class Proxy:
             if exchange.fault:
                 raise exchange.fault
             self.last_error = exchange.reply.error
-            if self.last_error != CONTEXT_OVERFLOW:  # That is passed on: the program may compact.
+            # An overflow is passed on: the program may compact.
+            if self.last_error not in (CONTEXT_OVERFLOW, PROMPT_FILTERED):
                 _require_usable(body, exchange, wire)
                 calls = [call for item in exchange.reading.items for call in wire.calls(item)]
                 self.traffic.reply(shown, calls, exchange)
-        return passed_on(exchange)
+        return exchange
 
     def _completed(self, body: Json) -> Json:
         params = self._session.design.params
