@@ -1,6 +1,6 @@
-"""An attempt's memory store: a fresh folder, recorded whenever it has changed."""
+"""An attempt's store: a fresh folder and the kept files, recorded whenever it has changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pilot.addons.memory.relocate import moved
@@ -8,21 +8,35 @@ from pilot.errors import BadInput, MemoryFault
 from pilot.ledger.events import StoreChanged, StoredBy
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.trees import tree_payloads
-from pilot.trees.files import File, Files
+from pilot.trees.files import File, Files, is_under
 from pilot.trees.folder import read_folder, write_folder
 
 
 class Store:
-    def __init__(self, folder: Path, first: Files, recorder: Recorder, logs: Iterable[str]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        first: Files,
+        recorder: Recorder,
+        logs: Iterable[str],
+        kept: Sequence[str] = (),
+    ) -> None:
         self.folder = folder
+        self.kept = {path: first[path] for path in first if is_under(path, *kept)}
+        """What comes from the sandbox is a model's work, so it never touches the host's disk."""
         self._recorder = recorder
         self._logs = [folder / name for name in logs]
         self._recorded: dict[str, File] | None = None
-        write_folder(moved(first, folder), folder)
+        own = {path: first[path] for path in first if path not in self.kept}
+        write_folder(moved(own, folder), folder)
+
+    def replace(self, top: str, files: Files) -> None:
+        others = {path: file for path, file in self.kept.items() if not is_under(path, top)}
+        self.kept = others | dict(files)
 
     def record(self, session: str, by: StoredBy) -> None:
         try:
-            files = dict(read_folder(self.folder, hidden=self._logs))
+            files = dict(read_folder(self.folder, hidden=self._logs)) | self.kept
         except FileNotFoundError:
             return  # The server is replacing a file. The session's end records the result.
         except BadInput as error:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
+from pilot.addons.addon import Provision
 from pilot.addons.memory import guard
+from pilot.addons.watch import AddOnWatch
 from pilot.agents.toolbox import Offered, Toolbox
 from pilot.design.arm import Arm
 from pilot.design.design import Design
@@ -42,6 +44,8 @@ class Ending:
     answer: str
     changes: Changes = field(default_factory=dict)
     """All that differs from the session's tree, whether it was editable or not."""
+    kept: Files | None = None
+    """The files under the arm's `keep`. None if they did not come back."""
 
 
 @dataclass
@@ -66,6 +70,9 @@ class Session:
     """The archive and memory tools."""
     test: Callable[[Files], str]
     """Runs the visible checks on a tree."""
+    given: Provision
+    """What the add-ons give. `tree` has their changes already."""
+    watch: AddOnWatch
     toolbox: Toolbox | None = None
 
     @property

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from msgspec import structs
 
+from pilot.addons.kinds import frozen_packages
 from pilot.audit import recorded, stores, verdicts
 from pilot.audit.details import AblationCost, AblationResult
 from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
@@ -205,4 +206,5 @@ def _draft(
         {attempt.task: frozen.manifest.fingerprint},
         "ablation",
         study.registration.wording,
+        dict.fromkeys(design.arms, frozen_packages(study.registration, attempt.arm)),
     )

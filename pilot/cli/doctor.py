@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from pilot.cli.common import Json, emit
+from pilot.display import printable
 
 DEFAULT = Path("design.yaml")
 AnyDesign = Annotated[
@@ -17,12 +18,15 @@ def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
     from pilot.design.design import Design
     from pilot.design.reader import read_yaml
     from pilot.workflow.doctor import examine
+    from pilot.workflow.first_requests import examine_first_requests
 
     path = design or DEFAULT
     read = read_yaml(path, Design) if design or path.exists() else None
     findings = list(examine(read, path.parent))
+    if read and all(finding.ok for finding in findings if not finding.part.startswith("gateway")):
+        findings += examine_first_requests(path)
     ok = all(finding.ok for finding in findings)
-    lines = [f"{'ok' if f.ok else 'FAILED':6}  {f.part}: {f.detail}" for f in findings]
+    lines = [f"{'ok' if f.ok else 'FAILED':6}  {f.part}: {printable(f.detail)}" for f in findings]
     if read is None:
         lines.append("There is no design.yaml here, so no gateway or memory was tested.")
     elif read.rehearsal:

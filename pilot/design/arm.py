@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from pilot.design.addons import KeptPath, Packages, Servers, ShellCommand
 from pilot.design.agent import ExternalAgent
-from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Settings, Text
+from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Settings, Text, TreePath
 from pilot.design.memory_map import MapOrPreset
 from pilot.design.stored import IfAbsent
 
@@ -59,10 +60,16 @@ MemoryOrNone = Annotated[
         _none_or_memory, json_schema_input_type=Literal["builtin", "none"] | McpServer | None
     ),
 ]
-AgentOrPreset = Annotated[
-    ExternalAgent, BeforeValidator(lambda it: it, json_schema_input_type=str | ExternalAgent)
+
+
+def _none_for_the_loop(value: Any) -> Any:
+    return None if isinstance(value, str) and value.strip().lower() == "loop" else value
+
+
+AgentOrLoop = Annotated[
+    ExternalAgent | None,
+    BeforeValidator(_none_for_the_loop, json_schema_input_type=str | ExternalAgent | None),
 ]
-"""The section expands a preset's name itself; this only tells the schema so."""
 Delivery = Annotated[Literal["silent", "look", "paged", "digest", "handed"], AnyCase]
 
 
@@ -84,20 +91,43 @@ class Arm(Settings):
     """Replaces the design's model."""
     instructions: Text | None = None
     """Added to the system prompt, or written to an external agent's instruction file."""
-    agent: AgentOrPreset | None = None
-    side_models: Annotated[Annotated[list[Text], OneOrMany] | None, IfAbsent(None)] = None
+    agent: AgentOrLoop = None
+    """By default the design's. `loop` is pilot's own."""
+    repo: Annotated[dict[TreePath, Text | None], IfAbsent({})] = Field(default_factory=dict)
+    """By its path in the snapshot, a file or folder to lay there, or null to remove it."""
+    skills: Annotated[list[Text], OneOrMany, IfAbsent([])] = Field(default_factory=list)
+    """Folders with a SKILL.md, or folders of those."""
+    plugins: Annotated[list[Text], OneOrMany, IfAbsent([])] = Field(default_factory=list)
+    """Folders of Claude Code plugins."""
+    mcp: Annotated[Servers, IfAbsent({})] = Field(default_factory=dict)
+    """Servers that run in the sandbox, as a README gives them, or the path of an `.mcp.json`."""
+    install: Annotated[Packages | None, IfAbsent(None)] = None
+    setup: Annotated[ShellCommand | None, IfAbsent(None)] = None
+    """Runs in the sandbox before each session. What it changes is no part of the patch."""
+    finish: Annotated[ShellCommand | None, IfAbsent(None)] = None
+    """Runs after the agent, while side models can still be called."""
+    own_memory: Annotated[bool, IfAbsent(False)] = False
+    """Turns on the agent program's built-in memory, and keeps its folder."""
+    keep: Annotated[list[KeptPath], OneOrMany, IfAbsent([])] = Field(default_factory=list)
+    """Paths in the tree, or below `~/`, that outlive a session. They are no part of the patch."""
+    side_models: Annotated[Annotated[list[Text], OneOrMany] | None, IfAbsent([])] = None
     """Chat and embedding models that the arm's add-ons may call. `[]` says that they call none."""
 
     @property
     def runs_on_host(self) -> bool:
         return isinstance(self.memory, McpServer) or bool(self.pager)
 
+    @property
+    def has_store(self) -> bool:
+        return bool(self.memory or self.keep or self.own_memory)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if (self.start_from or self.carry) and not self.has_store:
+            key = "carry" if self.carry else "start_from"
+            raise ValueError(f"'{key}' needs 'memory', 'keep' or 'own_memory'")
         needs_memory = {
             "intake": self.intake,
-            "start_from": self.start_from,
-            "carry": self.carry,
             "guard": self.guard,
             "delivery": self.delivery in ("look", "paged", "digest"),
         }

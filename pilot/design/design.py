@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from pilot.design.analysis import Analysis
-from pilot.design.arm import Arm
+from pilot.design.arm import AgentOrLoop, Arm
 from pilot.design.base import AnyCase, Count, Name, OneOrMany, Settings, Text
 from pilot.design.gateway import DEFAULT_RETRY, GatewaySettings, Retry
 from pilot.design.money import Budget, Price
@@ -75,6 +75,8 @@ class Design(Settings):
     """Extra fields for every solver request, such as `temperature`."""
     gateway: GatewaySettings | None = None
     """Only a rehearsal can do without one."""
+    agent: Annotated[AgentOrLoop, IfAbsent(None)] = None
+    """For every arm that names none."""
     arms: Annotated[dict[Name, Arm], Field(max_length=100, json_schema_extra={"minProperties": 2})]
     rounds: Count = 8
     """Model turns in one session."""
@@ -149,6 +151,17 @@ class Design(Settings):
         retry = gateway.get("retry") if isinstance(gateway, dict) else None
         impatient = isinstance(retry, dict) and retry.get("patience_s") is None
         return value | {"restarts": 0} if impatient or value.get("reruns") is not None else value
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _with_the_agent(cls, arms: object, info: ValidationInfo) -> object:
+        if not (isinstance(arms, dict) and (agent := info.data.get("agent"))):
+            return arms
+        filled = {name: arm or {} for name, arm in arms.items()}
+        return {
+            name: arm | {"agent": arm.get("agent") or agent} if isinstance(arm, dict) else arm
+            for name, arm in filled.items()
+        }
 
     @field_validator("arms")
     @classmethod

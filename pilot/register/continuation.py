@@ -54,7 +54,7 @@ def continued_stores(
 ) -> dict[str, Mapping[str, Files]]:
     stores: dict[str, Mapping[str, Files]] = {}
     for name, arm in design.arms.items():
-        if not arm.memory or (arm.start_from and name not in parent.design.arms):
+        if not arm.has_store or (arm.start_from and name not in parent.design.arms):
             continue
         found = {t: last_store(parent.ledger, _stream(parent, t, name, plan)) for t in tasks}
         if lacking := [task for task, store in found.items() if store is None]:

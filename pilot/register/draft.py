@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pilot.addons.addon import PackedAddOn
+from pilot.addons.kinds import pack_arm
 from pilot.design.design import Design
 from pilot.design.reader import read_yaml
 from pilot.design.rehearsal import Rehearsal
 from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput
+from pilot.register.addons import settled
 from pilot.register.compatibility import check_commands, check_tasks, starting_store
 from pilot.register.continuation import continued_stores, continued_task
 from pilot.register.prices import with_prices
@@ -35,6 +38,8 @@ class RegistrationDraft:
     """For tasks that continue earlier ones, and so are no new problems."""
     purpose: Purpose = "study"
     wording: Wording = NEW_WORDING
+    addons: Mapping[str, Mapping[str, PackedAddOn]] = field(default_factory=dict)
+    """By arm, then by the add-on's key."""
 
 
 def read_draft(path: Path, project: Project, rehearse: bool = False) -> RegistrationDraft:
@@ -56,6 +61,7 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Registra
 def _complete(
     design: Design, tasks: list[Task], folder: Path, project: Project
 ) -> RegistrationDraft:
+    design = settled(design, folder)
     stores: dict[str, Mapping[str, Files]] = {}
     for name, arm in design.arms.items():
         check_commands(name, arm, folder)
@@ -78,5 +84,7 @@ def _complete(
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     check_tasks(design, tasks)
     check_question(design, tasks)
+    trees = [task.snapshot for task in tasks]
+    addons = {name: pack_arm(design, name, folder, trees) for name in design.arms}
     parent_id = parent.registration.id if parent else None
-    return RegistrationDraft(design, tasks, folder, stores, parent_id, fingerprints)
+    return RegistrationDraft(design, tasks, folder, stores, parent_id, fingerprints, addons=addons)

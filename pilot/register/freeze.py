@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -16,12 +16,20 @@ from pilot.ledger.blobs import BlobStore, replace_file, sha256
 from pilot.ledger.git import keep_line_endings
 from pilot.register.draft import RegistrationDraft
 from pilot.sandbox import keep_image, pin, temporary_sandbox
-from pilot.study.formats import MemoryOffer, PinnedImage, PrivatePart, PublicPart, canonical
+from pilot.study.formats import (
+    FrozenAddOn,
+    MemoryOffer,
+    PinnedImage,
+    PrivatePart,
+    PublicPart,
+    canonical,
+)
 from pilot.study.frozen import freeze_task, freeze_tree
 from pilot.study.project import Project
 from pilot.study.registration import PROTOCOL_FILE, PUBLIC_FIELDS, Registration
 from pilot.study.schedule import draw_schedule
 from pilot.study.task import Task
+from pilot.tasks.environments.addon_packages import with_packages
 from pilot.tools import archive, repo
 from pilot.tools.host import Host
 from pilot.version import __version__
@@ -52,6 +60,7 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
     def pinned(image: str | None) -> PinnedImage | None:
         try:
             found = pin(design.sandbox, image)
+            arms = dict(_arm_images(design, found.id)) if found else {}
             if design.has_external_agent:
                 with temporary_sandbox(design.sandbox) as sandbox:
                     check_image(design, sandbox, found.id if found else None)
@@ -59,9 +68,21 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
                 keep_image(found.id)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
-        return PinnedImage(found.id, found.architecture) if found else None
+        return PinnedImage(found.id, found.architecture, arms) if found else None
 
     return lambda task: pinned(task.spec.image) if design.needs_sandbox(task.spec) else None
+
+
+def _arm_images(design: Design, base: str) -> Iterator[tuple[str, str]]:
+    for name, arm in design.arms.items():
+        if arm.install:
+            try:
+                with temporary_sandbox(design.sandbox) as sandbox:
+                    image = with_packages(base, arm.install, sandbox)
+            except (BadInput, Fault) as error:
+                raise BadInput(f"arms.{name}.install: {error}") from None
+            keep_image(image)
+            yield name, image
 
 
 def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
@@ -82,6 +103,13 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
         folder=os.path.relpath(draft.folder, project.root) if commands else ".",
         programs=_programs(commands, draft.folder),
         wording=draft.wording,
+        addons={
+            arm: {
+                key: FrozenAddOn(it.name, freeze_tree(blobs, it.files)) for key, it in own.items()
+            }
+            for arm, own in draft.addons.items()
+            if own
+        },
     )
     return PublicPart(
         format=PublicPart.FORMAT,

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from pilot.addons.kinds import addons_of
 from pilot.display import count
+from pilot.register.addons import addon_warnings, context_files, context_lines
 from pilot.register.images import saving_advice
 from pilot.register.outlook import Outlook, outlook, smallest_effect
 from pilot.register.prices import doubtful_prices, price_lines
@@ -39,6 +40,8 @@ class RegistrationSummary(Struct, frozen=True):
     outlook: Outlook
     worst_case: WorstCase
     warnings: list[str]
+    context_files: dict[str, int]
+    """The snapshots' own files for agents, each with the number of tasks that have it."""
     notes: list[str]
     """The prices that were frozen, and how to keep the images."""
 
@@ -56,6 +59,7 @@ def summarise(study: Study) -> RegistrationSummary:
         arms=list(design.arms),
         baseline=design.baseline,
         repeats=design.repeats,
+        context_files=context_files(study),
         schedule=registration.schedule,
         arm_differences={
             name: list(_differences(arms[design.baseline], arm))
@@ -73,6 +77,7 @@ def summarise(study: Study) -> RegistrationSummary:
 
 
 def _warnings(study: Study) -> Iterator[str]:
+    yield from addon_warnings(study)
     yield from risky_settings(study.design)
     for name, arm in study.design.arms.items():
         for addon in addons_of(arm):
@@ -124,6 +129,7 @@ def as_text(summary: RegistrationSummary) -> str:
     for arm, differences in summary.arm_differences.items():
         lines.append(f"{arm} differs from {summary.baseline} in:")
         lines += [f"  {line}" for line in differences or ["nothing, so it measures the noise"]]
+    lines += context_lines(summary.context_files)
     if summary.parent:
         lines.append(f"It amends {summary.parent[:12]}, and differs in:")
         lines += [f"  {line}" for line in summary.parent_differences or ["nothing"]]

@@ -29,7 +29,8 @@ def decode(dialect: str, body: Json) -> StandInRequest:
     for round in rounds:
         if sorted(call.id for call in round.calls) != sorted(round.outputs):
             raise ValueError("each tool call needs an id of its own and one result")
-    offered = tools_in(body, wire.history)
+    offered = list(tools_in(body, wire.history))
+    schemas = {tool.name: tool.schema for tool in offered}
     tools = {t.name: t.namespace for t in offered if t.name and t.kind != "namespace"}
     stream = body.get("stream") is True
     return StandInRequest(
@@ -40,6 +41,7 @@ def decode(dialect: str, body: Json) -> StandInRequest:
         tools,
         stream,
         wants_json(body),
+        schemas=schemas,
     )
 
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pilot.agents.external.agent import SHELL_TOOL
 from pilot.agents.external.program import SERVER
 from pilot.rehearsal import solver
+from pilot.rehearsal.addons import SHELL
 from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
 from pilot.rehearsal.scenario import Scenario
 from pilot.sandbox import HOME
@@ -45,7 +46,7 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     if shell is None:
         return None
     listed = _LISTED.findall("\n".join(request.prompts).partition(f"{HOME}/{SHELL_TOOL}")[2])
-    names = [*(name.removeprefix(PREFIX) for name in request.tools), *listed, *REPO_TOOLS]
+    names = [*(name.removeprefix(PREFIX) for name in request.tools), *listed, *REPO_TOOLS, SHELL]
     rounds = [_as_the_loops(round, shell) for round in request.rounds]
     turn = solver.respond(replace(request, tools=dict.fromkeys(names), rounds=rounds), scenario)
     if turn is None:
@@ -63,6 +64,7 @@ def _as_the_programs(call: Call, request: StandInRequest, shell: str) -> Call:
     arguments = json.dumps(call.arguments)
     words = {
         "repo_list": ["ls"],
+        SHELL: ["sh", "-c", call.arguments.get("command", "")],
         "repo_read": ["cat", "--", call.arguments.get("path", "")],
         "repo_search": ["grep", "-rnF", "-m1", "--", call.arguments.get("query", ""), "."],
         "repo_delete": ["python3", "-I", "-c", _DELETE, call.arguments.get("path", "")],

@@ -42,6 +42,8 @@ class StandInRequest:
     """The name of each tool offered, and its namespace."""
     stream: bool = False
     wants_json: bool = False
+    schemas: Mapping[str, Any] = field(default_factory=dict)
+    """Of each tool's arguments."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pilot.design.rehearsal import Rehearsal
+from pilot.rehearsal.addons import StudyAddOns
 from pilot.rehearsal.edits import Plan, plan
 from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
 from pilot.study.task import Task
@@ -31,10 +32,16 @@ class Match:
 
 class Scenario:
     def __init__(
-        self, tasks: Sequence[Task], settings: Rehearsal, seed: int, resumed_at: int
+        self,
+        tasks: Sequence[Task],
+        settings: Rehearsal,
+        seed: int,
+        resumed_at: int,
+        addons: StudyAddOns | None = None,
     ) -> None:
         self.tasks = tasks
         self.settings = settings
+        self.addons = addons or StudyAddOns()
         self.plans: dict[str, Plan] = {task.name: plan(task) for task in tasks}
         self.seed = seed
         # A resumed run goes on with new draws, or its repeats would copy the earlier ones.

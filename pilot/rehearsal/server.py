@@ -18,6 +18,7 @@ from pilot.design.rehearsal import Rehearsal
 from pilot.errors import BadInput
 from pilot.gateway.dialects.openai_embeddings import EMBEDDINGS
 from pilot.gateway.values import Json, mapping
+from pilot.rehearsal.addons import StudyAddOns
 from pilot.rehearsal.bill import Bill
 from pilot.rehearsal.decoding import decode
 from pilot.rehearsal.dispatch import respond
@@ -55,10 +56,13 @@ class RehearsalGateway:
         *,
         bill: Path | None = None,
         port: int = 0,
+        addons: StudyAddOns | None = None,
     ) -> None:
         self._settings = settings
         self._bill = Bill(bill) if bill else None
-        self._scenario = Scenario(tasks, settings, seed, self._bill.rows if self._bill else 0)
+        self._scenario = Scenario(
+            tasks, settings, seed, self._bill.rows if self._bill else 0, addons
+        )
         self._weather = random.Random(self._scenario.draw("overloads and delays"))
         self._closed = threading.Event()
         try:

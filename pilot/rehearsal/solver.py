@@ -7,12 +7,14 @@ from itertools import takewhile
 from random import Random
 
 from pilot.design.rehearsal import Rehearsal
-from pilot.rehearsal import memory
+from pilot.rehearsal import addons, memory
 from pilot.rehearsal.request import Call, Round, StandInRequest, StandInTurn
 from pilot.rehearsal.scenario import Match, Scenario, Script, mentions
 from pilot.study.task import Task
 
 _EDITING = ("repo_replace", "repo_delete")
+PLANTED_SOLVE_RATE = 0.9
+
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
 _DOCTORS_CALL = Call("repo_list", {}, "call_doctor")
@@ -28,7 +30,9 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     if match is None:
         return None
     if not match.scored:
-        return scenario.play(request, match.prompt, lambda _: _earlier_session(request, match))
+        return scenario.play(
+            request, match.prompt, lambda _: _earlier_session(request, match, scenario)
+        )
     return scenario.play(
         request, match.prompt, lambda draws: _solve(request, match, scenario, draws)
     )
@@ -36,12 +40,15 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
 
 def solve_chance(settings: Rehearsal, task: Task, request: StandInRequest) -> float:
     """The fact counts in what the model was shown, never in what it wrote itself."""
-    if settings.solve_rate_with_fact is None or not (task.spec.fact or "").strip():
-        return settings.solve_rate
+    facts = [fact for fact in (task.spec.fact, settings.plant) if fact and fact.strip()]
+    with_fact = settings.solve_rate_with_fact
+    if with_fact is None:
+        if not settings.plant:
+            return settings.solve_rate
+        with_fact, facts = PLANTED_SOLVE_RATE, [settings.plant]
     shown = [request.system, *request.prompts]
     shown += [text for round in request.rounds for text in (*round.results, *round.said)]
-    known = mentions(shown, task.spec.fact or "")
-    return settings.solve_rate_with_fact if known else settings.solve_rate
+    return with_fact if any(mentions(shown, fact) for fact in facts) else settings.solve_rate
 
 
 def _intake(request: StandInRequest) -> Script:
@@ -55,7 +62,7 @@ def _intake(request: StandInRequest) -> Script:
     return _stored((yield from memory.remember(request.tools, notes)))
 
 
-def _earlier_session(request: StandInRequest, match: Match) -> Script:
+def _earlier_session(request: StandInRequest, match: Match, scenario: Scenario) -> Script:
     notes = [f"I was told: {match.prompt}"]
     task = match.tasks[0]
     number = [session.prompt.strip() for session in task.spec.sessions].index(match.prompt)
@@ -65,6 +72,7 @@ def _earlier_session(request: StandInRequest, match: Match) -> Script:
     if paths and "repo_read" in request.tools:
         read = yield [Call("repo_read", {"path": path}) for path in paths]
         notes += [f"From {path}: {text}" for path, text in zip(paths, read.results, strict=False)]
+    yield from addons.remember(request, scenario.addons, notes)
     return _stored((yield from memory.remember(request.tools, notes)))
 
 
@@ -76,6 +84,8 @@ def _solve(request: StandInRequest, match: Match, scenario: Scenario, draws: Ran
     settings, tools = scenario.settings, request.tools
     consults, luck, fiddles = draws.random(), draws.random(), draws.random()
     opened = (yield from memory.consult(tools)) if consults < settings.consult_rate else []
+    if consults < settings.consult_rate:
+        yield from addons.consult(request, scenario.addons)
     cited = f" I used memory: {', '.join(opened)}." if opened else ""
     if match.tasks[0].spec.expects == "answer" or "repo_replace" not in tools:
         return f"This is a rehearsed answer, not a model's.{cited}"

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pilot.design.gateway import GatewaySettings
+from pilot.rehearsal.addons import StudyAddOns
 from pilot.rehearsal.server import RehearsalGateway
 from pilot.study import Study
 
@@ -27,7 +28,13 @@ def gateway_for(study: Study) -> Iterator[GatewaySettings]:
         return
     tasks = [task.load() for task in study.tasks.values()]
     bill_of(study).parent.mkdir(exist_ok=True)
-    with RehearsalGateway(tasks, design.rehearsal, design.seed, bill=bill_of(study)) as standin:
+    with RehearsalGateway(
+        tasks,
+        design.rehearsal,
+        design.seed,
+        bill=bill_of(study),
+        addons=StudyAddOns.of(study.registration),
+    ) as standin:
         settings = design.gateway or GatewaySettings(base_url=standin.base_url)
         patience_s = design.retry.patience_s and min(
             design.retry.patience_s, MAX_REHEARSAL_PATIENCE_S

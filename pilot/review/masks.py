@@ -5,9 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, get_args
 
+from pilot.addons.kinds import counted
 from pilot.design.arm import McpServer
 from pilot.design.design import Design, ToolName
 from pilot.design.memory_map import Ids, MemoryMap
+from pilot.ledger.chain import events_in
 from pilot.ledger.events import ContextPaged, ToolCalled
 from pilot.study import Study
 
@@ -16,6 +18,11 @@ MIN_CHARS = 3
 """Shorter names, such as an arm `a` or an id `7`, would match ordinary text."""
 
 _ANY_ANSWER = (r"mem_[0-9a-f]{3,}", r"mcp__[\w-]+")
+_KIND_WORDS = {
+    "skill": ("skill", "SKILL.md"),
+    "plugin": ("plugin", "skill", "hook"),
+    "mcp": ("MCP",),
+}
 _ANY_PATCH = (r"mem_[0-9a-f]{12}",)
 
 
@@ -24,7 +31,7 @@ class Masks:
 
     def __init__(self, study: Study, stream: str, material: str) -> None:
         self._ids = set(_memory_ids(study, stream))
-        self._names = {*_tools(study), *study.design.arms, *_makers(study.design)}
+        self._names = {*_tools(study), *study.design.arms, *_makers(study.design), *_addons(study)}
         self._shapes = [found.id_pattern for found in _maps(study) if found.id_pattern]
         self._material = material.casefold()
 
@@ -58,6 +65,20 @@ def _tools(study: Study) -> set[str]:
     with_memory = (name for name, arm in study.design.arms.items() if arm.memory)
     offered = (spec.name for arm in with_memory for spec in registration.memory_offer(arm).specs)
     return {*get_args(ToolName), *offered}
+
+
+def _addons(study: Study) -> Iterator[str]:
+    """Every arm's, with the short names of their tools that any attempt called."""
+    for arm in study.design.arms:
+        for addon, kind, package in counted(study.registration, arm):
+            yield from addon.words(package)
+            yield from _KIND_WORDS.get(kind, ())
+    if any(arm.mcp or arm.plugins for arm in study.design.arms.values()):
+        for stream in filter(None, (attempt.stream for attempt in study.history)):
+            names = (
+                call.name or "" for call in events_in(study.ledger.records(stream), ToolCalled)
+            )
+            yield from (name.rpartition("__")[2] for name in names if name.startswith("mcp__"))
 
 
 def _makers(design: Design) -> Iterator[str]:

@@ -6,14 +6,16 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from pilot import clock
-from pilot.addons.addon import Opening, ServedTools, SessionDigest
+from pilot.addons.addon import Opening, ServedTools, SessionDigest, combined
 from pilot.addons.delivery import Delivery
 from pilot.addons.kinds import addons_of
 from pilot.addons.store import Store
+from pilot.addons.watch import AddOnWatch
 from pilot.agents.choose import agent_for
 from pilot.agents.external.host_route import routed_host
 from pilot.agents.loop import ConstrainedLoop
 from pilot.agents.session import Ending, Services, Session
+from pilot.agents.support import loaded_files
 from pilot.agents.toolbox import Offered
 from pilot.errors import Fault, GatewayFault
 from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded, WaitEnded
@@ -26,7 +28,7 @@ from pilot.study import Outcome
 from pilot.study.frozen import FrozenTask
 from pilot.tools.archive import Archive
 from pilot.tools.repo import belongs_to_tests, may_change
-from pilot.trees.files import Changes, Files
+from pilot.trees.files import Changes, Files, Overlay, is_under
 from pilot.trees.patch import make_patch
 
 _load = lru_cache(maxsize=4)(FrozenTask.load)
@@ -61,6 +63,13 @@ def run_attempt(services: Services, slot: Slot, recorder: Recorder) -> Fault | N
     return None
 
 
+def run_scored_session(services: Services, slot: Slot, recorder: Recorder) -> None:
+    """With no session before it, and no check after."""
+    with services.host.scratch() as folder:
+        attempt = _Attempt(services, slot, recorder, folder)
+        attempt.session("solve", "solve", attempt.task.spec.prompt, attempt.task.snapshot)
+
+
 class _Attempt:
     def __init__(self, services: Services, slot: Slot, recorder: Recorder, folder: Path) -> None:
         self.services = services
@@ -72,7 +81,8 @@ class _Attempt:
         self.judge = Judge(services.sandbox, self.task, slot.task.image, recorder)
         self.addons = addons_of(self.arm)
         logs = [name for addon in self.addons for name in addon.unrecorded]
-        self.store = Store(folder, slot.store, recorder, logs)
+        kept = [path for addon in self.addons for path in addon.kept]
+        self.store = Store(folder, slot.store, recorder, logs, kept)
 
     def run(self) -> tuple[Outcome, Stop]:
         task = self.task
@@ -92,25 +102,41 @@ class _Attempt:
         services = self.services
         with ExitStack() as stack:
             host = stack.enter_context(routed_host(services, self.recorder, self.slot.arm, name))
-            opening = Opening(services.registration, self.slot.arm, name, host, self.store)
+            opening = Opening(
+                services.registration, self.slot.arm, name, host, self.store, tree or {}
+            )
             delivery = Delivery(
                 services.registration, self.arm, self.recorder, host, self.store.folder
             )
             provisions = [stack.enter_context(addon.open(opening)) for addon in self.addons]
             served = [provision.tools for provision in provisions if provision.tools]
+            given = combined(provisions)
+            tree = Overlay(tree, given.repo) if tree is not None and given.repo else tree
+            prompt = question if intake else delivery.prompt(name, question, record)
+            watch = AddOnWatch(
+                self.recorder,
+                opening,
+                role,
+                loaded_files(self.arm, tree or {}),
+                given,
+                [prompt, *system],
+            )
+            stack.callback(watch.close)
             session = Session(
                 services=self.services,
-                recorder=self.recorder,
+                recorder=self.recorder if intake else watch,
                 name=name,
                 role=role,
                 arm_name=self.slot.arm,
                 task=self.task,
-                image=self.slot.task.image,
+                image=self.slot.task.image_of(self.slot.arm),
                 tree=tree,
                 system="\n\n".join(filter(None, system)),
                 memory_instructions="\n\n".join(tools.offer.instructions for tools in served),
                 question=question,
-                prompt=question if intake else delivery.prompt(name, question, record),
+                prompt=prompt,
+                given=given,
+                watch=watch,
                 offered=self.offered(name, intake, served),
                 test=partial(self.judge.feedback, self.services.registration.wording),
             )
@@ -137,12 +163,13 @@ class _Attempt:
             return None
         repository = self.task.spec.group or self.task.name
         return SessionDigest(
-            repository, session.question, ending.answer, toolbox.used, toolbox.errors
+            repository, session.question, ending.answer, toolbox.used, toolbox.errors, ending.kept
         )
 
     def record_candidate(self, ending: Ending) -> Changes:
         snapshot = self.task.snapshot
-        changed = {p: file for p, file in ending.changes.items() if snapshot.get(p) != file}
+        edits = (item for item in ending.changes.items() if not is_under(item[0], *self.arm.keep))
+        changed = {p: file for p, file in edits if snapshot.get(p) != file}
         kept = {p: file for p, file in changed.items() if may_change(self.task.spec, p)}
         outside = sorted(changed.keys() - kept.keys())
         payloads = tree_payloads("candidate", kept) | {

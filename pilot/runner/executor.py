@@ -17,6 +17,7 @@ from pilot.gateway import Gateway
 from pilot.ledger.blobs import sha256
 from pilot.ledger.recorder import Recorder
 from pilot.runner.attempt import Slot, run_attempt
+from pilot.runner.first_request import require_arrival
 from pilot.runner.judging import Judge
 from pilot.sandbox import Sandbox, open_sandbox
 from pilot.study import Outcome, Study
@@ -43,7 +44,8 @@ def owner_of(study: Study) -> str:
 
 def images_of(study: Study) -> set[str | None]:
     """The images that the run will use. None stands for an environment that was not pinned."""
-    return {task.image for task in study.tasks.values() if study.design.needs_sandbox(task.spec)}
+    tasks = [task for task in study.tasks.values() if study.design.needs_sandbox(task.spec)]
+    return {it for task in tasks for it in (task.image, *map(task.image_of, study.design.arms))}
 
 
 def host_of(registration: Registration, root: Path, owner: str) -> Host:
@@ -97,4 +99,5 @@ def recheck(services: Services, task: FrozenTask, changes: Changes, recorder: Re
 def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Executor]:
     host = host_of(study.registration, study.project.root, owner_of(study))
     with open_services(study.registration, images_of(study), host, settings) as services:
+        require_arrival(study, services)
         yield Executor(partial(run_attempt, services), partial(recheck, services))

@@ -95,10 +95,16 @@ class Registration:
         digest = stores.get(task, stores.get(ANY_TASK))
         return FrozenTree(self.blobs, digest) if digest else {}
 
+    def addon_blobs(self) -> set[str]:
+        trees = {
+            addon.files for addons in self.private.addons.values() for addon in addons.values()
+        }
+        return {digest for tree in trees for digest in tree_blobs(self.blobs, tree)}
+
     def check(self) -> None:
         """Raise Damaged unless every byte is as it was registered."""
         check_attributes(self.folder)
-        named = {self.protocol.private}
+        named = {self.protocol.private, *self.addon_blobs()}
         for task in self.tasks.values():
             named |= task.named_blobs()
         for stores in self.private.stores.values():

@@ -159,6 +159,7 @@ def _check_frozen(registration: Registration, claim: Claim) -> None:
         for task in registration.tasks.values():
             with claim.reading(blobs.path(task.digest)):
                 named |= task.named_blobs()
+        named |= registration.addon_blobs()
         for stores in registration.private.stores.values():
             for digest in stores.values():
                 named |= tree_blobs(blobs, digest)

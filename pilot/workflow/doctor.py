@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from pilot.addons.addon import AddOn
 from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
 from pilot.design.design import Design
@@ -44,9 +45,14 @@ def _probes(design: Design | None, folder: Path) -> Iterator[tuple[str, Probe]]:
         yield "agents", partial(_agents, design, folder)
     for name, arm in design.arms.items():
         for addon in addons_of(arm):
-            yield f"{addon.key} of {name}", partial(addon.describe, Host(folder.resolve()))
+            if addon.key == "memory":
+                yield f"memory of {name}", partial(_described, addon, folder)
     if design.gateway and not design.rehearsal:
         yield from model_probes(design, design.gateway)
+
+
+def _described(addon: AddOn, folder: Path) -> str:
+    return addon.describe(Host(folder.resolve())) or ""
 
 
 def _tasks(design: Design, folder: Path) -> str:

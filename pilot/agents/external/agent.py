@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from pilot.agents.external.checkout import shell_env
+from pilot.agents.external.equipment import Equipment
 from pilot.agents.external.link import ProgramRun, run_program, source
 from pilot.agents.external.mcp import describe
 from pilot.agents.external.program import (
@@ -54,19 +55,28 @@ class ExternalProgram:
         if self.agent.checkout:
             variables = shell_env(session.task.spec).items()
             spec = replace(spec, shell_env={k: v for k, v in variables if k not in self.agent.env})
+        given, own_memory = session.given, session.arm.own_memory
+        plugins = list(given.plugins.values())
+        spec = replace(spec, servers=given.servers, plugins=plugins, own_memory=own_memory)
+        equipment = Equipment(given, self.program.support, spec.timeout_s)
         proxy = Proxy(session, traffic, self.program, spec)
-        sandbox, launch = session.services.sandbox, launch_of(spec)
-        run = run_program(sandbox, session.image, tree, launch, spec.timeout_s, proxy.serve)
+        sandbox, launch = session.services.sandbox, equipment.around(launch_of(spec))
+        serve, timeout_s = equipment.serving(proxy.serve), equipment.job_timeout_s
+        run = run_program(sandbox, session.image, tree, launch, timeout_s, serve)
+        run = equipment.as_ended(run)
         files = dict(run.finished.files)
+        leavings = equipment.take_leavings(tree, files)
         report = files.pop(REPORT, File(b"")).data.decode(errors="replace")
         self_report = self.program.self_report(run.output, report)
         self._record(session, run, self_report)
         traffic.end()
+        equipment.require_sound(leavings, scored=session.role == "solve")
         self._require_a_fair_run(proxy, run)
+        _require_as_registered(session, self_report)
         self._require_memory_in_sight(session, proxy)
-        changes = {} if run.finished.too_large else _changes(session, tree, files)
+        changes = {} if run.finished.too_large else _changes(session, leavings.start, files)
         answer = traffic.last_words if self_report.answer is None else self_report.answer
-        return Ending(_stop(proxy, run), answer, changes)
+        return Ending(_stop(proxy, run), answer, changes, leavings.kept)
 
     def _instructions(self, session: Session) -> str:
         """The program keeps its own system prompt, so pilot's default one is left out."""
@@ -122,6 +132,14 @@ class ExternalProgram:
                 "the command called the model but never asked PILOT_MCP_URL for its tools, "
                 "so the arm's memory was hidden"
             )
+
+
+def _require_as_registered(session: Session, report: SelfReport) -> None:
+    if report.own_memory and not session.arm.own_memory:
+        raise MemoryFault("the agent program's own memory is on, so no arm is a control", True)
+    for name in session.given.plugins:
+        if report.plugins is not None and name not in report.plugins:
+            raise session.watch.refute("plugin", name, "the agent program could not load it whole")
 
 
 def dialect_of(design: Design, agent: ExternalAgent) -> DialectName:

@@ -9,12 +9,14 @@ from pilot.agents.external.program import (
     Launch,
     LaunchSpec,
     SelfReport,
+    Support,
 )
 from pilot.sandbox import HOME
 
 
 class PlainCommand:
     dialects = ANY_DIALECT
+    support = Support()
     speaks_mcp = True
 
     def launch(self, spec: LaunchSpec) -> Launch:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pilot.design.addons import SandboxServer
 from pilot.design.agent import ExternalAgent
 from pilot.design.gateway import DialectName
 from pilot.design.wording import NEW_WORDING, Wording
@@ -37,6 +38,10 @@ class LaunchSpec:
     has_tools: bool
     timeout_s: float
     wording: Wording = NEW_WORDING
+    servers: Mapping[str, SandboxServer] = field(default_factory=dict)
+    plugins: Sequence[str] = ()
+    """Their folders in the sandbox."""
+    own_memory: bool = False
     shell_env: Mapping[str, str] = field(default_factory=dict)
     """For the commands that the model runs. The program and its servers should not get them."""
 
@@ -64,10 +69,29 @@ class SelfReport:
     answer: str | None = None
     """None if it gave none, and the model's last words stand."""
     usage: Usage = field(default_factory=Usage)
+    plugins: Sequence[str] | None = None
+    """The names of those that it loaded without an error. None if it did not say."""
+    own_memory: bool = False
+    """Whether it said that its built-in memory was on."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """The add-ons that a program takes, and where."""
+
+    skills_folder: str | None = None
+    """In the home."""
+    plugins: bool = False
+    servers: bool = False
+    memory_index: str | None = None
+    """The file of its own memory that it shows a model. The folder around it is that memory."""
+    instruction_files: Sequence[Sequence[str]] = ()
+    """Of each group, it loads the first that the tree has."""
 
 
 class Program(Protocol):
     dialects: Sequence[DialectName]
+    support: Support
     speaks_mcp: bool
     """If not, its instructions describe the tools as shell commands."""
 

@@ -14,6 +14,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from pilot.addons.watch import full_name
 from pilot.agents.external.program import SERVER
 from pilot.agents.external.quoting import plain, readings
 from pilot.agents.session import Session
@@ -131,7 +132,8 @@ class TrafficRecorder:
 
     def _own_tool(self, call: WireCall, seen: ShownText) -> None:
         ok = False if seen.error else None
-        event = ToolCalled(self._session.name, name(call.name) or "unnamed", "program", ok)
+        called = name(full_name(call.name, call.namespace))
+        event = ToolCalled(self._session.name, called or "unnamed", "program", ok)
         self._record(event, arguments=call.raw, result=seen.text)
 
     def _find_shown(self, shown: Sequence[ShownText], request: int) -> None:

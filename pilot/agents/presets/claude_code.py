@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pilot.agents.external.program import (
     DUMMY_KEY,
@@ -12,15 +13,16 @@ from pilot.agents.external.program import (
     Launch,
     LaunchSpec,
     SelfReport,
+    Support,
     json_lines,
     merged,
 )
 from pilot.agents.presets.preset import NpmBuild, NpmInstall
+from pilot.design.addons import SandboxServer
 from pilot.design.gateway import DialectName
-from pilot.errors import MemoryFault
 from pilot.gateway import DIALECTS
-from pilot.gateway.values import string
-from pilot.sandbox import HOME
+from pilot.gateway.values import Json, mappings, string
+from pilot.sandbox import HOME, TREE
 
 _SHA512 = {
     "x64": (
@@ -37,6 +39,13 @@ class ClaudeCode:
     version = "2.1.358"
     version_prefix = ""
     version_command: Sequence[str] = ("claude", "--version")
+    support = Support(
+        skills_folder=".claude/skills",
+        plugins=True,
+        servers=True,
+        memory_index=f"~/.claude/projects/{TREE.replace('/', '-')}/memory/MEMORY.md",
+        instruction_files=(("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"),),
+    )
     speaks_mcp = True
 
     def install(self) -> NpmInstall:
@@ -47,7 +56,8 @@ class ClaudeCode:
         return NpmInstall({"amd64": build("x64"), "arm64": build("arm64")})
 
     def launch(self, spec: LaunchSpec) -> Launch:
-        off = ("NONESSENTIAL_TRAFFIC", "AUTO_MEMORY", "NONSTREAMING_FALLBACK")
+        off = ["NONESSENTIAL_TRAFFIC", "NONSTREAMING_FALLBACK"]
+        off += [] if spec.own_memory else ["AUTO_MEMORY"]
         sizes = ("HAIKU", "SONNET", "OPUS")
         waits = ("API_TIMEOUT_MS", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT")
         env = {
@@ -59,9 +69,10 @@ class ClaudeCode:
             **{f"ANTHROPIC_DEFAULT_{size}_MODEL": spec.model for size in sizes},
             **dict.fromkeys(waits, str(spec.timeout_ms)),
         }
-        servers = {SERVER: {"type": "http", "url": MCP_URL}} if spec.has_tools else {}
+        servers: Json = {SERVER: {"type": "http", "url": MCP_URL}} if spec.has_tools else {}
+        servers |= {name: _server(server) for name, server in spec.servers.items()}
         # Named on the command line, these outrank any settings that the snapshot brings along.
-        settings = merged({"env": env, "autoMemoryEnabled": False}, spec.agent.settings)
+        settings = merged({"env": env, "autoMemoryEnabled": spec.own_memory}, spec.agent.settings)
         files = {
             ".claude/CLAUDE.md": spec.instructions,
             ".pilot/settings.json": json.dumps(settings),
@@ -76,6 +87,7 @@ class ClaudeCode:
             *("--output-format=stream-json", "--permission-mode=bypassPermissions"),
             *(f"--settings={HOME}/.pilot/settings.json", f"--mcp-config={HOME}/.pilot/mcp.json"),
             *("--strict-mcp-config", "--disallowedTools=WebSearch,WebFetch"),
+            *(f"--plugin-dir={folder}" for folder in spec.plugins),
         ]
         # It would take such a prompt for one of its own commands.
         label = spec.wording.task_label if spec.prompt.lstrip().startswith("/") else ""
@@ -84,12 +96,29 @@ class ClaudeCode:
     def self_report(self, output: str, report: str) -> SelfReport:
         self_report = SelfReport()
         for event in json_lines(output):
-            if event.get("subtype") == "init" and event.get("memory_paths"):
-                raise MemoryFault("Claude Code's own memory is on, so no arm is a control", True)
+            if event.get("subtype") == "init":
+                self_report = SelfReport(
+                    plugins=_loaded_plugins(event), own_memory=bool(event.get("memory_paths"))
+                )
             if event.get("type") == "result":
                 answer = None if event.get("is_error") else string(event.get("result"))
-                self_report = SelfReport(answer, DIALECTS["anthropic-messages"].usage(event))
+                usage = DIALECTS["anthropic-messages"].usage(event)
+                self_report = replace(self_report, answer=answer, usage=usage)
         return self_report
+
+
+def _server(server: SandboxServer) -> Json:
+    if server.url:
+        return {"type": "http", "url": server.url}
+    return {"command": server.command, "args": server.args, "env": server.env}
+
+
+def _loaded_plugins(init: Json) -> list[str]:
+    broken = {
+        string(it.get("plugin")).partition("@")[0] for it in mappings(init.get("plugin_errors"))
+    }
+    names = (string(plugin.get("name")) for plugin in mappings(init.get("plugins")))
+    return [name for name in names if name not in broken]
 
 
 PRESET = ClaudeCode()

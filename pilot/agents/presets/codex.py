@@ -11,6 +11,7 @@ from pilot.agents.external.program import (
     Launch,
     LaunchSpec,
     SelfReport,
+    Support,
     json_lines,
     merged,
 )
@@ -28,12 +29,21 @@ _SHA512 = {
     ),
 }
 
+_PASSED_ON = ["PILOT_SIDE_URL", "NO_PROXY", "no_proxy"]
+"""Codex gives a server no other variables of pilot's."""
+
 
 class Codex:
     dialects: Sequence[DialectName] = ("openai-responses",)
     version = "0.177.3"
     version_prefix = "codex-cli "
     version_command: Sequence[str] = ("codex", "--version")
+    support = Support(
+        skills_folder=".agents/skills",
+        servers=True,
+        memory_index="~/.codex/memories/memory_summary.md",
+        instruction_files=(("AGENTS.override.md", "AGENTS.md"),),
+    )
     speaks_mcp = True
 
     def install(self) -> NpmInstall:
@@ -45,7 +55,7 @@ class Codex:
         return NpmInstall({"amd64": build("x64", "x86_64"), "arm64": build("arm64", "aarch64")})
 
     def launch(self, spec: LaunchSpec) -> Launch:
-        off = ("plugins", "apps", "goals", "memories", "unbounded_connection_retries")
+        off = ("plugins", "apps", "goals", "unbounded_connection_retries")
         provider = {
             "name": "pilot",
             "base_url": f"{ORIGIN}/v1",
@@ -54,14 +64,17 @@ class Codex:
             "stream_max_retries": 0,
             "stream_idle_timeout_ms": spec.timeout_ms,
         }
-        server = {
-            "url": MCP_URL,
+        shown_or_fatal = {
             "required": True,
             "default_tools_approval_mode": "approve",
             "omit_tools_from": ["deferred", "code_mode"],
             "startup_timeout_sec": spec.timeout_s,
             "tool_timeout_sec": spec.timeout_s,
         }
+        servers: Json = {SERVER: {"url": MCP_URL}} if spec.has_tools else {}
+        for name, it in spec.servers.items():
+            started = {"command": it.command, "args": it.args, "env": it.env}
+            servers[name] = {"url": it.url} if it.url else started | {"env_vars": _PASSED_ON}
         config = {
             "model": spec.model,
             "model_provider": "pilot",
@@ -70,12 +83,14 @@ class Codex:
             "web_search": "disabled",
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
-            "features": dict.fromkeys(off, False),
+            "features": dict.fromkeys(off, False) | {"memories": spec.own_memory},
             "agents": {"enabled": False},
             "model_providers": {"pilot": provider},
-            "mcp_servers": {SERVER: server} if spec.has_tools else {},
+            "mcp_servers": {name: server | shown_or_fatal for name, server in servers.items()},
         }
         settings = merged(config, spec.agent.settings)
+        named = mapping(settings["mcp_servers"]).items()  # Codex would skip a dead one silently.
+        settings["mcp_servers"] = {name: {"required": True} | mapping(it) for name, it in named}
         if spec.agent.checkout:
             settings.setdefault("allow_login_shell", False)  # /etc/profile would replace PATH.
         if spec.shell_env:

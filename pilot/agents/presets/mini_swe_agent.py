@@ -15,6 +15,7 @@ from pilot.agents.external.program import (
     Launch,
     LaunchSpec,
     SelfReport,
+    Support,
     merged,
 )
 from pilot.agents.presets.preset import PipInstall
@@ -28,6 +29,7 @@ class MiniSweAgent:
     version = "2.4.6"
     version_prefix = "This is mini-swe-agent version "
     version_command: Sequence[str] = ("mini", "--help")
+    support = Support()
     speaks_mcp = False
 
     def install(self) -> PipInstall:

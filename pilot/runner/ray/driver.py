@@ -91,6 +91,7 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
         gateway=settings,
         secrets={name: os.environ[name] for name in variables if name and name in os.environ},
         owner=owner,
+        addons=[registration.blobs.get(digest) for digest in registration.addon_blobs()],
     )
 
 

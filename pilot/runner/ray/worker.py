@@ -39,6 +39,8 @@ class Setup:
     gateway: GatewaySettings
     secrets: dict[str, str]
     owner: str
+    addons: list[bytes]
+    """The blobs of the add-ons' files."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class RayWorker:
         scratch = tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-")
         root = Path(self._stack.enter_context(scratch))
         self._registration = Registration(root / setup.registration)
-        self._registration.blobs.put(setup.private)
+        self.receive([setup.private, *setup.addons])
         (self._registration.folder / PROTOCOL_FILE).write_bytes(setup.protocol)
         write_folder(setup.programs, root / "programs")
         host = Host(root / "programs", setup.owner)

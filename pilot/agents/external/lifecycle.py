@@ -1,0 +1,144 @@
+"""Runs inside the sandbox, around an agent program, on the image's own Python (3.6 or later).
+
+It unpacks the arm's files into the home, and runs `setup`, the program and `finish`. Last it
+leaves an archive in the tree, with what `setup` changed, the kept files and any failure.
+"""
+
+import base64
+import contextlib
+import http.client
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator  # Only in quotes: it takes no subscript before Python 3.9.
+from pathlib import Path
+from typing import Any
+
+ARCHIVE = ".pilot-session.tar"
+GO_ON = "/pilot/go-on"
+"""pilot answers 200 here for as long as the program may run."""
+ASK_EVERY_S = 0.2
+SCRIPT_TIMEOUT_S = 300
+SAID_BYTES = 1500
+
+
+def unpack(packed: Path, home: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(base64.b64decode(packed.read_bytes()))) as tar:
+        for member in tar:
+            target = home / member.name.partition("/")[2]
+            if member.isdir():
+                target.mkdir(exist_ok=True)
+            elif member.issym():
+                target.symlink_to(member.linkname)
+            else:
+                target.write_bytes(tar.extractfile(member).read())  # type: ignore[union-attr]
+                target.chmod(member.mode)
+    packed.unlink()
+
+
+def files_in(top: Path) -> "Iterator[Path]":
+    if top.is_symlink() or top.is_file():
+        yield top
+    elif top.is_dir():
+        for child in top.iterdir():
+            yield from files_in(child)
+
+
+def states() -> "dict[Path, Any]":
+    found = (path for top in Path().iterdir() if top.name != ".git" for path in files_in(top))
+    return {path: (path.lstat().st_ctime_ns, path.lstat().st_size) for path in found}
+
+
+def add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+    entry = tarfile.TarInfo(f"session/{name}")
+    entry.size = len(data)
+    tar.addfile(entry, io.BytesIO(data))
+
+
+def add_file(tar: tarfile.TarFile, name: str, path: Path) -> None:
+    """A file is read whole first, since a server may still be writing or removing it."""
+    with contextlib.suppress(FileNotFoundError):
+        entry = tar.gettarinfo(str(path), f"session/{name}")
+        data = b"" if entry.issym() else path.read_bytes()
+        entry.size, entry.type = len(data), tarfile.SYMTYPE if entry.issym() else tarfile.REGTYPE
+        tar.addfile(entry, io.BytesIO(data))
+
+
+def run_script(plan: Any, name: str, tar: tarfile.TarFile) -> bool:
+    """Its output goes to a file, which a server that it leaves running may hold open."""
+    with tempfile.TemporaryFile() as said:
+        try:
+            status = subprocess.call(
+                plan[name],
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                timeout=SCRIPT_TIMEOUT_S,
+            )
+            cause = f"exit status {status}" if status else ""
+        except (OSError, subprocess.TimeoutExpired) as error:
+            cause = str(error)
+        if cause:
+            said.seek(max(0, os.fstat(said.fileno()).st_size - SAID_BYTES))
+            add(tar, f"failed/{name}", cause.encode(errors="replace") + b": " + said.read())
+    return not cause
+
+
+def set_up(plan: Any, tar: tarfile.TarFile) -> bool:
+    before = states()
+    worked = run_script(plan, "setup", tar)
+    after = states()
+    for path in after:
+        if before.get(path) != after[path]:
+            add_file(tar, f"made/{path}", path)
+    for path in before.keys() - after.keys():
+        add(tar, f"removed/{path}", b"")
+    return worked
+
+
+def may_go_on(port: int) -> bool:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", GO_ON)
+        return connection.getresponse().status == 200
+
+
+def run_program(plan: Any, tar: tarfile.TarFile) -> int:
+    try:
+        program = subprocess.Popen(sys.argv[2:], start_new_session=True)
+    except OSError as error:
+        add(tar, "failed/program", str(error).encode(errors="replace"))
+        return 1
+    while may_go_on(plan["port"]):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return program.wait(ASK_EVERY_S)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(program.pid, signal.SIGKILL)
+    return program.wait()
+
+
+def main() -> int:
+    plan, home = json.loads(sys.argv[1]), Path(os.environ["HOME"])
+    unpack(home / plan["packed"], home)
+    if not (plan["setup"] or plan["finish"] or plan["keep"]):
+        os.execvp(sys.argv[2], sys.argv[2:])
+    status = 1
+    with tempfile.TemporaryFile() as archive:
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            if not plan["setup"] or set_up(plan, tar):
+                status = run_program(plan, tar)
+                if plan["finish"]:
+                    run_script(plan, "finish", tar)
+            for path in (path for top in plan["keep"] for path in files_in(home / top)):
+                add_file(tar, f"home/{path.relative_to(home)}", path)
+        archive.seek(0)
+        Path(ARCHIVE).write_bytes(archive.read())
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

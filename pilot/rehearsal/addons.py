@@ -1,0 +1,108 @@
+"""How a stand-in uses skills, servers and files, so that an effect can be planted there."""
+
+import re
+import shlex
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from pilot.addons.kinds import counted
+from pilot.addons.skills import SKILL_FILE
+from pilot.addons.watch import full_name
+from pilot.agents.external.program import SERVER
+from pilot.design.addons import IN_HOME
+from pilot.gateway.values import mapping, string
+from pilot.rehearsal.request import Call, Round, StandInRequest
+from pilot.study.registration import Registration
+
+SHELL = "addon_shell"
+"""A tool that only an agent program has. It takes a `command`."""
+MAX_FILES = 10
+TOOLS_A_SERVER = 3
+_READS = re.compile(r"get|list|search|read|find|look|show|recall|query", re.IGNORECASE)
+_BLANKS: dict[str, Any] = {"integer": 1, "number": 1, "boolean": False, "array": [], "object": {}}
+
+Steps = Generator[Sequence[Call], Round, None]
+
+
+@dataclass(frozen=True)
+class StudyAddOns:
+    """Those of all arms together, since a stand-in does not know which arm it is talking to."""
+
+    skills: Sequence[str] = ()
+    plugins: Sequence[str] = ()
+    files: Sequence[str] = ()
+    kept: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, registration: Registration) -> "StudyAddOns":
+        found = [it for arm in registration.design.arms for it in counted(registration, arm)]
+
+        def named(wanted: str) -> list[str]:
+            return sorted({package.name for _, kind, package in found if kind == wanted})
+
+        files = {path for _, kind, it in found if kind == "file" for path in it.files or [it.name]}
+        return cls(named("skill"), named("plugin"), sorted(files)[:MAX_FILES], named("kept"))
+
+
+def consult(request: StandInRequest, addons: StudyAddOns) -> Steps:
+    """In one round: open each skill that is listed, call each server, and read the files."""
+    calls = [*_skills(request, addons), *_servers(request)]
+    if "repo_read" in request.tools:
+        calls += [Call("repo_read", {"path": path}) for path in addons.files]
+    if addons.kept and SHELL in request.tools:
+        places = " ".join(map(_quoted, addons.kept))
+        calls.append(Call(SHELL, {"command": f"grep -rIhs . {places} | head -c 20000"}))
+    if calls:
+        yield calls
+
+
+def remember(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str]) -> Steps:
+    """Append to each kept text file, and to a MEMORY.md in each kept folder."""
+    commands = []
+    for kept in addons.kept if SHELL in request.tools else ():
+        path = PurePosixPath(kept)
+        if path.suffix in ("", ".md", ".txt"):
+            target = path if path.suffix else path / "MEMORY.md"
+            write = shlex.join(["printf", r"%s\n", *notes]) + f" >> {_quoted(str(target))}"
+            commands.append(f"mkdir -p {_quoted(str(target.parent))} && {write}")
+    if commands:
+        yield [Call(SHELL, {"command": command}) for command in commands]
+
+
+def _quoted(path: str) -> str:
+    if f"{path}/".startswith(IN_HOME):
+        return '"$HOME"' + shlex.quote(path[1:])
+    return shlex.quote(f"./{path}")
+
+
+def _skills(request: StandInRequest, addons: StudyAddOns) -> Iterator[Call]:
+    text = "\n".join([request.system, *request.prompts])
+    for name in dict.fromkeys(re.findall(r"^- (\S+?):?(?: |$)", text, re.MULTILINE)):
+        plugin, colon, _ = name.partition(":")
+        if name in addons.skills or (colon and plugin in addons.plugins):
+            if "Skill" in request.tools:
+                yield Call("Skill", {"skill": name})
+            elif SHELL in request.tools:
+                yield Call(SHELL, {"command": f"cat ~/.agents/skills/{name}/{SKILL_FILE}"})
+
+
+def _servers(request: StandInRequest) -> Iterator[Call]:
+    """A few tools that only read, by their names. Failing those, the server's first."""
+    servers: dict[str, list[str]] = {}
+    for tool, namespace in request.tools.items():
+        found = re.match(r"mcp__(.+?)__", full_name(tool, namespace))
+        if found and found[1] != SERVER:
+            servers.setdefault(found[1], []).append(tool)
+    for tools in servers.values():
+        reading = [tool for tool in tools if _READS.search(tool.rpartition("__")[2])]
+        for tool in reading[:TOOLS_A_SERVER] or tools[:1]:
+            schema = mapping(request.schemas.get(tool))
+            fields = mapping(schema.get("properties"))
+            required = schema.get("required") or ()
+            yield Call(tool, {name: _blank(mapping(fields.get(name))) for name in required})
+
+
+def _blank(field: dict[str, Any]) -> Any:
+    return field["enum"][0] if field.get("enum") else _BLANKS.get(string(field.get("type")), "e")
