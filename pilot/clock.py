@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 TICK_S = 0.25
 PAUSE_S = 2.0
@@ -75,6 +76,15 @@ class Stopwatch:
             self._counted -= seconds
 
     @contextmanager
+    def in_charge(self) -> Iterator[None]:
+        """Within the block, this thread's waits stop this stopwatch."""
+        token = _IN_CHARGE.set(self)
+        try:
+            yield
+        finally:
+            _IN_CHARGE.reset(token)
+
+    @contextmanager
     def stopped(self) -> Iterator[None]:
         self._change(1)
         try:
@@ -88,3 +98,11 @@ class Stopwatch:
             self._counted += 0 if self._stops else moment - self._since
             self._since = moment
             self._stops += stops
+
+
+_IN_CHARGE: ContextVar[Stopwatch | None] = ContextVar("stopwatch", default=None)
+
+
+def stopwatch_in_charge() -> Stopwatch:
+    """That of the agent for which this thread works, or else one that nobody reads."""
+    return _IN_CHARGE.get() or Stopwatch()

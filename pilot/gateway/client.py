@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
-from pilot.clock import Stopwatch
+from pilot.clock import stopwatch_in_charge
 from pilot.design.gateway import GatewaySettings
 from pilot.gateway.backoff import Backoff
 from pilot.gateway.conversation import Conversation
@@ -87,12 +87,11 @@ class Gateway:
         headers: Mapping[str, str] | None = None,
         deltas: RequestDeltas | None = None,
         prompt_version: str | None = None,
-        stopwatch: Stopwatch | None = None,
     ) -> Exchange:
         """Forward a ready-made request under the retry rule, and return the last exchange.
 
         A failure is returned as `exchange.fault`, unless a wait was given up. A streamed reply is
-        returned whole. `stopwatch` stands still during waits.
+        returned whole.
         Credentials and connection fields in `headers` are dropped. Requests that share a `deltas`
         are stored as differences; they must not overlap, nor `body` be changed afterwards.
         """
@@ -102,11 +101,11 @@ class Gateway:
         call = ModelCall(
             recorder, deltas, dumps(body), news, model, role, session, prompt_version, headers or {}
         )
-        return self._call(call, stopwatch)
+        return self._call(call)
 
-    def _call(self, call: ModelCall, stopwatch: Stopwatch | None = None) -> Exchange:
+    def _call(self, call: ModelCall) -> Exchange:
         rule, send = self.settings.retry, partial(self._transport.request, call)
-        stopwatch = stopwatch or Stopwatch()
+        stopwatch = stopwatch_in_charge()
         try:
             if not self._waits:
                 return with_retries(rule, send, self._transport.connections.closed, stopwatch)

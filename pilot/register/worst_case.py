@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from pilot.design.arm import MAX_SIDE_CALLS, Arm
 from pilot.design.design import Design
-from pilot.design.gateway import Retry
 from pilot.design.money import Cap
 from pilot.study import Study
 
@@ -36,7 +35,7 @@ def worst_case(study: Study) -> WorstCase:
     specs = [task.spec for task in study.tasks.values()]
     shapes = [_Shape(len(spec.sessions), bool(spec.archive)) for spec in specs]
     shapes += [_Shape()] * (design.enrolment.target - len(specs) if design.enrolment else 0)
-    tries = design.repeats * (design.reruns + 1)
+    tries = design.repeats * (design.reruns + design.restarts + 1)
     attempts = len(shapes) * tries * len(design.arms)
     requests = tries * sum(_requests(design, a, s) for s in shapes for a in design.arms.values())
     tokens = _least(budget.attempt.tokens and budget.attempt.tokens * attempts, budget.run.tokens)
@@ -56,7 +55,11 @@ def worst_case(study: Study) -> WorstCase:
         extra.append(f"each attempt's last request{parallel}")
     if budget.run.requests or budget.run.tokens or budget.run.usd:
         extra.append("the pairs under way when the run's cap is reached (one for each job)")
-    sentence = f"Worst case for the run's {attempts:,} attempts: {', '.join(amounts)}"
+    size = f"{attempts // (design.restarts + 1):,} attempts"
+    size += f", each tried up to {design.restarts + 1} times" if design.restarts else ""
+    sentence = f"Worst case for the run's {size}: {', '.join(amounts)}"
+    if design.waits:
+        extra.append("requests that the gateway refuses")
     sentence += f"; plus {' and '.join(extra)}." if extra else "."
     if limits := _limits(total):
         sentence += f" With review, the study never passes {limits} (budget.total)."
@@ -71,7 +74,7 @@ def _limits(cap: Cap) -> str:
 
 def _requests(design: Design, arm: Arm, shape: _Shape) -> int:
     sessions = 1 + shape.earlier_sessions + (arm.intake and shape.has_archive)
-    retry = design.gateway.retry if design.gateway else Retry()
+    retry = design.retry
     side = MAX_SIDE_CALLS * (bool(arm.agent) + arm.runs_on_host) if arm.side_models else 0
     most = sessions * (design.rounds + side) * retry.attempts
     return min(most, design.budget.attempt.requests or most)

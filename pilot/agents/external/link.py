@@ -3,7 +3,6 @@
 import base64
 import json
 import threading
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,7 +12,8 @@ from importlib.resources import files
 
 from pilot.agents.external.program import PORT, REPORT, Launch
 from pilot.agents.external.relay import MAX_BODY_BYTES
-from pilot.errors import SandboxFault
+from pilot.agents.external.time_limit import MOST_WAITING_S, TimeLimit
+from pilot.errors import GatewayFault, SandboxFault
 from pilot.gateway.values import Json, dumps, mapping, string
 from pilot.sandbox import AttachedJob, Job, JobResult, Sandbox
 from pilot.sandbox.launcher import OutputBuffer
@@ -69,31 +69,37 @@ def source(name: str) -> str:
 def run_program(
     sandbox: Sandbox, image: str | None, tree: Files, launch: Launch, timeout_s: float, serve: Serve
 ) -> ProgramRun:
-    """Serve the program's requests until every process of it is dead, and every answer is in."""
+    """Serve the program's requests until every process of it is dead, and every answer is in.
+
+    Time in which `serve` waits for the gateway does not count towards `timeout_s`.
+    """
     job = Job(
         command=["python3", "-I", "-S", "-c", source("relay.py")],
         files=tree,
         image=image,
-        timeout_s=timeout_s,
+        timeout_s=timeout_s + MOST_WAITING_S,
         collect=[REPORT],
         collect_tree=True,
         collect_bytes=TREE_BYTES,
     )
-    with sandbox.attach(job) as attached:
-        link = _Link(attached, time.monotonic() + timeout_s, serve)
+    with sandbox.attach(job) as attached, TimeLimit(attached, timeout_s) as limit:
+        link = _Link(attached, limit, serve)
         link.send(asdict(launch) | {"port": PORT})
         link.listen()
-        finished = attached.finish()
+        finished = limit.explain(attached.finish(), exited=link.exit_code is not None)
     if not link.started:
         cause = link.failure or finished.stopped or finished.output.strip()
         raise SandboxFault(f"the sandbox could not start {launch.command[0]!r}: {cause}")
+    if link.gave_up_waiting:
+        raise GatewayFault("the agent program gave up while the gateway was awaited")
     return ProgramRun(link.exit_code, link.output.text(), finished)
 
 
 class _Link:
-    def __init__(self, attached: AttachedJob, deadline: float, serve: Serve) -> None:
+    def __init__(self, attached: AttachedJob, limit: TimeLimit, serve: Serve) -> None:
         self.attached = attached
-        self.deadline = deadline
+        self.limit = limit
+        self.gave_up_waiting = False
         self.started = False
         self.failure = ""
         self.exit_code: int | None = None
@@ -139,6 +145,7 @@ class _Link:
             self._workers.submit(self._answer, number, HttpRequest(method, path, headers, body))
         elif type(message.get("exit")) is int:
             self.exit_code = message["exit"]
+            self.gave_up_waiting = bool(self.exit_code) and not self.limit.stopwatch.running
         self.started |= "started" in message
         self.failure += string(message.get("failed"))[:500] if not self.started else ""
         self.output.add(string(message.get("output")).encode(errors="replace"))
@@ -147,9 +154,11 @@ class _Link:
     def _answer(self, number: int, request: HttpRequest) -> None:
         try:
             # Requests that were still in line at the end are a dead program's, and cost nothing.
-            if self._ended or time.monotonic() >= self.deadline:
+            if self._ended or self.limit.reached:
                 return
-            if (answer := self._serve(request)) is None:
+            with self.limit.stopwatch.in_charge():
+                answer = self._serve(request)
+            if answer is None:
                 self._end()
             else:
                 body = base64.b64encode(answer.body).decode()

@@ -17,12 +17,12 @@ GRACE_S = 1
 
 
 class TimeLimit:
-    """Within its `with` block, ends the job once the stopwatch has counted `limit_s` more."""
+    """Within its `with` block, ends the job once its stopwatch has counted `limit_s`."""
 
-    def __init__(self, attached: AttachedJob, stopwatch: Stopwatch, limit_s: float) -> None:
+    def __init__(self, attached: AttachedJob, limit_s: float) -> None:
         self._attached = attached
-        self._stopwatch = stopwatch
-        self._end_s = stopwatch.seconds + limit_s
+        self.stopwatch = Stopwatch()
+        self._limit_s = limit_s
         self._left = threading.Event()
         self.reached = False
 
@@ -41,7 +41,7 @@ class TimeLimit:
         return replace(finished, stopped="timeout") if timed_out else finished
 
     def _watch(self) -> None:
-        while self._stopwatch.seconds < self._end_s:
+        while self.stopwatch.seconds < self._limit_s:
             if self._left.wait(POLL_S):
                 return
         self.reached = True
