@@ -21,6 +21,7 @@ from pilot.agents.external.proxy import Proxy
 from pilot.agents.external.traffic import TrafficRecorder
 from pilot.agents.presets import program_of
 from pilot.agents.session import Ending, Session
+from pilot.clock import stopwatch_in_charge
 from pilot.design.agent import ExternalAgent
 from pilot.design.design import Design
 from pilot.design.gateway import DialectName
@@ -58,7 +59,9 @@ class ExternalProgram:
         given, own_memory = session.given, session.arm.own_memory
         plugins = list(given.plugins.values())
         spec = replace(spec, servers=given.servers, plugins=plugins, own_memory=own_memory)
-        equipment = Equipment(given, self.program.support, spec.timeout_s)
+        equipment = Equipment(
+            given, self.program.support, spec.timeout_s, clock=lambda: stopwatch_in_charge().seconds
+        )
         proxy = Proxy(session, traffic, self.program, spec)
         sandbox, launch = session.services.sandbox, equipment.around(launch_of(spec))
         serve, timeout_s = equipment.serving(proxy.serve), equipment.job_timeout_s
@@ -152,7 +155,16 @@ def launch_spec(design: Design, arm: str, prompt: str, instructions: str) -> Lau
     agent = design.arms[arm].agent
     assert agent is not None
     dialect, timeout_s = dialect_of(design, agent), agent.timeout_s or design.sandbox.timeout_s
-    return LaunchSpec(agent, design.model_of(arm), dialect, prompt, instructions, True, timeout_s)
+    return LaunchSpec(
+        agent,
+        design.model_of(arm),
+        dialect,
+        prompt,
+        instructions,
+        True,
+        timeout_s,
+        patience_s=design.retry.patience_s or 0,
+    )
 
 
 def launch_of(spec: LaunchSpec) -> Launch:

@@ -44,11 +44,13 @@ class LaunchSpec:
     own_memory: bool = False
     shell_env: Mapping[str, str] = field(default_factory=dict)
     """For the commands that the model runs. The program and its servers should not get them."""
+    patience_s: float = 0
+    """How long a reply may be awaited on top, while the session's clock stands still."""
 
     @property
     def timeout_ms(self) -> int:
         """The relay hands a reply over whole, so no client may give up before the session does."""
-        return int(self.timeout_s * 1000)
+        return int((self.timeout_s + self.patience_s) * 1000)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class MiniSweAgent:
             "api_base": ORIGIN if anthropic else f"{ORIGIN}/v1",
             "api_key": DUMMY_KEY,
             "max_retries": 0,
-            "timeout": spec.timeout_s,
+            "timeout": spec.timeout_s + spec.patience_s,
         }
         model = {
             "model_name": f"{'anthropic' if anthropic else 'openai'}/{spec.model}",
