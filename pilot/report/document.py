@@ -12,6 +12,7 @@ from pilot import audit, billing, posthoc, review
 from pilot.analysis.evidence import AttemptCharge, Rating, Stage, is_adaptive
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
+from pilot.analysis.gather_addons import with_addons
 from pilot.billing import CostSummary
 from pilot.billing.facts import plain
 from pilot.design.stored import load_stored
@@ -74,7 +75,7 @@ def build_report(study: Study) -> Report:
     costs = billing.summarise(studies[0], studies)
     reviews = [review.summarise(item) for item in studies]
     stages = [
-        gather(s, _charges(s, costs), registered_ratings(rated.ratings))
+        with_addons(gather(s, _charges(s, costs), registered_ratings(rated.ratings)), s)
         for s, rated in zip(studies, reviews, strict=True)
     ]
     stages = [replace(stage, adaptive=is_adaptive(stage, stages)) for stage in stages]
