@@ -56,7 +56,7 @@ def test_hostile_text_stays_text_and_inside_the_page(lab, browser, width):
 def test_the_verdict_leads_and_a_mark_opens_its_pair_side_by_side(lab, browser):
     record(register(lab.root, 10), wins)
     page, _ = visit(lab, browser)
-    assert page.locator("main p").first.inner_text().startswith("On these 10 tasks, memory passed")
+    assert page.locator("main p").first.inner_text().startswith("The arm memory is better")
     plot = page.locator("figure").first
     zero, interval = (plot.locator(part).first.bounding_box() for part in (".zero", ".interval"))
     assert zero["x"] < interval["x"]
