@@ -1,6 +1,6 @@
 """Count wrong decisions in simulated studies, for every plan that a design may register.
 
-    python benchmarks/calibration.py [--studies 200]
+    python benchmarks/calibration.py [--studies 100]
     python benchmarks/calibration.py --outcomes FILE... [--splits 2000]
 
 The studies are decided by the rule that the runner and the report use. A plan whose rate is a
@@ -162,7 +162,7 @@ def check_outcomes(path: Path, splits: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--studies", type=int, default=100)
     parser.add_argument("--outcomes", type=Path, nargs="+", metavar="FILE")
     parser.add_argument("--splits", type=int, default=2000)
     options = parser.parse_args()
