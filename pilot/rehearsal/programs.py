@@ -48,7 +48,8 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
     listed = _LISTED.findall("\n".join(request.prompts).partition(f"{HOME}/{SHELL_TOOL}")[2])
     names = [*(name.removeprefix(PREFIX) for name in request.tools), *listed, *REPO_TOOLS, SHELL]
     rounds = [_as_the_loops(round, shell) for round in request.rounds]
-    turn = solver.respond(replace(request, tools=dict.fromkeys(names), rounds=rounds), scenario)
+    tools = {name: request.tools.get(name) for name in names}
+    turn = solver.respond(replace(request, tools=tools, rounds=rounds), scenario)
     if turn is None:
         return None
     if not turn.calls and shell == MINI:
