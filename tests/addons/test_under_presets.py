@@ -95,7 +95,7 @@ def test_the_programs_own_memory_reaches_the_scored_session(lab, sandbox, agent)
 def test_an_installed_server_runs_as_its_readme_says(lab, sandbox):
     lab.task()
     snippet = {"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}
-    install = {"pip": ["mcp-server-time==2025.9.25", "mcp==1.21.0"]}
+    install = {"pip": ["mcp-server-time==2025.9.25", "mcp==1.21.0", "pydantic==2.11.9"]}
     arms = {"control": {}, "time": {"agent": "claude-code", "mcp": snippet, "install": install}}
     study = lab.run(arms=arms, sandbox=sandbox)
     assert uses(lab) == {"time": [("mcp", "time", 1, 1, 1)]}
