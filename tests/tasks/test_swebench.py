@@ -99,7 +99,7 @@ def test_what_cannot_be_kept_is_refused_by_name(lab, row):
         "image assets": {"image_assets": '{"patch": ["https://example.invalid/a.png"]}'},
         "owner/name": {"repo": "../../x"},
         "does not apply": {"patch": row["patch"].replace("//", "%")},
-        "not plainly one of": {"eval_script": SCRIPT.replace("pytest", "./runtests.py")},
+        "not plainly one of": {"eval_script": SCRIPT.replace("pytest", "tox")},
     }
     rows = [row | change | {"instance_id": f"i{n}"} for n, change in enumerate(cases.values())]
     for source, cause in zip(imported(lab, rows, code=2)["sources"], cases, strict=True):
