@@ -84,7 +84,7 @@ class StatementSummary(Struct, frozen=True):
 
 
 class CostSummary(Struct, frozen=True):
-    """docs/money.md describes each key."""
+    """docs/reference/money.md describes each key."""
 
     format: int
     registration: str

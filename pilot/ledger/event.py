@@ -9,7 +9,7 @@ class Event(Struct, frozen=True):
     """The `data` of one record: counts, names and outcomes, which stay for ever.
 
     Free text belongs in payloads, which can expire. A field that is added later needs a default
-    that means what its absence meant. docs/ledger.md is generated from the docstrings.
+    that means what its absence meant. docs/reference/formats.md is made from the docstrings.
     """
 
     type: ClassVar[str]

@@ -29,7 +29,7 @@ _FAR = math.log(FAR_RATIO)
 
 @dataclass(frozen=True)
 class Noise:
-    """How pairs vary. The defaults are from public runs: docs/planning.md names them."""
+    """How pairs vary. The defaults are from public runs: docs/reference/planning.md names them."""
 
     within: float = 0.13
     """The share of pairs whose arms differ by chance, as one system run twice would."""

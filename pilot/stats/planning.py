@@ -29,7 +29,7 @@ USUAL_QUESTIONS = (
 
 @dataclass(frozen=True)
 class Expectations:
-    """What a plan rests on. The defaults are from public runs: docs/planning.md names them."""
+    """What a plan rests on. The defaults are from public runs: see docs/reference/planning.md."""
 
     noise: Noise = field(default_factory=Noise)
     usd: Decimal | None = Decimal("0.54")

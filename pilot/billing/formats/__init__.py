@@ -1,4 +1,4 @@
-"""What each service's rows mean. docs/statements.md gives the sources."""
+"""What each service's rows mean. docs/reference/statements.md gives the sources."""
 
 from pilot.billing.formats import anthropic, litellm, new_api, openai, openrouter
 
