@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,6 +35,15 @@ def clip(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(usd: Decimal | None) -> str:
+    """For people: cents from $1 up, and three digits below it."""
+    if usd is None:
+        return "unknown"
+    size = usd.copy_abs()
+    places = 2 if size >= 1 or not size else 2 - size.adjusted()
+    return f"{'-' * (usd < 0)}${size:,.{places}f}"
 
 
 def shown(value: object) -> str:

@@ -93,11 +93,13 @@ def decide_arms(stage: Stage, comparisons: list[Comparison]) -> list[Decision]:
 
 def _undecided(stage: Stage, arm: str, pairs: list[Rows]) -> Decision:
     plan, analysis = stage.plan, stage.plan.analysis
-    priced = [it for it in pairs if None not in (_usd(it[arm]), _usd(it[plan.baseline]))]
+    priced = [
+        it for it in pairs if None not in (compared_usd(it[arm]), compared_usd(it[plan.baseline]))
+    ]
 
     def tally(name: str) -> ArmTally:
         outcomes = [pair[name].outcome for pair in pairs]
-        usd = Decimal(sum(_usd(pair[name]) or 0 for pair in priced)) if priced else None
+        usd = Decimal(sum(compared_usd(pair[name]) or 0 for pair in priced)) if priced else None
         passed = outcomes.count("passed")
         return ArmTally(passed, len(pairs) - passed - outcomes.count("failed"), usd)
 
@@ -120,7 +122,7 @@ def _undecided(stage: Stage, arm: str, pairs: list[Rows]) -> Decision:
     )
 
 
-def _usd(row: AttemptRow) -> Decimal | None:
+def compared_usd(row: AttemptRow) -> Decimal | None:
     return row.cost_usd if row.comparable_cost_usd is None else row.comparable_cost_usd
 
 

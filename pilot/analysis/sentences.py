@@ -1,7 +1,6 @@
 """A decision in plain words, and what more would settle it."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 
 from msgspec import structs
 
@@ -12,7 +11,7 @@ from pilot.analysis.lost_tries import warnings_by_arm
 from pilot.analysis.success import Comparison
 from pilot.analysis.verdict import labelled
 from pilot.analysis.wording import level, p_value, percents, points, span
-from pilot.display import count
+from pilot.display import count, dollars
 from pilot.stats.effects import FAR_RATIO
 
 _HOLDS_FOR = {"suite": "these tasks", "history": "this history"}
@@ -32,6 +31,11 @@ def decisions(stage: Stage, comparisons: list[Comparison]) -> list[Decision]:
         )
         for it in decide_arms(stage, comparisons)
     ]
+
+
+def headline(stage: Stage, it: Decision) -> str:
+    """The decision with its labels, and no figure."""
+    return labelled(stage, _headline(it), it.decision != "undecided")
 
 
 def _body(stage: Stage, it: Decision, comparison: Comparison | None) -> str:
@@ -114,13 +118,8 @@ def _spent(it: Decision) -> str | None:
     if it.ours.usd is None or it.theirs.usd is None:
         return None
     part = f" in the {count(it.priced_pairs, 'pair')} with a known cost"
-    return f"{_usd(it.ours.usd)} against {_usd(it.theirs.usd)}{part * (it.priced_pairs < it.pairs)}"
-
-
-def _usd(amount: Decimal) -> str:
-    return (
-        f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{2 - amount.adjusted()}f}"
-    )
+    part *= it.priced_pairs < it.pairs
+    return f"{dollars(it.ours.usd)} against {dollars(it.theirs.usd)}{part}"
 
 
 def _amount(stage: Stage, it: Decision, amount: EffectEstimate) -> str:
@@ -179,7 +178,7 @@ def _remedies(stage: Stage, it: Decision) -> Iterator[str]:
         size = f"about {count(plan.tasks, 'task')}"
         if it.scope == "suite":
             size = f"about {count(plan.repeats, 'repeat')} of these tasks"
-        cost = "" if plan.usd is None else f" ({_usd(plan.usd)})"
+        cost = "" if plan.usd is None else f" ({dollars(plan.usd)})"
         yield f"If results like these held, a new study of {size}{cost} would probably settle it."
     elif analysis.primary:
         yield "On results like these, no study of a practical size would settle it."

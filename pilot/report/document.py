@@ -17,10 +17,13 @@ from pilot.billing import CostSummary
 from pilot.billing.facts import plain
 from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Damaged
+from pilot.ledger.chain import records_of
+from pilot.ledger.journal import StreamStarted
 from pilot.posthoc import PosthocSummary
 from pilot.report import caveats
 from pilot.review import RatingRow, ReviewSummary
 from pilot.study import Study
+from pilot.study.study import ATTEMPTS
 from pilot.version import REPORT_FORMAT
 
 Json = dict[str, Any]
@@ -78,7 +81,10 @@ def build_report(study: Study) -> Report:
         with_addons(gather(s, _charges(s, costs), registered_ratings(rated.ratings)), s)
         for s, rated in zip(studies, reviews, strict=True)
     ]
-    stages = [replace(stage, adaptive=is_adaptive(stage, stages)) for stage in stages]
+    stages = [
+        replace(stage, adaptive=is_adaptive(stage, stages), days=_days(item))
+        for stage, item in zip(stages, studies, strict=True)
+    ]
     index = studies.index(study)
     memory = {item.registration.id: audit.summarise(item) for item in studies}
     return Report(
@@ -90,6 +96,12 @@ def build_report(study: Study) -> Report:
         posthoc.summarise(study),
         memory,
     )
+
+
+def _days(study: Study) -> list[str]:
+    started = records_of(study.ledger.journal.records, StreamStarted)
+    days = sorted(record.time[:10] for record, it in started if it.stream.startswith(ATTEMPTS))
+    return sorted({*days[:1], *days[-1:]})
 
 
 def _charges(study: Study, costs: CostSummary) -> dict[str, AttemptCharge]:
