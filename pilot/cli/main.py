@@ -4,6 +4,7 @@ import json
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from io import TextIOWrapper
 from typing import Annotated, cast
@@ -37,12 +38,15 @@ from pilot.cli import (
     verify,
 )
 from pilot.cli.common import note
+from pilot.cli.help import StagedGroup
 from pilot.errors import PilotError
 from pilot.terminal import terminate
 from pilot.version import __version__
 
 app = typer.Typer(
-    add_completion=False,
+    cls=StagedGroup,
+    epilog="'pilot COMMAND --help' explains a command. New here? Run: pilot demo",
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -57,23 +61,32 @@ def _version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
-    """Prospective, paired, pre-registered experiments on coding agents."""
+    """Find out whether a memory, skill or other add-on helps your coding agent, and what it costs.
+
+    pilot runs the agent with and without it on the same tasks, by a plan that is fixed beforehand.
+    """
 
 
-for command in (
-    *(init.init, doctor.doctor, demo.demo),
-    *(power.power, trial.trial, register.register, enrol.enrol),
-    *(run.run, status.status, show.show),
-    *(review.review, check.check, correct.correct, reconcile.reconcile, audit.audit, ablate.ablate),
-    *(report.report, publish.publish, verify.verify, expire.expire, export.export),
-):
-    app.command()(command)
+def _stage(name: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=name)(command)
+
+
+_stage("Start", demo.demo, init.init, doctor.doctor)
+_stage("Plan", power.power, trial.trial, register.register, enrol.enrol)
+_stage("Run", run.run, status.status)
+_stage("Read the results", report.report, show.show)
+_stage("Look closer", review.review, check.check, correct.correct, reconcile.reconcile)
+_stage("Study an arm's memory", audit.audit, ablate.ablate)
+_stage("Share and tidy up", publish.publish, verify.verify, export.export, expire.expire)
 for subcommand in (task_prompts.draft, task_prompts.skim, task_prompts.drop):
     task.app.command()(subcommand)
-app.add_typer(task.app, name="task")
-app.add_typer(memory.app, name="memory")
+app.add_typer(task.app, name="task", cls=StagedGroup, rich_help_panel="Plan")
+app.add_typer(memory.app, name="memory", cls=StagedGroup, rich_help_panel="Outside a study")
 
 
 class _WarningHandler(logging.Handler):

@@ -1,0 +1,36 @@
+"""List commands under their stages, each with the whole first paragraph of its help."""
+
+from collections import defaultdict
+from typing import Any
+
+from typer.core import TyperGroup
+
+GLOSSARY = {
+    "task": "A repository, a request, and the checks (tests) that judge the agent's work.",
+    "arm": "One way to set up the agent, such as with a memory or without it.",
+    "attempt": "One arm working on one task. A pair is one attempt by each arm on a task.",
+    "design": "The YAML file that names a study's tasks, arms, model and budget.",
+    "study": "A design that was registered (frozen), with its results. ID is its name.",
+    "gateway": "The model's API: a provider such as Anthropic, or a proxy in front of one.",
+    "rehearsal": "A free run in which a scripted stand-in answers in place of a model.",
+}
+
+
+class StagedGroup(TyperGroup):
+    """Typer's own grouping needs rich, whose import would be most of the time of `--help`."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        stages: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        width = max(map(len, self.commands))
+        for name, command in self.commands.items():
+            stage = getattr(command, "rich_help_panel", None)
+            summary = " ".join((command.help or "").split("\n\n")[0].split())
+            stages[stage if isinstance(stage, str) else "Commands"].append(
+                (name.ljust(width), summary)
+            )
+        for stage, rows in stages.items():
+            with formatter.section(stage):
+                formatter.write_dl(rows)
+        if ctx.parent is None:
+            with formatter.section("Words that the help uses"):
+                formatter.write_dl(list(GLOSSARY.items()))
