@@ -26,12 +26,15 @@ class SandboxServer(Settings):
     """An MCP server that the agent program starts, in the sandbox, at the root of the tree."""
 
     command: Text | None = None
+    """The program to start. `npx` and `uvx` run a package from `install`."""
     args: list[str] = Field(default_factory=list)
+    """Its arguments."""
     env: dict[str, str] = Field(default_factory=dict)
     """They are stored, so they must hold no secret."""
     url: Text | None = None
     """In place of a command: an address on the sandbox's own loopback, which `setup` serves."""
     type: Literal["stdio", "http"] | None = None
+    """As a README may give it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -82,8 +85,11 @@ class Packages(Settings):
     """Added to the task's image for this arm's sessions. Checks run without them."""
 
     pip: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """Each as `name==1.2.3`."""
     npm: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """Each as `name@1.2.3`."""
     apt: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    """Each as `name=1.2.3-1`."""
 
     @model_validator(mode="after")
     def _pinned(self) -> Self:

@@ -19,6 +19,7 @@ class ExternalAgent(Settings):
     """`agent: codex` is short for `agent: {preset: codex}`."""
 
     preset: Annotated[PresetName, AnyCase] | None = None
+    """An agent program that pilot knows. Give this or `command`."""
     version: Text | None = None
     """A preset's version, which the image must have. By default, the one that pilot pins."""
     command: Command | None = None

@@ -59,6 +59,7 @@ class Analysis(Settings):
     a carried store are clustered, except under `history`.
     """
     alpha: Annotated[float, Field(ge=1e-6, le=0.2)] = 0.05
+    """The two-sided chance of a false claim. Intervals have level 1 - alpha."""
     stopping: Annotated[Literal["fixed", "anytime"], AnyCase] = "fixed"
     """The test: an exact one at the end, or one that may stop the run early."""
     looks: Annotated[int, Field(ge=1, le=5), IfAbsent(1)] = 1

@@ -20,13 +20,16 @@ class McpServer(Settings):
     """A memory server that speaks MCP over stdio. `{store}` is the attempt's own folder."""
 
     command: Command
+    """It runs on the host, from the design's folder."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Its variables. They are stored, so a value shaped like a key is refused."""
     pass_env: Annotated[list[str], OneOrMany] = Field(default_factory=list)
     """Variables handed on from pilot's environment, for secrets. Their values are not stored."""
     tools: Annotated[list[str], OneOrMany] | None = None
     """The tools to offer. By default, all."""
     map: MapOrPreset | None = None
-    """Without a map, the memory rungs are unknown."""
+    """Which tools write, search and open, or a known server's name. Without a map, the audit
+    gives unknown."""
     timeout_s: Seconds = 60
     """The limit on starting, and on each call."""
 
@@ -75,6 +78,7 @@ Delivery = Annotated[Literal["silent", "look", "paged", "digest", "handed"], Any
 
 class Arm(Settings):
     memory: MemoryOrNone = None
+    """A memory that pilot serves and can audit: its own, or an MCP server on the host."""
     intake: bool = False
     """Whether a separate session first reads the task's archive into memory."""
     delivery: Delivery = "silent"
@@ -102,6 +106,7 @@ class Arm(Settings):
     mcp: Annotated[Servers, IfAbsent({})] = Field(default_factory=dict)
     """Servers that run in the sandbox, as a README gives them, or the path of an `.mcp.json`."""
     install: Annotated[Packages | None, IfAbsent(None)] = None
+    """Pinned packages for this arm's sessions. Needs Docker."""
     setup: Annotated[ShellCommand | None, IfAbsent(None)] = None
     """Runs in the sandbox before each session. What it changes is no part of the patch."""
     finish: Annotated[ShellCommand | None, IfAbsent(None)] = None

@@ -32,6 +32,7 @@ class Reward(Settings):
 
 class Check(Settings):
     name: Name
+    """Unique within the task."""
     command: Command
     """Runs at the root of the candidate's tree."""
     files: str | None = None
@@ -43,7 +44,9 @@ class Check(Settings):
     required: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
     """Test ids that must each run and pass."""
     reward: Reward | None = None
+    """In place of `junit`. With neither, exit status 0 passes."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Environment variables for the command."""
     timeout_s: Seconds | None = None
     """Replaces the sandbox's time limit."""
 

@@ -45,18 +45,23 @@ class Continuation(Settings):
     """Fresh sessions that all start from one earlier candidate."""
 
     prompt: Text
+    """The new question. The earlier task and the candidate's patch follow it."""
     candidate: Name
     """The parent's arm whose candidate, on each task, every arm starts from."""
     repeat: Count = 1
     """Which of the parent's repeats gives the candidate and the stores."""
     expects: Annotated[Literal["edit", "answer"], AnyCase] = "answer"
+    """With `answer`, nothing is editable and the outcome is `unverified`. With `edit`, the task's
+    checks decide."""
 
 
 class Amendment(Settings):
     parent: Text
     """The earlier registration's name or hash."""
     reason: Text
+    """Why the study runs again."""
     continuation: Continuation | None = None
+    """Asks something new about one of the parent's candidates."""
 
 
 class Enrolment(Settings):
@@ -66,23 +71,31 @@ class Enrolment(Settings):
 
 class Design(Settings):
     name: Name
+    """How commands refer to the study. If two registrations share one, use a hash prefix."""
     question: str = ""
+    """Shown in the report."""
     seed: Annotated[int, Field(gt=-(2**53), lt=2**53)] = 0
+    """Draws the order of tasks and arms."""
     tasks: Annotated[list[Text], OneOrMany] = Field(default_factory=list)
-    """Task folders, relative to this file. Globs are allowed."""
+    """Task folders, relative to this file. Globs are allowed. An amendment with none takes its
+    parent's."""
     model: Text
+    """The model that does the tasks."""
     params: dict[str, JsonValue] = Field(default_factory=dict)
-    """Extra fields for every solver request, such as `temperature`."""
+    """Extra fields for every solver request, such as `reasoning_effort`. Unquoted decimal numbers,
+    `true`, `false` and `null` are sent as such; all else, `off` included, is text."""
     gateway: GatewaySettings | None = None
-    """Only a rehearsal can do without one."""
+    """Where model requests go, or a provider's name. Only a rehearsal can do without one."""
     agent: Annotated[AgentOrLoop, IfAbsent(None)] = None
-    """For every arm that names none."""
+    """The agent program of every arm that names none. By default, pilot's own loop."""
     arms: Annotated[dict[Name, Arm], Field(max_length=100, json_schema_extra={"minProperties": 2})]
+    """The set-ups to compare, by name: two or more."""
     rounds: Count = 8
     """Model turns in one session."""
     reminder: bool = False
     """Whether the model is told after each round how many are left."""
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How often each task runs in each arm. They never count as more tasks."""
     reruns: Annotated[int, Field(ge=0, le=10)] = 0
     """How often a whole pair may be run anew after an infrastructure fault."""
     restarts: Annotated[int, Field(ge=0, le=10), IfAbsent(0)] = 2
@@ -93,16 +106,23 @@ class Design(Settings):
     tools: Tools | None = None
     """The repository and archive tools to offer. By default, all."""
     tool_output_chars: Annotated[int, Field(ge=200, lt=2**53)] = 20_000
-    """How much of one tool result the model sees."""
+    """How much of one tool result, or of paged memory, the model sees."""
     prompts: Prompts = Prompts()
+    """Replaces what pilot says to a model."""
     sandbox: SandboxSettings = SandboxSettings()
+    """Where checks and agent programs run."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name. `register` adds those of the other models from its price list."""
     budget: Budget = Budget()
+    """Caps on requests, tokens and dollars."""
     analysis: Analysis = Analysis()
+    """What decides, and by which rule."""
     review: Review | None = None
+    """Blind ratings of the work."""
     amends: Amendment | None = None
+    """The earlier study of which this is a changed rerun."""
     enrolment: Enrolment | None = None
+    """In place of `tasks`, for tasks that are added as they arrive."""
     rehearsal: Rehearsal | None = None
     """If present, a stand-in answers instead of the gateway."""
 

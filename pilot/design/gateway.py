@@ -88,7 +88,10 @@ class GatewaySettings(Settings):
     provider: Annotated[ProviderName | None, IfAbsent(None)] = None
     """Gives each other key that is not written. `gateway: NAME` is short for this key alone."""
     base_url: Annotated[str, AfterValidator(_address)]
+    """An http or https address with no credentials in it, unless `provider` gives one. Redirects
+    are not followed."""
     dialect: DialectName = "openai-chat"
+    """The API that it speaks."""
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     """The environment variable that holds the key. With none, no key is sent."""
     headers: Annotated[dict[str, str], AfterValidator(_headers), IfAbsent({})] = Field(
@@ -100,6 +103,7 @@ class GatewaySettings(Settings):
     timeout_s: Seconds = 300
     """The limit on one whole request, however slowly its reply drips."""
     max_output_tokens: Count = 4096
+    """The limit on one reply, thinking included."""
     output_limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """The name that an `openai-chat` gateway expects for `max_output_tokens`."""
     stream: Annotated[bool, IfAbsent(False)] = False

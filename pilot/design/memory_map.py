@@ -57,6 +57,7 @@ class EntryCall(Settings):
     """A call that the harness makes about one entry."""
 
     tool: Text
+    """The server's tool to call."""
     arguments: dict[str, JsonValue]
     """`{id}` stands for the entry's id."""
 
@@ -69,8 +70,11 @@ class EntryCall(Settings):
 
 class MemoryMap(Settings):
     write: Annotated[dict[str, Ids], Field(min_length=1)]
+    """The tools that write an entry, by name."""
     search: dict[str, Ids] = Field(default_factory=dict)
+    """The tools that search, by name."""
     open: dict[str, Ids] = Field(default_factory=dict)
+    """The tools that give a whole entry, by name."""
     id_pattern: Pattern | None = None
     """What any id looks like, so that an invented one is noticed in an answer."""
     control: EntryCall | None = None

@@ -16,9 +16,13 @@ class Rates(Settings):
     """US dollars for a million tokens. A cache price that is left out is the input price."""
 
     input: Dollars
+    """For tokens that are sent."""
     output: Dollars
+    """For tokens that the model writes, thinking included."""
     cached_input: Dollars | None = None
+    """For input that is read from the provider's cache."""
     cache_write: Dollars | None = None
+    """For input that is written to that cache."""
 
 
 class PriceTier(Rates):
@@ -32,6 +36,7 @@ class Price(Rates):
     """US dollars for a million tokens. A cache price that is left out is the input price."""
 
     tiers: Annotated[list[PriceTier], IfAbsent([])] = Field(default_factory=list)
+    """Other prices for long requests."""
     source: Annotated[str | None, IfAbsent(None)] = None
     """Where the price comes from. `register` writes this for one that it takes from its list."""
 
@@ -73,6 +78,7 @@ def charge(price: Price | None, usage: Usage, stated: Decimal | None) -> Decimal
 
 class Cap(Settings):
     requests: Count | None = None
+    """Requests to a model."""
     tokens: Count | None = None
     """Input plus output."""
     usd: Annotated[Decimal, Field(gt=0)] | None = None

@@ -21,7 +21,9 @@ _QUOTED = (
 
 class Dimension(Settings):
     name: Name
+    """Its name in reports and rating sheets."""
     question: Text
+    """What the reviewer is asked."""
     anchors: dict[str, Text]
     """What each of 0, 1, 2 and unknown means."""
     evidence: Annotated[Literal["patch", "answer"], AnyCase] = "answer"
@@ -80,21 +82,26 @@ class ReviewPrompts(Settings):
         "confidence earn nothing. Under concerns, list only defects that should stop the work "
         f"from being accepted; usually there are none. {_QUOTED}"
     )
+    """For a reviewer."""
     adjudicate: Text = (
         "Reviewers disagreed about one piece of work on a software task, or raised concerns. "
         "Their reviews follow the packet. Check what they say against the packet, and give your "
         "own rating on each dimension below: do not average theirs. Under upheld, list the "
         f"numbers of the concerns that the packet bears out. {_QUOTED}"
     )
+    """For the adjudicator."""
     guess: Text = (
         "The work in this packet was done under one of the conditions below. Say which, using "
         f"any clue that you can find. Choose one even if you are unsure. {_QUOTED}"
     )
+    """Asks a reviewer to guess the arm, which tests the blinding."""
     reask: Text = "An earlier reply could not be used. Reply with one JSON object and nothing else."
+    """Follows a reply that could not be used."""
 
 
 class Reviewer(Settings):
     model: Text
+    """A model's name alone is short for this key."""
     name: Text | None = None
     """Tells apart two reviewers with one model. By default, the model."""
     gateway: GatewaySettings | None = None
@@ -126,10 +133,13 @@ class Review(Settings):
     reviewers: Annotated[list[ModelOrReviewer], Field(max_length=20)] = Field(default_factory=list)
     """Two or more; or none, where only people will rate."""
     adjudicator: ModelOrReviewer | None = None
+    """Rates the work on which reviewers disagree, or about which they raise concerns."""
     rubric: Annotated[list[Dimension], Field(min_length=1, max_length=20)] = Field(
         default_factory=_default_rubric
     )
+    """The dimensions on which work is rated."""
     prompts: ReviewPrompts = Field(default_factory=ReviewPrompts)
+    """Replaces what pilot says to reviewers."""
     reasks: Annotated[int, Field(ge=0, le=5)] = 1
     """How often an unusable reply is asked for again before it stands as unknown."""
     guessers: Count = 1

@@ -11,6 +11,7 @@ DEFAULT_IMAGE = "pilot-python"
 
 class SandboxSettings(Settings):
     backend: Annotated[Literal["docker", "bubblewrap"], AnyCase] = "docker"
+    """Bubblewrap is for Linux with no Docker engine. A run never falls back to the other."""
     image: Text = DEFAULT_IMAGE
     """A Docker image. Registration pins its id. Bubblewrap does not use it."""
     memory_mb: Annotated[int, Field(ge=16, le=2**30)] = 1024
@@ -20,5 +21,6 @@ class SandboxSettings(Settings):
     disk_mb: Annotated[int, Field(ge=1, le=2**30)] = 1024
     """The largest file that a command may write, and the size of its scratch folders, in MiB."""
     timeout_s: Seconds = 120
+    """The limit on one command, after which every process is killed. A check may set its own."""
     output_bytes: Count = 65536
     """How much of a command's output is kept."""

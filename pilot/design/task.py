@@ -13,12 +13,14 @@ class GitSnapshot(Settings):
     git: str
     """A repository's URL or folder."""
     commit: Annotated[str, Field(pattern="^[0-9a-f]{7,64}$"), AnyCase]
+    """The commit's hash."""
 
 
 class ArchiveSnapshot(Settings):
     archive: str
     """A tar or zip file. A single top folder is dropped."""
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), AnyCase]
+    """The file's hash."""
 
 
 def _snapshot_kind(value: Any) -> str:
@@ -41,15 +43,18 @@ class EarlierSession(Settings):
     """Work that comes before the scored solve. Its edits are dropped; only the store stays."""
 
     prompt: Text
+    """What the agent is asked to do."""
     snapshot: Snapshot | None = None
     """By default, the task's."""
 
 
 class TaskSpec(Settings):
     prompt: Text
+    """What the agent is asked to do."""
     drafted_by: Annotated[str | None, IfAbsent(None)] = None
     """The model that wrote the prompt. `pilot task draft` sets it."""
     snapshot: Snapshot
+    """The files that the agent starts from: a folder, a commit or an archive."""
     editable: Paths = Field(default_factory=list)
     """Files that the agent may change. Globs are allowed."""
     edit_tests: Annotated[bool, IfAbsent(True)] = False
@@ -65,9 +70,11 @@ class TaskSpec(Settings):
     solution: str | None = None
     """A patch, for validation and rehearsal. No agent sees it."""
     checks: list[Check] = Field(default_factory=list)
+    """The commands that judge the work. With none, the outcome is `unverified`."""
     image: str | None = None
     """Replaces the design's sandbox image for this task."""
     sessions: list[EarlierSession] = Field(default_factory=list)
+    """Work before the scored session. Its edits are dropped, and only the store carries over."""
     record: str | None = None
     """What an arm with `delivery: handed` is given."""
     fact: str | None = None
