@@ -4,7 +4,7 @@ import re
 
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import GatewayFault
-from pilot.gateway.reply import CAUSED_BY_CONTENT, LIMIT_TOO_LARGE, Reading
+from pilot.gateway.reply import CAUSED_BY_CONTENT, LIMIT_TOO_LARGE, ParsedReply
 
 # new-api and one-api answer in Chinese unless the operator has changed that.
 _NO_CREDIT = re.compile(
@@ -22,7 +22,7 @@ _UNKNOWN_MODEL = re.compile(
 
 
 def diagnose(
-    settings: GatewaySettings, model: str, status: int | None, reading: Reading
+    settings: GatewaySettings, model: str, status: int | None, reading: ParsedReply
 ) -> GatewayFault | None:
     """None if the reply is the model's own doing. A fault is fatal if every call would meet it."""
     label = reading.reply.error

@@ -5,7 +5,7 @@ from typing import Any
 
 from pilot.gateway.dialects import DIALECTS
 from pilot.gateway.dialects.dialect import Turn
-from pilot.gateway.reply import BLANK, MALFORMED, Reading, Reply
+from pilot.gateway.reply import BLANK, MALFORMED, ParsedReply, Reply
 from pilot.gateway.stated_errors import label_of, message_of, stated_error
 from pilot.gateway.values import Json, events, is_stream, loads, mapping, name
 from pilot.usage import Usage
@@ -13,7 +13,7 @@ from pilot.usage import Usage
 MAX_CALLS = 1000
 
 
-def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = None) -> Reading:
+def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = None) -> ParsedReply:
     """Read a plain or streamed body. It never raises: what is wrong becomes `reply.error`.
 
     `seen` holds the call ids that the conversation has used, and gains this reply's.
@@ -48,7 +48,7 @@ def read_reply(dialect: str, status: int, body: bytes, seen: set[str] | None = N
     model = name(document.get("model"))
     reply = Reply(turn.text or None, turn.calls, usage, model, error)
     cost = dollars(mapping(document.get("usage")).get("cost"))
-    return Reading(reply, turn.items, name(document.get("id")), cost, detail)
+    return ParsedReply(reply, turn.items, name(document.get("id")), cost, detail)
 
 
 def dollars(value: Any) -> str | None:

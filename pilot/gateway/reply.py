@@ -44,7 +44,7 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedReply:
     """All that one reply body says."""
 
     reply: Reply
@@ -67,7 +67,7 @@ class Exchange:
     headers: Mapping[str, str]
     """Lower-case names, without those that describe the connection or the compression."""
     body: bytes
-    reading: Reading
+    reading: ParsedReply
     fault: GatewayFault | None
     """None for a reply that the model's session can go on from, or end on."""
 

@@ -17,7 +17,7 @@ from pilot.gateway.headers import ExtraHeaders
 from pilot.gateway.http import Connections, Received
 from pilot.gateway.key import Key
 from pilot.gateway.reading import dollars, read_reply
-from pilot.gateway.reply import Exchange, Reading, Reply
+from pilot.gateway.reply import Exchange, ParsedReply, Reply
 from pilot.gateway.values import dumps, is_stream, name
 from pilot.ledger.events import ReplyReceived, RequestSent
 from pilot.ledger.recorder import Payload, Recorder
@@ -112,7 +112,7 @@ class Transport:
         body = key.redact(bytes(received.body), failed)
         body = self._extra.redact(body) if failed else body
         headers = {key.redact_text(k): key.redact_text(v) for k, v in received.headers.items()}
-        reading = Reading(Reply())
+        reading = ParsedReply(Reply())
         if status is not None:
             reading = read_reply(self._settings.dialect, status, body, call.seen)
         if received.failure:
@@ -120,7 +120,9 @@ class Transport:
         streamed = not failed and is_stream(body) and reading.items
         if streamed and (body != received.body or key.is_in(dumps(reading.items))):
             # A stream can spell the key out over several events, where it cannot be masked.
-            reading = Reading(Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd)
+            reading = ParsedReply(
+                Reply(usage=reading.reply.usage), (), reading.id, reading.cost_usd
+            )
             reading, body = _failed(reading, "key_echoed", "the reply held the key"), b""
         fault = diagnose(self._settings, call.model, status, reading)
         return Exchange(record, status, headers, body, reading, fault)
@@ -136,7 +138,7 @@ def _forwarded(headers: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _failed(reading: Reading, label: str, detail: str) -> Reading:
+def _failed(reading: ParsedReply, label: str, detail: str) -> ParsedReply:
     return replace(reading, reply=replace(reading.reply, error=label), detail=detail)
 
 

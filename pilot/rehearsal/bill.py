@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from pilot.design.money import Price
-from pilot.rehearsal.encoding import Answer
+from pilot.rehearsal.encoding import StandInReply
 
 QUOTA_PER_DOLLAR = 500_000
 INPUT_QUOTA, OUTPUT_QUOTA = 1, 4
@@ -29,7 +29,7 @@ class Bill:
             file.truncate(sum(lengths))  # Half a row is a request that was never answered.
         self.rows = len(lengths)
 
-    def charge(self, dialect: str, answer: Answer, stream: bool, seconds: float) -> None:
+    def charge(self, dialect: str, answer: StandInReply, stream: bool, seconds: float) -> None:
         other = {"cache_tokens": 0, "model_ratio": INPUT_QUOTA, "group_ratio": 1}
         other |= {"completion_ratio": OUTPUT_QUOTA // INPUT_QUOTA, "pilot_rehearsal": 1}
         claude = {"claude": True} if dialect == "anthropic-messages" else {}

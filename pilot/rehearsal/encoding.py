@@ -9,7 +9,7 @@ from pilot.rehearsal.request import StandInTurn
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class StandInReply:
     id: str
     created: int
     model: str
@@ -18,7 +18,7 @@ class Answer:
     output_tokens: int
 
 
-def encode(dialect: str, answer: Answer, stream: bool) -> bytes:
+def encode(dialect: str, answer: StandInReply, stream: bool) -> bytes:
     plain, streamed = {
         "openai-chat": (_chat, _chat_events),
         "anthropic-messages": (_message, _message_events),
@@ -45,7 +45,7 @@ def _halves(text: str) -> tuple[str, str]:
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _chat(answer: Answer) -> Json:
+def _chat(answer: StandInReply) -> Json:
     message: Json = {"role": "assistant", "content": answer.turn.text or None}
     if answer.turn.calls:
         message["tool_calls"] = [
@@ -90,7 +90,7 @@ def _chat_events(body: Json) -> Iterator[Json]:
     yield chunk({}) | {"choices": [], "usage": body["usage"]}
 
 
-def _message(answer: Answer) -> Json:
+def _message(answer: StandInReply) -> Json:
     blocks: list[Json] = [{"type": "text", "text": answer.turn.text}] if answer.turn.text else []
     for call in answer.turn.calls:
         blocks.append(
@@ -137,7 +137,7 @@ def _message_events(body: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _response(answer: Answer) -> Json:
+def _response(answer: StandInReply) -> Json:
     items: list[Json] = []
     if answer.turn.text:
         content = [{"type": "output_text", "text": answer.turn.text, "annotations": []}]

@@ -22,7 +22,7 @@ from pilot.rehearsal.addons import StudyAddOns
 from pilot.rehearsal.bill import Bill
 from pilot.rehearsal.decoding import decode
 from pilot.rehearsal.dispatch import respond
-from pilot.rehearsal.encoding import Answer, encode, encode_error
+from pilot.rehearsal.encoding import StandInReply, encode, encode_error
 from pilot.rehearsal.request import StandInTurn
 from pilot.rehearsal.scenario import Scenario
 from pilot.rehearsal.side import embeddings
@@ -99,7 +99,7 @@ class RehearsalGateway:
         if self._closed.wait(delay):
             raise ConnectionAbortedError
         tokens = _tokens(len(body)), _tokens(_size(turn))
-        answer = Answer(id, int(time.time()), request.model, turn, *tokens)
+        answer = StandInReply(id, int(time.time()), request.model, turn, *tokens)
         if self._bill:
             self._bill.charge(dialect, answer, request.stream, delay)
         kind = "text/event-stream" if request.stream else "application/json"
@@ -108,7 +108,7 @@ class RehearsalGateway:
     def _embed(self, fields: Json, tokens: int, id: str) -> _Reply:
         vectors = embeddings(fields, tokens)
         if self._bill:
-            answer = Answer(id, int(time.time()), fields["model"], StandInTurn(), tokens, 0)
+            answer = StandInReply(id, int(time.time()), fields["model"], StandInTurn(), tokens, 0)
             self._bill.charge(EMBEDDINGS, answer, stream=False, seconds=0)
         return _Reply(200, vectors)
 

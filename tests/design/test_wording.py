@@ -81,7 +81,7 @@ def test_the_loop_and_its_tools_speak_in_the_registered_words(lab, scripted):
     lab.task(prompt="What did we decide last time?", checks=[CHECK, noisy])
     scripted.script = turns(calls(*((name, arguments) for name, arguments, _ in RESULTS)))
     guarded = {"memory": "builtin", "guard": True}
-    limits = {"tool_output_chars": 200, "sandbox": {"backend": "bubblewrap", "output_bytes": 20}}
+    limits = {"tool_output_chars": 260, "sandbox": {"backend": "bubblewrap", "output_bytes": 20}}
     run_marked(lab, scripted, arms={"a": guarded, "b": guarded}, reminder=True, **limits)
     last = scripted.requests[-1]
     assert [" ".join(marks(text)) for text in results_of(last)] == [it for *_, it in RESULTS]

@@ -61,7 +61,7 @@ UNANSWERED = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name
 @pytest.mark.parametrize(
     ("method", "path", "body", "status"),
     [
-        ("POST", "/embeddings", "{}", 404),
+        ("POST", "/images", "{}", 404),
         ("GET", "/models", "", 501),
         ("POST", "/responses", "not json", 400),
         ("POST", "/responses", "[" * 9999, 400),
