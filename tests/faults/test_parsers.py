@@ -119,9 +119,8 @@ def test_yaml(saved, sample, schema):
 
 
 def test_only_what_goes_to_another_program_keeps_its_yaml_type(saved):
-    new = (
-        b"  params: {instructions: no}\n  b: {agent: {preset: codex, settings: {n: false}}}\nreview"
-    )
+    new = b"  params: {instructions: no}\n"
+    new += b"  b: {agent: {preset: codex, settings: {n: false, m: no}}}\nreview"
     design = read_yaml(saved(DESIGN.replace(b"\nreview", b"\n" + new)), Design)
     assert design.arms["params"].instructions == "no"
     assert design.arms["b"].agent.settings == {"n": False, "m": "no"}
