@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pilot.analysis.evidence import Stage
+from pilot.analysis.evidence import ArmFacts, PlanFacts, Stage
 from pilot.analysis.side_limits import side_limits
 from pilot.analysis.success import Comparison
 from pilot.analysis.task_limits import task_limits
@@ -22,6 +22,12 @@ class Limit:
 
 
 Limits = Iterator[Limit]
+
+_ROUGH = {
+    "candidate matched subtotal": "matched with the bill by their tokens",
+    "allocation": "shares of a billed sum",
+    "estimate": "estimates",
+}
 
 
 def limits(
@@ -65,8 +71,8 @@ def _state(stage: Stage) -> Limits:
         what = f"spared {count(spared, 'pair')}" if spared else "may end a run early"
         yield Limit(
             "early-stopping",
-            f"The stopping rule {what}. Stopping on a lead inflates it, so estimates, ratios "
-            "and ratings are descriptive; each decision's p and interval allow for it.",
+            f"The stopping rule {what}. Stopping while one arm leads makes its lead look "
+            "larger. Each decision's p and interval allow for that; other figures do not.",
         )
 
 
@@ -79,8 +85,8 @@ def _size(stage: Stage, comparisons: list[Comparison]) -> Limits:
     if units < needed:
         yield Limit(
             "too-few-tasks",
-            f"Too few tasks: {count(units, 'independent unit')}, where the registered test needs "
-            f"at least {needed} to reach significance. Repeats and stages add none.",
+            f"Too few tasks: with {units:,} no result could rule out luck, which takes at least "
+            f"{needed}. Repeats add none, and related tasks count as one.",
         )
         return
     for item in comparisons:
@@ -96,7 +102,7 @@ def _size(stage: Stage, comparisons: list[Comparison]) -> Limits:
             yield Limit(
                 "imprecise",
                 f"An effect of {item.arm} anywhere from {span(item.interval)} points fits these "
-                f"{count(units, 'independent unit')}.",
+                f"{count(units, 'independent task')}.",
             )
 
 
@@ -129,8 +135,8 @@ def _outcomes(
         )
         yield Limit(
             "unknown-outcomes",
-            f"Unknown outcomes: {listed(parts)}. They stay in the denominator, and a claim must "
-            "survive their least favourable case.",
+            f"Unknown outcomes: {listed(parts)}. They count as tried, and a decision must "
+            "hold however they would have ended.",
         )
 
     def against(name: str) -> str:
@@ -153,14 +159,15 @@ def _adaptation(stage: Stage, stages: list[Stage]) -> Limits:
     if stage.adaptive:
         yield Limit(
             "adaptive-stages",
-            "This stage amends one with results on the same tasks, so it is adaptive and "
-            "exploratory: its p does not allow for the earlier looks.",
+            "This design was changed after results on the same tasks were seen, so it is "
+            "exploratory: a lead to follow up, and no proof.",
         )
     if len(stages) > 1:
         others = listed(other.name for other in stages if other.registration != stage.registration)
         yield Limit(
             "other-stages",
-            f"The verdict is for one of {len(stages)} stages, which are never pooled. See also: "
+            f"This is one of {len(stages)} stages (versions of the study), each with its own "
+            "result. See also: "
             f"{others}.",
         )
     if seen := [task.name for task in plan.tasks if task.seen_before]:
@@ -173,11 +180,27 @@ def _adaptation(stage: Stage, stages: list[Stage]) -> Limits:
     if copies := len(distinct) - len({task.fingerprint for task in plan.tasks}):
         yield Limit(
             "duplicate-tasks",
-            f"The prompt and snapshot of {count(copies, 'task')} repeat another's, so the units "
+            f"The prompt and snapshot of {count(copies, 'task')} repeat another's, so the tasks "
             "may be less independent than the test assumes.",
         )
     if stage.excluded_tasks:
         yield Limit("excluded", f"Enrolment turned away {count(stage.excluded_tasks, 'task')}.")
+
+
+def confounded(plan: PlanFacts) -> dict[str, list[str]]:
+    """The arms that differ from the baseline in several ways. One way is the arm's treatment."""
+
+    def ways(arm: ArmFacts) -> dict[str, object]:
+        given = (arm.memory, arm.instructions, plan.addons.get(arm.name, []))
+        return {
+            "its model": arm.model,
+            "its agent program": arm.agent.split()[0],
+            "what it was given": given,
+        }
+
+    usual = next(ways(arm) for arm in plan.arms if arm.name == plan.baseline)
+    found = {a.name: [way for way, it in ways(a).items() if it != usual[way]] for a in plan.arms}
+    return {arm: own for arm, own in found.items() if len(own) > 1}
 
 
 def _fairness(stage: Stage) -> Limits:
@@ -192,9 +215,11 @@ def _fairness(stage: Stage) -> Limits:
             f"The order is imbalanced: of {count(first.total(), 'pair')}, first came {parts}.",
         )
     exposures = {
-        "an intake session with the archive": [arm.name for arm in arms if arm.intake],
-        "a store filled beforehand": [arm.name for arm in arms if arm.starting_store],
-        "the task's record in its prompt": [arm.name for arm in arms if arm.delivery == "handed"],
+        "a first session to study the project's history": [arm.name for arm in arms if arm.intake],
+        "a memory filled beforehand": [arm.name for arm in arms if arm.starting_store],
+        "the task's memory entry in its prompt": [
+            arm.name for arm in arms if arm.delivery == "handed"
+        ],
     }
     for what, exposed in exposures.items():
         if 0 < len(exposed) < len(arms):
@@ -203,10 +228,15 @@ def _fairness(stage: Stage) -> Limits:
                 f"Unequal exposure: only {listed(exposed)} had {what}, whose effect cannot be "
                 "told from that of having memory.",
             )
-    if len({(arm.model, arm.agent) for arm in arms}) > 1:
+    for arm, ways in confounded(stage.plan).items():
         yield Limit(
-            "unequal-arms", "The arms differ in their model, their agent program or its settings."
+            "unequal-arms",
+            f"{arm} differs from {stage.plan.baseline} in {listed(ways)}, so the result cannot "
+            "say which of them made a difference.",
         )
+    released = stage.plan.analysis.primary is None  # Its reports have always had this kind.
+    if released and not confounded(stage.plan) and len({(a.model, a.agent) for a in arms}) > 1:
+        yield Limit("unequal-arms", "This study compares models, agent programs or their settings.")
     answering: dict[str, set[str]] = defaultdict(set)
     for calls in stage.calls:
         answering[calls.model].update(calls.answered_by)
@@ -224,7 +254,7 @@ def _verifiers(stage: Stage) -> Limits:
     if bare := [task.name for task in tasks if task.verifier == "none"]:
         yield Limit(
             "unverified-tasks",
-            f"Unverified: {len(bare):,} of {total} registered no verifier ({listed(bare)}). No "
+            f"Unverified: {len(bare):,} of {total} had no check ({listed(bare)}). No "
             "rating makes such an attempt a pass, and it is left out of the success comparison.",
         )
     scored = stage.plan.scored
@@ -238,17 +268,18 @@ def _verifiers(stage: Stage) -> Limits:
         runs = sum(row.test_runs or 0 for row in stage.due)
         yield Limit(
             "visible-checks",
-            f"Visible checks are tool feedback, not held-out evidence: {len(visible):,} of {total} "
-            f"had them ({alone:,} with no held-out check), and agents ran {count(runs, 'check')}.",
+            f"A check that the agent can run is weaker evidence than a hidden one: "
+            f"{len(visible):,} of {total} had such checks ({alone:,} with no hidden one), and "
+            f"agents ran {count(runs, 'check')}.",
         )
     if weak := sum(task.exit_status_checks > 0 for task in tasks):
         yield Limit(
             "exit-status-checks",
             f"{weak:,} of {total} had a check that passes on exit status or a reward alone, which "
-            "a candidate's code can forge.",
+            "the agent's code can fake.",
         )
     if loose := sum(not task.pinned and task.checks > 0 for task in tasks):
-        yield Limit("unpinned", f"The environment was not pinned for {loose:,} of {total}.")
+        yield Limit("unpinned", f"No fixed image ran the checks of {loose:,} of {total}.")
 
 
 def _record(stage: Stage) -> Limits:
@@ -263,8 +294,8 @@ def _record(stage: Stage) -> Limits:
     if rough := {row.cost_level for row in ran} - {"reconciled", "unknown"}:
         yield Limit(
             "unreconciled-costs",
-            "Attempts' costs are not all reconciled with a bill. They include figures at the "
-            f"level of {listed(sorted(rough))}.",
+            "Not every attempt's cost was found on a bill by its request's id. Some are "
+            f"{listed(_ROUGH.get(it, it) for it in sorted(rough))}.",
         )
     if silent := used.requests_without_usage:
         requests = count(used.requests, "request")
@@ -273,11 +304,13 @@ def _record(stage: Stage) -> Limits:
             f"{silent:,} of {requests} reported no usage, so token totals are lower bounds.",
         )
     if not stage.sealed:
-        yield Limit("unsealed", "The ledger is not sealed: a command is running, or it crashed.")
+        yield Limit(
+            "unsealed", "The run's record is still open: a command is running, or it crashed."
+        )
     if stage.gaps:
         yield Limit(
             "gaps",
-            f"The ledger records {count(stage.gaps, 'gap')}. A crash leaves one, and so does "
+            f"The run's record has {count(stage.gaps, 'gap')}. A crash leaves one, and so does "
             "cutting attempts out to run them again; the gateway's bill (pilot reconcile) tells "
             "which.",
         )

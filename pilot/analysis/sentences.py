@@ -42,7 +42,7 @@ def _body(stage: Stage, it: Decision, comparison: Comparison | None) -> str:
     if not any(row.ran for row in stage.attempts) or (comparison and not it.pairs):
         return f"{_headline(it)}, as no pair has ended"
     if comparison is None:
-        return f"{_headline(it)}, as no task has a verifier"
+        return f"{_headline(it)}, as no task has a check"
     size = count(it.tasks, "task")
     if it.pairs > it.tasks:
         size = f"{count(it.pairs, 'pair')} on {size}"
@@ -185,7 +185,7 @@ def _remedies(stage: Stage, it: Decision) -> Iterator[str]:
     if it.ours.unknown or it.theirs.unknown or it.unknown_amounts:
         yield "What is unknown counts against every decision, so fewer faults would help."
     if it.margin is None:
-        yield "A design with 'analysis.margin' can also end by ruling out a gain of that size."
+        yield "Set 'analysis.margin', the least gain that matters, and a study can rule it out."
     if it.scope != "history" and any(arm.carry for arm in stage.plan.arms):
         yield "With 'analysis.scope: history', each task of a carried store counts."
     elif it.scope == "tasks" and stage.plan.repeats > 1:

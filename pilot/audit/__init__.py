@@ -2,6 +2,14 @@
 
 from pilot.audit.figures import ArmAudit, AuditSummary, RungCounts
 from pilot.audit.summary import keep_figures, summarise
-from pilot.audit.tables import sections
+from pilot.audit.tables import STEPS, sections
 
-__all__ = ["ArmAudit", "AuditSummary", "RungCounts", "keep_figures", "sections", "summarise"]
+__all__ = [
+    "STEPS",
+    "ArmAudit",
+    "AuditSummary",
+    "RungCounts",
+    "keep_figures",
+    "sections",
+    "summarise",
+]

@@ -13,6 +13,31 @@ from pilot.display import Table, count, shown
 MAX_ENTRIES = 40
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
 
+STEPS = {
+    "written": "Written",
+    "accessible": "Retrievable",
+    "read": "Read",
+    "cited": "Cited",
+    "mattered": "Changed the outcome",
+}
+"""The rungs, with their headings."""
+_STEPS_NOTE = (
+    "Retrievable: pilot could fetch the entry afterwards. Cited: the agent's answer named an entry "
+    "that it had read. Changed the outcome: shown by running again without it (pilot ablate)."
+)
+_LABELS = {"connective": "records an action", "inert": "also found elsewhere"}
+_CLAIMS = {
+    "accepted": "cite an entry that was read",
+    "rejected": "claim a use that the record does not show",
+    "other_entries": "cite only entries that others wrote",
+    "no": "say it was not used",
+    "none": "say nothing",
+}
+_STORED_NOTE = (
+    "An entry that is also found elsewhere repeats the repository, its history or the prompt. It "
+    "may still help, by saving a search."
+)
+
 _BASIS = {
     "not run": "no attempt has run",
     "expired": "its transcripts have expired, and no audit covers them",
@@ -31,25 +56,26 @@ def sections(summary: AuditSummary) -> list[Table]:
     arms = summary.arms
     if not arms:
         return []
-    keys = ("attempts", "written", "accessible", "read", "cited", "mattered")
+    keys = ("attempts", *STEPS)
     rows = [[name, *(getattr(arm, key) for key in keys)] for name, arm in arms.items()]
     notes = [f"{name}: {note}." for name, arm in arms.items() for note in _notes(name, arm)]
     return [
         Table(
-            "Memory rungs, in entries that the agent wrote",
-            ["Arm", *map(str.title, keys)],
+            "Memory entries that the agent wrote",
+            ["Arm", "Attempts", *STEPS.values()],
             rows,
-            notes,
+            [_STEPS_NOTE, *notes],
         ),
         *_table(
-            "Instructed or spontaneous",
+            "What led the agent to use its memory",
             ["Arm", "Prompted by", "Entries written", "Entries read"],
             _prompted(arms),
         ),
         *_table(
             "Stored entries",
-            ["Arm", "Connective", "Inert", "Undecidable"],
+            ["Arm", "Record an action", "Also found elsewhere", "Cannot tell"],
             ([name, *it.values()] for name, arm in arms.items() if (it := arm.stored_entries)),
+            _STORED_NOTE,
         ),
         *(_worth(name, arm.net_value) for name, arm in arms.items() if arm.net_value),
         *(_guard(name, arm.guard) for name, arm in arms.items() if arm.guard),
@@ -58,17 +84,18 @@ def sections(summary: AuditSummary) -> list[Table]:
 
 
 def ablation_section(ablation: AblationSummary | AblationResult) -> Table:
-    title = f"Ablation of {ablation.label} ({ablation.registration[:12]})"
+    title = f"Reruns with an entry removed, for {ablation.label} ({ablation.registration[:12]})"
     if not (ablation.verdicts and ablation.unchanged):
         return Table(title, [], [], ["Registered, and not finished."])
     rows: list[list[object]] = [["nothing", *astuple(ablation.unchanged), "", ""]]
     for it in ablation.verdicts:
         removed = it.id or it.arm.replace("without-", "entry ")
         rows.append([removed, it.passed, it.failed, it.unknown, f"{it.p:.2g}", it.verdict])
-    note = "Counts are reruns. No provable effect does not mean no effect."
-    return Table(
-        title, ["Removed", "Passed", "Failed", "Unknown", "p (Holm)", "Verdict"], rows, [note]
+    note = (
+        "Counts are reruns, and p allows for the number of entries tried. No provable effect does "
+        "not mean no effect."
     )
+    return Table(title, ["Removed", "Passed", "Failed", "Unknown", "p", "Verdict"], rows, [note])
 
 
 def cost_text(cost: AblationCost) -> str:
@@ -83,7 +110,7 @@ def cost_text(cost: AblationCost) -> str:
 def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
     if arm.basis == "no map":
         advice = map_advice(name, arm.preset or None)
-        yield f"its tools are not mapped, so its rungs are unknown; for a new run, {advice}"
+        yield f"its tools are not mapped, so its use of memory is unknown; for a new run, {advice}"
     if arm.basis in _BASIS:
         yield _BASIS[arm.basis]
     if arm.cut_short:
@@ -96,7 +123,7 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         return
     if arm.accessible is None and arm.written:
         yield (
-            "accessible is unknown: it takes pilot audit, the map's 'control', and the store of "
+            "retrievable is unknown: it takes pilot audit, the map's 'control', and the store of "
             "each writing session, finished and unexpired"
         )
     if arm.written is None and not arm.cut_short:
@@ -104,26 +131,29 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         return
     if arm.read is None and not arm.cut_short:
         yield "read is unknown: entries may have come through a pager or a tool that names no ids"
-    how = f"{reads.opened:,} opened, {reads.paged:,} paged in, "
+    how = f"{reads.opened:,} opened, {reads.paged:,} put in the prompt by pilot, "
     yield (
         f"{'' if arm.read is None else how}{reads.only_listed:,} only listed by a search; "
         f"{count(writes.failed_calls, 'write call')} stored nothing"
     )
     yield (
-        f"the harness added {count(writes.harness_lines, 'line')} of its own; of entries "
+        f"pilot added {count(writes.harness_lines, 'line')} of its own; of entries "
         f"that the agent did not write, {others.read:,} were read and {others.cited:,} cited"
     )
     claims = ", ".join(
-        f"{n:,} {claim.replace('_', ' ')}" for claim, n in citations.answers.items() if n
+        f"{n:,} {_CLAIMS.get(claim, claim)}" for claim, n in citations.answers.items() if n
     )
     unlinked = count(citations.unlinked_ids, "id")
-    yield f"claims in scored answers: {claims or 'no answers'}; {unlinked} not supported"
+    yield (
+        f"final answers, by what they say of memory: {claims or 'no answers'}; {unlinked} named "
+        "with no read to back it"
+    )
     if arm.cited is not None:
-        yield f"spontaneous write, later read and citation: {citations.spontaneous_sequences:,}"
+        yield f"written unprompted, then read and cited: {citations.spontaneous_sequences:,}"
     if arm.unmapped_calls:
         yield f"{count(arm.unmapped_calls, 'call')} went to tools that the map leaves out"
     if arm.ablated:
-        yield f"mattered is out of {arm.ablated:,} ablated"
+        yield f"of its entries, {arm.ablated:,} were tested by running again without them"
 
 
 def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[object]]:
@@ -131,13 +161,16 @@ def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[object]]:
         if arm.writes and arm.reads:
             writes, reads = arm.writes.by, arm.reads.by
             for by in writes | reads:
-                who = "nothing (spontaneous)" if by == "spontaneous" else by
+                who = "nothing (its own choice)" if by == "spontaneous" else by
                 yield [name, who, writes.get(by, 0), reads.get(by, 0)]
 
 
 def _worth(name: str, worth: NetValue) -> Table:
     return Table(
-        f"Net value: {name}", ["Measure", "Value"], value.measures(worth), value.findings(worth)
+        f"Is the memory worth having? {name}",
+        ["Measure", "Value"],
+        value.measures(worth),
+        value.findings(worth),
     )
 
 
@@ -149,6 +182,7 @@ def _guard(name: str, report: GuardFigures) -> Table:
         rows.append([decision, made.turns, *medians])
     header = ["Decision", "Turns", "Measured", "Median seconds", "Tool calls", "Tokens"]
     note = f"It judged {count(report.tool_calls, 'tool call')} in {count(report.turns, 'turn')}."
+    note += " The guard stops a search of the code until the agent has searched its memory."
     return Table(f"Memory-first guard: {name}", header, rows, [note])
 
 
@@ -163,17 +197,21 @@ def _entries(entries: list[EntryAudit]) -> Iterator[Table]:
             ", ".join(sorted({read.how for read in it.reads})) or it.read,
             it.cited,
             it.mattered,
-            f"{it.label.name}: {it.label.evidence}",
+            f"{_label(it)}: {it.label.evidence}",
         ]
         for it in listed
     ]
-    notes = sorted({f"{it.label.name} is overturned by {it.label.overturned_by}." for it in listed})
+    notes = sorted({f"'{_label(it)}' is overturned by {it.label.overturned_by}." for it in listed})
     if len(entries) > len(listed):
         notes.append(f"{len(entries) - len(listed):,} more are in --json.")
-    header = ["Attempt", "Entry", "Written", "Accessible", "Read", "Cited", "Mattered", "Label"]
+    header = ["Attempt", "Entry", *STEPS.values(), "Label"]
     if rows:
         yield Table("Entries", header, rows, notes)
 
 
-def _table(title: str, header: list[str], rows: Iterable[list[object]]) -> list[Table]:
-    return [Table(title, header, body)] if (body := list(rows)) else []
+def _label(entry: EntryAudit) -> str:
+    return _LABELS.get(entry.label.name, entry.label.name)
+
+
+def _table(title: str, header: list[str], rows: Iterable[list[object]], *notes: str) -> list[Table]:
+    return [Table(title, header, body, notes)] if (body := list(rows)) else []

@@ -25,6 +25,7 @@ MAX_MEAN_ROWS = 20
 UNIQUE_BAR = 0.25
 CHARS_PER_TOKEN = 4
 LABELS = ("unique", "redundant", "absent", "unknown")
+_FIGURES = {"p50": "median", "p90": "90th percentile"}
 
 Source = Callable[[], Iterable[str]]
 """The texts of a source that is cheaper than memory. It raises if it cannot be read."""
@@ -126,17 +127,21 @@ def render(value: NetValue) -> str:
 def measures(value: NetValue) -> list[list[str]]:
     unique, cheap = value.unique, value.cheap
     labels = ", ".join(f"{getattr(unique, label)} {label}" for label in LABELS)
+    dropped = value.dropped_in_bursts
+    scripted = f", and {dropped:,} more too rapid for an agent, left out" * bool(dropped)
     rows = [
-        ["lookups", f"{value.lookups:,}, after {value.dropped_in_bursts:,} in bursts"],
-        ["terms sampled", f"{unique.sampled} of {unique.distinct_terms:,}: {labels}"],
+        ["lookups", f"{value.lookups:,}{scripted}"],
+        ["search terms sampled", f"{unique.sampled} of {unique.distinct_terms:,}: {labels}"],
     ]
     for name, found in ("matched", value.precise.matched), ("printed", value.precise.printed):
         spread = asdict(found).items() if found else ()
-        shown = ", ".join(f"{figure} {round(number, 1):,}" for figure, number in spread)
-        rows.append([f"rows {name} a search", shown or "unknown"])
+        shown = ", ".join(
+            f"{_FIGURES.get(figure, figure)} {round(number, 1):,}" for figure, number in spread
+        )
+        rows.append([f"entries {name} by a search", shown or "unknown"])
     for name, total in cheap.total.items():
         daily = cheap.per_active_day.get(name)
-        rate = "" if daily is None else f" ({daily:,} an active day)"
+        rate = "" if daily is None else f" ({daily:,} a day of use)"
         rows.append([name.replace("_", " "), f"{total:,}{rate}"])
     return rows
 
@@ -144,7 +149,12 @@ def measures(value: NetValue) -> list[list[str]]:
 def findings(value: NetValue) -> list[str]:
     words = {True: "yes", False: "no", None: "unknown"}
     conditions = "; ".join(f"{name}: {words[met]}" for name, met in value.conditions.items())
-    return [_rate(value.unique), f"Net positive: {words[value.net_positive]} ({conditions})."]
+    return [
+        "A search term is unique if only the memory had it, redundant if the code or its history "
+        "had it too, and absent if the memory had nothing for it.",
+        _rate(value.unique),
+        f"Net positive: {words[value.net_positive]} ({conditions}).",
+    ]
 
 
 def _rate(unique: Uniqueness) -> str:
@@ -154,7 +164,7 @@ def _rate(unique: Uniqueness) -> str:
     straddles = f", which straddles the {UNIQUE_BAR:.0%} bar" if unique.straddles_bar else ""
     return (
         f"Unique rate: {unique.unique} of {count(unique.judged, 'judged term')}, "
-        f"{unique.rate:.0%} (95% Wilson interval {low:.0%} to {high:.0%}{straddles})."
+        f"{unique.rate:.0%} (95% interval {low:.0%} to {high:.0%}{straddles})."
     )
 
 

@@ -3,13 +3,14 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from pilot.billing.amounts import Amount
+from pilot.billing.differences import MEANINGS, BillDifference
 from pilot.billing.facts import EXACT, LABEL, Discrepancy, grouped, plain
 from pilot.billing.summary import CostSummary, SuccessCost
 from pilot.display import Table, count, csv_cell, markdown, printable
@@ -18,6 +19,18 @@ from pilot.usage import TOKENS
 SHOWN = 10
 """Discrepancies of one kind that are listed. JSON and CSV hold them all."""
 REHEARSAL = "Rehearsal: a stand-in answered and wrote the bill. No money was spent."
+SOURCES = {
+    "reconciled": "billed",
+    "candidate matched subtotal": "billed, matched by tokens",
+    "allocation": "share of a billed sum",
+}
+"""Levels in plain words. JSON and CSV keep the levels' names."""
+
+MoneyFormat = Callable[[Decimal | None], str]
+
+
+def _source(level: str) -> str:
+    return SOURCES.get(level, level)
 
 
 def dollars(usd: Decimal | str | None) -> str:
@@ -29,22 +42,22 @@ def dollars(usd: Decimal | str | None) -> str:
     return f"{'-' if exact.is_signed() else ''}${whole}.{cents:0<{6 if cents[2:] else 2}}"
 
 
-def headline(summary: CostSummary) -> list[str]:
+def headline(summary: CostSummary, dollars: MoneyFormat = dollars) -> list[str]:
     """The sentences that come before the tables."""
     gateway, total = summary.gateway, summary.total
     cost = dollars(gateway.usd)
     if gateway.usd is not None:
-        parts = [f"{dollars(usd)} {level}" for level, usd in gateway.levels.items()]
-        cost += f" ({', '.join(parts) if len(parts) > 1 else gateway.level})"
+        parts = [f"{dollars(usd)} {_source(level)}" for level, usd in gateway.levels.items()]
+        cost += f" ({', '.join(parts) if len(parts) > 1 else _source(gateway.level)})"
         if unknown := gateway.unknown_requests:
             cost += f", plus an unknown amount for {unknown:,} of {gateway.requests:,} requests"
-    whole = f"{dollars(total.usd)} ({total.level}, with the costs that were entered)"
+    whole = f"{dollars(total.usd)} ({_source(total.level)}, with the costs that were entered)"
     if total.missing:
         whole = f"unknown; it lacks {', '.join(_lacking(summary, n) for n in total.missing)}"
     lines = [f"Gateway cost: {cost}.", f"Total cost: {whole}.", *summary.notes]
     if summary.statements:
-        found = [f"{kind} {number:,}" for kind, number in summary.discrepancy_counts.items()]
-        lines.append(f"Discrepancies: {', '.join(found) or 'none'}.")
+        found = [BillDifference(*item).sentence for item in summary.discrepancy_counts.items()]
+        lines.append(f"Discrepancies: {'; '.join(found) or 'none'}.")
     return [REHEARSAL, *lines] if summary.rehearsal else lines
 
 
@@ -57,20 +70,22 @@ def _lacking(summary: CostSummary, name: str) -> str:
     return name if len(stages) == len(costs) else f"{name} for {' and '.join(stages)}"
 
 
-def sections(summary: CostSummary) -> list[Table]:
+def sections(summary: CostSummary, dollars: MoneyFormat = dollars) -> list[Table]:
     """The tables, as unescaped text."""
-    header = ["Answered", "Failed", "Input", "Output", "Cost", "Level", "Cost unknown"]
+    header = ["Answered", "Failed", "Tokens in", "Tokens out", "Cost", "Source", "Cost unknown"]
     found = []
     for by, rows in summary.by.items():
-        cells = [_amount(row.name or "(none)", row) for row in rows]
+        cells = [_amount(row.name or f"no {by} (such as reviews)", row, dollars) for row in rows]
         if by == "stage" and len(rows) > 1:
-            cells.append(_amount("total", summary.gateway))
-        found.append(Table(f"By {by}", [by.capitalize(), *header], cells))
+            cells.append(_amount("total", summary.gateway, dollars))
+        stages = len(summary.by.stage)
+        over = f", over all {stages:,} stages" * (by != "stage" and stages > 1)
+        found.append(Table(f"By {by}{over}", [by.capitalize(), *header], cells))
     found += [
         Table(
-            "Gateway cost per verified success",
-            ["Stage", "Arm", "Successes", "Cost", "Per success", "Level"],
-            [_per_success(row) for row in summary.per_success],
+            "Cost of a pass, with all that the arm spent",
+            ["Stage", "Arm", "Passes", "Cost", "Cost a pass", "Source"],
+            [_per_success(row, dollars) for row in summary.per_success],
         ),
         Table(
             "Other costs, as entered",
@@ -78,34 +93,35 @@ def sections(summary: CostSummary) -> list[Table]:
             [[c.stage, c.name, dollars(c.usd)] for c in summary.other_costs if c.usd is not None],
         ),
         Table(
-            "Statements",
+            "Bills that were read",
             ["Hash", "Format", "Rows"],
             [[s.sha256[:LABEL], s.format, f"{s.rows:,}"] for s in summary.statements],
         ),
         Table(
             "Discrepancies",
-            ["Kind", "Request", "Rows", "On the rows", "Detail"],
+            ["Kind", "Request", "Bill and line", "Charged", "Detail"],
             list(_discrepancies(summary)),
+            [f"{it}: {MEANINGS[it]}." for it in summary.discrepancy_counts if it in MEANINGS],
         ),
     ]
     return [section for section in found if section.rows]
 
 
-def _amount(name: str, row: Amount) -> list[str]:
+def _amount(name: str, row: Amount, dollars: MoneyFormat) -> list[str]:
     failed = row.failed_requests
     bound = "at least " if row.uncounted_requests else ""
     tokens = (row.input_tokens, row.output_tokens)
     numbers = [f"{row.requests - failed:,}", f"{failed:,}"]
     numbers += ["unknown" if number is None else f"{bound}{number:,}" for number in tokens]
     unknown = count(row.unknown_requests, "request") if row.unknown_requests else "none"
-    return [name, *numbers, dollars(row.usd), row.level, unknown]
+    return [name, *numbers, dollars(row.usd), _source(row.level), unknown]
 
 
-def _per_success(row: SuccessCost) -> list[str]:
+def _per_success(row: SuccessCost, dollars: MoneyFormat) -> list[str]:
     bound = "at least " if row.unknown_requests and row.usd is not None else ""
-    each = bound + dollars(row.usd_per_success) if row.successes else "no verified success"
+    each = bound + dollars(row.usd_per_success) if row.successes else "no pass"
     cost = bound + dollars(row.usd)
-    return [row.stage, row.arm, str(row.successes), cost, each, row.level]
+    return [row.stage, row.arm, str(row.successes), cost, each, _source(row.level)]
 
 
 def _discrepancies(summary: CostSummary) -> Iterator[list[str]]:

@@ -12,31 +12,52 @@ from pilot.errors import BadInput
 
 def report(
     id: Id,
+    full: Annotated[bool, typer.Option("--full", help="Give every figure and limit.")] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DECISION",
+            help="Exit 1 if an arm is this: better, worse, no-gain or undecided. May be repeated.",
+        ),
+    ] = None,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a page, with transcripts and diffs.")
     ] = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown.")] = None,
+    markdown: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write Markdown, for a pull request's comment."),
+    ] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write attempts as CSV.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Give a study's verdict, its limits and the figures behind it."""
+    """Give a study's answer on one screen, or all the figures behind it."""
     from pilot.report.document import build_report
     from pilot.report.page import full_page
-    from pilot.report.plain import as_csv, as_markdown, as_text
+    from pilot.report.plain import COMMENT_CHARACTERS, as_csv, as_markdown, as_text
     from pilot.report.private import read_words
+    from pilot.report.screen import first_screen
+    from pilot.stats.decision import CHOICES
     from pilot.study import open_study
 
+    for word in fail_on or ():
+        if word not in CHOICES:
+            raise BadInput(
+                f"--fail-on {word}: that is no decision. Use one of {', '.join(CHOICES)}"
+            )
     gc.set_threshold(100_000)  # Rows hold no cycles, and scanning them takes a tenth of the time.
     study = open_study(id)
     built, words = build_report(study), read_words(study)
     if html:
         _write(html, full_page(built, study, words))
     if markdown:
-        _write(markdown, as_markdown(built, words))
+        _write(markdown, as_markdown(built, words, None if full else COMMENT_CHARACTERS))
     if csv:
         _write(csv, as_csv(built))
     document = built.document() | {"private": vars(words)} if as_json else None
-    emit(document, as_text(built, words), as_json)
+    emit(document, as_text(built, words) if full else first_screen(built), as_json)
+    if met := [it for it in built.findings.decisions if it.decision in (fail_on or ())]:
+        note("\n".join(f"--fail-on {it.decision}: that is the decision on {it.arm}." for it in met))
+        raise typer.Exit(1)
 
 
 def _write(path: Path, content: str) -> None:

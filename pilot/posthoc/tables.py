@@ -27,5 +27,5 @@ def matrix_section(matrix: CheckMatrix) -> Table:
     notes = ["These checks were added after registration, and change no outcome."]
     if any(row.by == "investigator" for row in matrix.candidates):
         notes.append("An investigator's patch counts for no arm.")
-    header = ["Candidate", "By", "Frozen result", *matrix.checks]
-    return Table(f"Post-hoc checks: {matrix.task}", header, rows, notes)
+    header = ["Work of", "By", "Registered checks", *matrix.checks]
+    return Table(f"Checks added afterwards: {matrix.task}", header, rows, notes)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pilot.analysis.decisions import compared_usd
 from pilot.analysis.evidence import AttemptRow, Stage, pairs_of
-from pilot.analysis.limits import Limit
+from pilot.analysis.limits import Limit, confounded
 from pilot.analysis.readings import Rows
 from pilot.analysis.sentences import headline
 from pilot.analysis.wording import level, listed
@@ -36,7 +36,7 @@ _READINGS = {"reruns": "without reruns", "corrections": "before corrections"}
 
 @dataclass(frozen=True)
 class ArmLine:
-    """One arm, over the attempts that ended. None is unknown."""
+    """One arm, over the pairs in which any attempt ended. None is unknown."""
 
     arm: str
     baseline: bool
@@ -95,6 +95,8 @@ def answer_of(report: Report) -> Answer:
 
 def _could_change(report: Report, kind: str) -> bool:
     found, primary = report.findings, report.stage.plan.analysis.primary or "success"
+    if kind == "unequal-arms":
+        return bool(confounded(report.stage.plan))
     if kind in _READINGS and primary == "success":
         other = found.other_readings.get(_READINGS[kind], found.comparisons)
         differs = [it.result for it in other] != [it.result for it in found.comparisons]
@@ -108,8 +110,8 @@ def _has_cost(row: AttemptRow) -> bool:
 
 def _line(report: Report, arm: str, pairs: list[Rows], priced: list[Rows]) -> ArmLine:
     plan = report.stage.plan
-    ended = [pair[arm] for pair in pairs if pair[arm].stop.ended]
-    outcomes = [row.outcome for row in ended if row.task in plan.scored]
+    rows = [pair[arm] for pair in pairs]
+    outcomes = [row.outcome for row in rows if row.task in plan.scored]
     usd = Decimal(sum(compared_usd(pair[arm]) or 0 for pair in priced))
     paid_passes = sum(pair[arm].outcome == "passed" for pair in priced)
     return ArmLine(
@@ -120,8 +122,8 @@ def _line(report: Report, arm: str, pairs: list[Rows], priced: list[Rows]) -> Ar
         unknown=sum(outcome not in ("passed", "failed") for outcome in outcomes),
         usd_per_task=usd / len(priced) if priced else None,
         usd_per_pass=usd / paid_passes if paid_passes else None,
-        turns=_mean([row.rounds for row in ended if row.stop.by_agent]),
-        seconds=_mean([row.seconds for row in ended if row.stop.by_agent]),
+        turns=_mean([row.rounds for row in rows if row.stop.by_agent]),
+        seconds=_mean([row.seconds for row in rows if row.stop.by_agent]),
         used="; ".join(_uses(report, arm)),
     )
 
@@ -178,7 +180,8 @@ def _coverage(report: Report, pairs: list[Rows], priced: list[Rows]) -> Iterator
     """Why a figure here may differ from one in the decision, or in the bill."""
     if not pairs:
         return
-    yield "An arm is one set-up of the agent. Turns (model replies) and time are means for a task."
+    yield "An arm is one set-up of the agent."
+    yield "Turns (model replies) and time are averages for one task."
     rows = [row for pair in priced for row in pair.values()]
     if not rows:
         yield "No task has a known cost in every arm: register prices, or run 'pilot reconcile'."
@@ -187,7 +190,7 @@ def _coverage(report: Report, pairs: list[Rows], priced: list[Rows]) -> Iterator
     elif any(row.cost_level != "reconciled" for row in rows):
         yield "Not every cost is confirmed by a bill."
     if 0 < len(priced) < len(pairs):
-        yield f"Costs cover the {len(priced):,} of {len(pairs):,} pairs that have one in every arm."
+        yield f"Costs are known in every arm for only {len(priced):,} of {len(pairs):,} pairs."
     if any(it.look and it.pairs < len(pairs) for it in report.findings.decisions):
         yield "The table also counts pairs that ended after the decision's figures were taken."
 

@@ -7,6 +7,7 @@ from pilot.analysis.limits import Limit, Limits
 from pilot.analysis.wording import listed
 from pilot.audit import AuditSummary
 from pilot.billing import CostSummary
+from pilot.billing.differences import BillDifference
 from pilot.display import count
 from pilot.posthoc import PosthocSummary
 from pilot.review import ReviewSummary, measure_quality
@@ -19,18 +20,22 @@ def review_limits(review: ReviewSummary) -> Limits:
         adjudicated = sum(row.adjudicated for row in conflicts)
         yield Limit(
             "reviewer-conflicts",
-            f"Reviewers conflicted on {count(len(conflicts), 'packet')}, of which "
-            f"{adjudicated:,} had an adjudication.",
+            f"Reviewers disagreed on {count(len(conflicts), 'attempt')}, of which "
+            f"{adjudicated:,} went to a further reviewer to settle.",
         )
     for panel in review.panels:
         if panel.reviewers and not panel.post_hoc and panel.rated < panel.candidates:
-            rated = f"{panel.rated:,} of {count(panel.candidates, 'candidate')}"
+            rated = f"{panel.rated:,} of {count(panel.candidates, 'attempt')}"
             yield Limit("review-unfinished", f"The registered review has rated {rated}.")
     panels = [panel for panel in review.panels if panel.rated]
     if same := sorted({name for panel in panels for name in panel.solver_models}):
-        yield Limit("reviewer-is-solver", f"The solver's model also reviewed, as {listed(same)}.")
+        yield Limit(
+            "reviewer-is-solver", f"The model that did the tasks also reviewed, as {listed(same)}."
+        )
     if any(row.leak for row in measure_quality(review).blind):
-        yield Limit("blind-leak", "The review was not blind: a packet's content gave its arm away.")
+        yield Limit(
+            "blind-leak", "The review was not blind: reviewers could tell the arm from the work."
+        )
     if any(panel.post_hoc for panel in review.panels):
         yield Limit("post-hoc-review", "A review chosen after registration is exploratory.")
 
@@ -45,15 +50,22 @@ def posthoc_limits(posthoc: PosthocSummary) -> Limits:
     if failing := sum("failed" in row.results.values() for row in passes):
         yield Limit(
             "post-hoc-checks",
-            f"Post-hoc checks failed {failing:,} of {count(len(passes), 'candidate')} that passed "
-            "the frozen ones. They are exploratory, and change no outcome.",
+            f"Checks that were added afterwards failed {failing:,} of "
+            f"{count(len(passes), 'attempt')} that passed the registered ones. They change no "
+            "outcome, but the registered checks may be too weak.",
         )
 
 
-def billing_limits(billing: CostSummary) -> Limits:
-    if kinds := billing.discrepancy_counts:
-        found = listed(f"{kind} {number:,}" for kind, number in sorted(kinds.items()))
-        yield Limit("billing-discrepancies", f"The bill and the ledger differ: {found}.")
+def billing_limits(billing: CostSummary, differences: list[BillDifference]) -> Limits:
+    """A report of an earlier version has only the counts."""
+    counted = [BillDifference(*item) for item in sorted(billing.discrepancy_counts.items())]
+    if counted:
+        yield Limit(
+            "billing-discrepancies",
+            "The bill differs from what pilot recorded: "
+            f"{listed((it.sentence for it in differences or counted), most=len(counted))}. "
+            "A request that was found on the bill counts as billed. 'pilot reconcile' lists each.",
+        )
 
 
 def memory_limits(memory: AuditSummary) -> Limits:
@@ -68,11 +80,11 @@ def memory_limits(memory: AuditSummary) -> Limits:
                 if shown
                 else "so this is no test of what reading one does"
             )
-            unread = f"No memory entry was opened or paged in under {arm}, {rest}."
+            unread = f"No memory entry was opened by {arm}, or put in its prompt, {rest}."
             yield Limit("memory-unread", unread)
         if faults := rungs.memory_faults:
             yield Limit(
                 "memory-faults",
                 f"The memory of {arm} failed in {count(faults, 'attempt')}: a fault of the "
-                "harness, and no choice of the agent's.",
+                "set-up, and no choice of the agent's.",
             )

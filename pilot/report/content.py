@@ -10,7 +10,7 @@ from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
 from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
 from pilot.analysis.wording import level, p_value, percents, span
-from pilot.display import Table, count
+from pilot.display import Table, count, dollars
 from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
 from pilot.report.private import Words
@@ -19,7 +19,22 @@ from pilot.usage import sum_known
 Blocks = Iterator[Block]
 
 MEASURES = {"tokens": "tokens", "cost_usd": "cost", "seconds": "time"}
-RATIOS = {"typical": "geometric mean", "totals": "ratio of totals"}
+RATIOS = {"typical": "on a typical task", "totals": "in all"}
+ROLES = {
+    "solve": "doing the task",
+    "intake": "studying the project's history beforehand",
+    "review": "rating the work",
+    "adjudication": "settling reviewers' disagreements",
+    "guess": "guessing the arm, to test that reviews were blind",
+}
+SETTINGS = {
+    "intake": "studies the project's history first",
+    "delivery": "how it is told of its memory",
+    "starting_store": "memory filled beforehand",
+    "carry": "memory kept from task to task",
+    "guard": "made to search its memory first",
+    "instructions": "instructions of its own",
+}
 
 
 def parts(report: Report, words: Words | None) -> list[Part]:
@@ -42,14 +57,17 @@ def parts(report: Report, words: Words | None) -> list[Part]:
 
 def _success(stage: Stage, found: Findings) -> Blocks:
     confidence = f"{level(stage.plan.analysis.alpha)} interval"
-    header = ["Arm", "Attempts", "Passed", "Failed", "Unverified", "Unknown", "Pass rate"]
+    if found.decisions[0].sentence not in found.verdict:
+        yield found.verdict
+    header = ["Arm", "Attempts", "Passed", "Failed", "Not checked", "Unknown", "Pass rate"]
     yield Table("", header, [[*astuple(arm)[:6], _rate(arm, confidence)] for arm in found.arms])
     if not found.comparisons:
         return
     first = found.comparisons[0]
     yield (
-        f"Against {first.baseline}: {count(first.pairs, 'pair')} in "
-        f"{count(first.units, 'independent unit')}, by the {first.test} test."
+        f"Against {first.baseline}: {count(first.pairs, 'pair')} on "
+        f"{count(first.units, 'independent task')} (related tasks count as one), by the "
+        f"{first.test} test. Pairs, by which arms passed:"
     )
     yield Table(
         "",
@@ -61,8 +79,13 @@ def _success(stage: Stage, found: Findings) -> Blocks:
     }
     rows = [_effect(name, item, confidence) for name, items in readings.items() for item in items]
     yield Table("", list(rows[0]), [list(row.values()) for row in rows])
+    yield (
+        "The difference is the arm's pass rate less the baseline's, in percentage points; a range "
+        "gives the worst and best case of unknown outcomes. p is how often luck alone would give "
+        "such a gap. Only the count 'as registered' decides."
+    )
     if len(found.comparisons) > 1:
-        yield "Holm's method adjusts each p for the number of arms. The intervals are not adjusted."
+        yield "Each p is raised to allow for the number of arms (Holm's method)."
 
 
 def _rate(arm: ArmSummary, confidence: str) -> str:
@@ -73,13 +96,13 @@ def _rate(arm: ArmSummary, confidence: str) -> str:
 
 
 def _effect(reading: str, item: Comparison, confidence: str) -> dict[str, str]:
-    row = {"Arm": item.arm, "Reading": reading}
+    row = {"Arm": item.arm, "Counted": reading}
     if item.share_won:
-        row["Points (descriptive)"] = span(item.bounds)
-        row["Units won, lost"] = f"{item.units_won}, {item.units_lost}"
+        row["Difference (not tested)"] = span(item.bounds)
+        row["Tasks won, lost"] = f"{item.units_won}, {item.units_lost}"
         row[f"Share won, {confidence}"] = percents(item.share_won)
     else:
-        row |= {"Points": span(item.bounds), confidence: span(item.interval)}
+        row |= {"Difference": span(item.bounds), confidence: span(item.interval)}
     result = "no claim" if reading.startswith(COMPLETE) else item.result
     return row | {"p": p_value(item.adjusted_p), "Result": result}
 
@@ -89,12 +112,13 @@ def _stages(stage: Stage, found: Findings, reasons: Mapping[str, str]) -> Blocks
         return
     yield (
         f"The study has {count(len(found.stages), 'stage')} and "
-        f"{count(found.independent_tasks, 'independent task')}, each counted once."
+        f"{count(found.independent_tasks, 'independent task')}, each counted once. A stage is "
+        "one registered version of the study."
     )
     names = {item.registration: item.name for item in found.stages}
     yield Table(
         "",
-        ["Stage", "Id", "Amends", "Tasks", "New", "Rounds", "Passed", "Requests"],
+        ["Stage", "Id", "Follows", "Tasks", "New tasks", "Turn limit", "Passed", "Requests"],
         [
             [
                 item.name + (" (this)" if item.registration == stage.registration else ""),
@@ -115,7 +139,7 @@ def _stages(stage: Stage, found: Findings, reasons: Mapping[str, str]) -> Blocks
 
 def _passes(arm: ArmSummary) -> str:
     if arm.rate is None:
-        return f"{arm.arm} unverified"
+        return f"{arm.arm} not checked"
     unknown = f" ({arm.unknown} unknown)" if arm.unknown else ""
     return f"{arm.arm} {arm.passed}/{arm.attempts - arm.unverified}{unknown}"
 
@@ -126,17 +150,21 @@ def _use(stage: Stage, found: Findings) -> Blocks:
     names = ["requests", "failed_requests", "input_tokens", "cached_input_tokens", "output_tokens"]
     rows = [[c.role, c.arm or "", c.model, *(getattr(c, n) for n in names)] for c in stage.calls]
     rows.append(["total", "", "", *(getattr(found.usage, name) for name in names)])
-    header = ["Role", "Arm", "Model", "Requests", "Failed", "Input", "Of it cached", "Output"]
+    header = ["Role", "Arm", "Model", "Requests", "Failed", "Tokens in", "Cached", "Tokens out"]
     yield Table("", header, rows)
+    if roles := [f"{role}: {ROLES[role]}" for role in ROLES if role in {row[0] for row in rows}]:
+        yield f"Roles. {'; '.join(roles)}."
     plan = stage.plan
     yield (
-        f"Each arm over {plan.baseline}, with intake, failed attempts and replaced tries included. "
-        "These are secondary, and not adjusted for their number."
+        f"What each arm used, as a multiple of {plan.baseline}: 2 is twice as much. A ratio covers "
+        "only the pairs in which both amounts are known, with their preparation and earlier tries, "
+        "so it can differ from the first table, and from the sums under Cost, which hold every "
+        "request. These ratios decide nothing, and among many one may stand out by luck."
     )
     shown = [item for item in found.ratios if item.registered or item.ratio is not None]
     yield Table(
         "",
-        ["Arm", "Measure", "Kind", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
+        ["Arm", "Measure", "Taken", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
         [_ratio(item) for item in sorted(shown, key=lambda item: not item.registered)],
     )
 
@@ -145,7 +173,7 @@ def _ratio(item: UseRatio) -> list[object]:
     return [
         item.arm,
         MEASURES[item.measure],
-        RATIOS[item.kind] + ("" if item.registered else " (exploratory)"),
+        RATIOS[item.kind] + ("" if item.registered else " (not registered)"),
         item.ratio,
         "{:.2f} to {:.2f}".format(*item.interval) if item.interval else item.note,
         f"{item.pairs:,} of {item.pairs + item.pairs_left_out:,}",
@@ -155,7 +183,7 @@ def _ratio(item: UseRatio) -> list[object]:
 def _addons(found: Findings) -> Blocks:
     rows = [[arm, *astuple(use)] for arm, uses in found.addons.items() for use in uses]
     if rows:
-        yield Table("", ["Arm", "Kind", "Name", "Attempts", "Arrived", "Used"], rows)
+        yield Table("", ["Arm", "Kind", "Name", "Attempts", "Had it", "Used it"], rows)
     if any(row[-1] is None for row in rows):
         yield "Use is unknown where it takes no call: a hook, a loaded file, or kept state."
 
@@ -164,41 +192,46 @@ def _cost(report: Report) -> Blocks:
     costs = report.billing
     if not costs.gateway.requests:
         return
-    yield " ".join(billing.headline(costs))
-    for title, header, rows, _ in billing.sections(costs):
+    yield " ".join(billing.headline(costs, dollars))
+    yield (
+        "The gateway is the service that answers model requests. These sums hold every request of "
+        "every stage, with reviews and lost tries, so they can exceed the decision's, which are "
+        "for this stage's pairs. 'Answered' and 'Failed' count requests. 'pilot reconcile' gives "
+        "the amounts unrounded."
+    )
+    for title, header, rows, _ in billing.sections(costs, dollars):
         if title == "By stage" or costs.gateway.usd is not None:
             yield Table(title, header, rows)
 
 
 def _memory(report: Report) -> Blocks:
     yield from _sections(audit.sections(report.memory[report.stage.registration]))
-    rungs = ("written", "accessible", "read", "cited", "mattered")
     rows = [
         [
             stage.name,
             arm,
-            *(getattr(counts, rung) for rung in rungs),
+            *(getattr(counts, rung) for rung in audit.STEPS),
             counts.other_entries and counts.other_entries.read,
         ]
         for stage in report.stages
         for arm, counts in report.memory[stage.registration].arms.items()
     ]
     if rows and len(report.stages) > 1:
-        yield Table(
-            "Rungs by stage", ["Stage", "Arm", *map(str.title, rungs), "Other entries read"], rows
-        )
+        header = ["Stage", "Arm", *audit.STEPS.values(), "Others' entries read"]
+        yield Table("Memory entries by stage", header, rows)
 
 
 def _ratings(stage: Stage, found: Findings) -> Blocks:
     if not found.ratings:
         return
+    rule = stage.plan.analysis.ratings.replace("adjudicated", "agreed or settled")
     yield (
-        f"Ratings are opinions, and secondary. Units rated against {stage.plan.baseline}, taking "
-        f"each attempt's {stage.plan.analysis.ratings} rating:"
+        f"Ratings are opinions, and decide nothing. Tasks on which an arm was rated above or below "
+        f"{stage.plan.baseline}, taking each attempt's {rule} rating:"
     )
     yield Table(
         "",
-        ["Arm", "Dimension", "Higher", "Lower", "Level", "Pairs unknown", "Adjusted p"],
+        ["Arm", "Rated on", "Higher", "Lower", "The same", "Pairs unknown", "p"],
         [
             [*astuple(test)[:6], None if test.adjusted_p is None else p_value(test.adjusted_p)]
             for test in found.ratings
@@ -215,13 +248,22 @@ def _sections(sections: Iterable[Table]) -> Blocks:
             yield Bullets([prefix + note for note in section.notes])
 
 
+def _agent(name: str) -> str:
+    """The rows number the set-ups of one program, whose settings are private."""
+    program, _, number = name.partition(" ")
+    if program == "loop":
+        return "pilot's own"
+    return f"{program} (set-up {number})" if number else program
+
+
 def _design(stage: Stage) -> Blocks:
     plan = stage.plan
     rows: list[list[object]] = []
     for name in (field.name for field in fields(ArmFacts)[1:]):
         values = [getattr(arm, name) for arm in plan.arms]
         if name == "model" or len(set(values)) > 1:
-            rows.append([name.replace("_", " "), *values])
+            shown = map(_agent, values) if name == "agent" else values
+            rows.append([SETTINGS.get(name, name), *shown])
     first = Counter(row.arm for row in stage.attempts if row.position == 1)
     rows.append(["drawn to go first", *(first[arm.name] for arm in plan.arms)])
     stops = Counter((row.stop, row.arm) for row in stage.attempts)
@@ -230,7 +272,7 @@ def _design(stage: Stage) -> Blocks:
     by_arm = [[row for row in stage.attempts if row.arm == arm.name] for arm in plan.arms]
     for label, name in {
         "attempts with an edit": "edited",
-        "invalid calls": "invalid_calls",
+        "malformed tool calls": "invalid_calls",
     }.items():
         rows.append([label, *(sum_known(getattr(row, name) for row in own) for own in by_arm)])
     yield Table("", ["Setting or count", *(arm.name for arm in plan.arms)], rows)
@@ -238,7 +280,7 @@ def _design(stage: Stage) -> Blocks:
     by_status = sum(task.exit_status_checks for task in plan.tasks)
     yield (
         f"{count(len(plan.tasks), 'task')}, {count(plan.repeats, 'repeat')} of each, at most "
-        f"{plan.rounds} rounds a session. Checks: {checks - by_status:,} by required test ids and "
+        f"{plan.rounds} turns a session. Checks: {checks - by_status:,} by required test ids and "
         f"{by_status:,} by exit status or reward. Registration {stage.registration}."
     )
     if stage.timestamped:

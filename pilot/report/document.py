@@ -1,7 +1,7 @@
 """The report as data. It holds no free text of a task or a model, so it can be published."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
 from pilot.analysis.gather_addons import with_addons
 from pilot.billing import CostSummary
+from pilot.billing.differences import BillDifference, by_kind
 from pilot.billing.facts import plain
 from pilot.design.stored import load_stored
 from pilot.errors import BadInput, Damaged
@@ -41,6 +42,7 @@ class Report:
     """The document holds it under `review`."""
     memory: dict[str, audit.AuditSummary]
     """Each stage's audit, by registration."""
+    bill_differences: list[BillDifference] = field(default_factory=list)
 
     @property
     def stages(self) -> list[Stage]:
@@ -53,7 +55,7 @@ class Report:
             *caveats.memory_limits(self.memory[self.stage.registration]),
             *caveats.review_limits(self.review),
             *caveats.posthoc_limits(self.posthoc),
-            *caveats.billing_limits(self.billing),
+            *caveats.billing_limits(self.billing, self.bill_differences),
         ]
         return replace(found, limits=found.limits + more)
 
@@ -95,6 +97,7 @@ def build_report(study: Study) -> Report:
         reviews[index],
         posthoc.summarise(study),
         memory,
+        by_kind(costs.discrepancies),
     )
 
 

@@ -3,18 +3,21 @@
 import csv
 import io
 import textwrap
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from pilot.analysis.evidence import AttemptRow
 from pilot.analysis.secondary import merged
 from pilot.display import Table, csv_cell, markdown, table
+from pilot.report.answer import answer_of
 from pilot.report.blocks import Block, Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.private import Words
+from pilot.report.screen import LIMITS, WIDTH, fill, opening
 
-WIDTH = 100
+COMMENT_CHARACTERS = 60_000
+"""GitHub takes 65,536 in a comment. This leaves room for what a workflow adds."""
 MAX_ROWS = 40
 """A terminal gets only the start of a longer table."""
 
@@ -24,28 +27,18 @@ _ROW_FIELDS = [
 
 
 def as_text(report: Report, words: Words | None = None) -> str:
-    stage = report.stage
-    title = f"{stage.name} ({stage.registration[:12]})\n{_text(stage.question)}".strip()
-    pieces = [title, *report.findings.lead]
+    """The answer, and then all the rest."""
+    answer = answer_of(report)
+    pieces = [opening(report, replace(answer, limits=[]), answer.decisions)]  # All limits follow.
     for part in parts(report, words):
         blocks = "\n\n".join(map(_text, part.blocks))
         pieces.append(f"{part.title}\n{textwrap.indent(blocks, '  ')}")
-    if 0 < len(stage.plan.tasks) <= MAX_ROWS:
+    if 0 < len(report.stage.plan.tasks) <= MAX_ROWS:
         pieces.append(f"Tasks\n{textwrap.indent(_text(_outcomes(report)), '  ')}")
     return "\n\n".join(pieces)
 
 
 def _text(block: Block) -> str:
-    def fill(text: str, first: str = "") -> str:
-        return textwrap.fill(
-            text,
-            WIDTH - 2,
-            initial_indent=first,
-            subsequent_indent=" " * len(first),
-            break_on_hyphens=False,
-            break_long_words=False,
-        )
-
     if isinstance(block, Table):
         cells = [[" ".join(cell.split()) for cell in row] for row in block.cells]
         kept = len(cells) if len(cells) <= MAX_ROWS else 5
@@ -54,18 +47,29 @@ def _text(block: Block) -> str:
             lines.append(f"... and {len(cells) - kept:,} more, which the other formats hold")
         return "\n".join(filter(None, lines))
     if isinstance(block, Bullets):
-        return "\n".join(fill(item, "- ") for item in block.items)
-    return fill(block)
+        return "\n".join(fill(item, "- ", WIDTH - 2) for item in block.items)
+    return fill(block, width=WIDTH - 2)
 
 
-def as_markdown(report: Report, words: Words | None = None) -> str:
-    stage = report.stage
-    pieces = [f"# {markdown(stage.name)}", *(f"**{markdown(it)}**" for it in report.findings.lead)]
+def as_markdown(report: Report, words: Words | None = None, most: int | None = None) -> str:
+    """The answer, with the rest folded under it unless that takes over `most` characters."""
+    stage, answer = report.stage, answer_of(report)
+    pieces = [f"# {markdown(stage.name)}"]
     if stage.question:
-        pieces.insert(1, f"Question: {markdown(stage.question)}")
+        pieces.append(f"Question: {markdown(stage.question)}")
+    pieces += [f"**{markdown(it)}**" for it in answer.decisions]
+    pieces += [answer.table.as_markdown(), markdown(" ".join([answer.facts, *answer.table.notes]))]
+    if answer.limits:
+        pieces += [f"{LIMITS}:", _markdown(Bullets([limit.text for limit in answer.limits]))]
+    rest = ["<details><summary>Every figure and limit</summary>"]
     for part in parts(report, words):
-        pieces += [f"## {part.title}", *map(_markdown, part.blocks)]
-    return "\n\n".join([*pieces, "## Tasks", _markdown(_outcomes(report))]) + "\n"
+        rest += [f"## {part.title}", *map(_markdown, part.blocks)]
+    rest += ["## Tasks", _markdown(_outcomes(report)), "</details>"]
+    whole = "\n\n".join([*pieces, *rest]) + "\n"
+    if most is None or len(whole) <= most:
+        return whole
+    pointer = f"The rest is too long for a comment: pilot report {stage.registration[:12]} --full"
+    return "\n\n".join([*pieces, pointer]) + "\n"
 
 
 def _markdown(block: Block) -> str:

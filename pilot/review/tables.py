@@ -16,7 +16,7 @@ def sections(summary: ReviewSummary) -> list[Table]:
 
 def panel_sections(summary: ReviewSummary, panel: PanelRow) -> Iterator[Table]:
     name, quality = panel.panel, measure_quality(summary)
-    mark = f" ({name}, post hoc)" if panel.post_hoc else ""
+    mark = f" ({name}, added afterwards)" if panel.post_hoc else ""
     ratings = [row for row in summary.ratings if row.panel == name]
     if panel.reviewers:
         by_models = [row for row in ratings if row.raters == "model"]
@@ -24,13 +24,13 @@ def panel_sections(summary: ReviewSummary, panel: PanelRow) -> Iterator[Table]:
     if by_people := [row for row in ratings if row.raters == "human"]:
         yield _human_ratings(f"Human ratings{mark}", panel, by_people)
     if conflicts := [row for row in summary.conflicts if row.panel == name]:
-        yield _conflicts(f"Conflicts{mark}", conflicts)
+        yield _conflicts(f"Disagreements{mark}", conflicts)
     if agreement := [row for row in quality.agreement if row.panel == name]:
         yield _agreement(f"Agreement{mark}", agreement)
     if blind := [row for row in quality.blind if row.panel == name]:
         yield _blind(f"Blind test{mark}", blind)
     if calibration := [row for row in quality.calibration if row.panel == name]:
-        yield _calibration(f"Calibration{mark}", calibration)
+        yield _calibration(f"Ratings against hidden checks{mark}", calibration)
 
 
 def _grid(panel: PanelRow, rows: Sequence[RatingRow], raters: Sequence[str]) -> list[list[str]]:
@@ -40,7 +40,7 @@ def _grid(panel: PanelRow, rows: Sequence[RatingRow], raters: Sequence[str]) -> 
         line = lines.setdefault(row.stream, [label, *["not rated"] * len(panel.dimensions)])
         cell = ", ".join(_given(row, rater) for rater in raters)
         cell += f" -> {_score(row.adjudication)}" if row.adjudicated else ""
-        line[1 + panel.dimensions.index(row.dimension)] = cell + " (cut)" * row.cut
+        line[1 + panel.dimensions.index(row.dimension)] = cell + " (shown in part)" * row.cut
     return list(lines.values())
 
 
@@ -54,8 +54,8 @@ def _given(row: RatingRow, rater: str) -> str:
 def _model_ratings(title: str, panel: PanelRow, rows: Sequence[RatingRow]) -> Table:
     names = [reviewer.name for reviewer in panel.reviewers]
     judge = panel.adjudicator
-    key = f"Scores from 0 to 2 by {', '.join(names)}"
-    key += f"; after the arrow, by the adjudicator {judge.name}." if judge else "."
+    key = f"Scores from 0 (worst) to 2 (best) by {', '.join(names)}"
+    key += f"; after the arrow, by {judge.name}, who settles disagreements." if judge else "."
     notes = [key, "Ratings are opinions of models, and change no outcome."] if rows else []
     header = ["Attempt", *panel.dimensions]
     return Table(title, header, _grid(panel, rows, names), notes + panel.warnings)
@@ -63,7 +63,9 @@ def _model_ratings(title: str, panel: PanelRow, rows: Sequence[RatingRow]) -> Ta
 
 def _human_ratings(title: str, panel: PanelRow, rows: Sequence[RatingRow]) -> Table:
     names = sorted({name for row in rows for name in row.scores})
-    notes = [f"Scores from 0 to 2 by {', '.join(names)}, as imported from rating sheets."]
+    notes = [
+        f"Scores from 0 (worst) to 2 (best) by {', '.join(names)}, as imported from rating sheets."
+    ]
     notes += [] if panel.reviewers else panel.warnings
     return Table(title, ["Attempt", *panel.dimensions], _grid(panel, rows, names), notes)
 
@@ -74,7 +76,7 @@ def _conflicts(title: str, rows: Sequence[ConflictRow]) -> Table:
         why = [", ".join(row.dimensions), ", ".join(row.triggers)]
         return [row.attempt, *why, "yes" if row.adjudicated else "no", upheld]
 
-    header = ["Attempt", "Dimensions", "Why", "Adjudicated", "Concerns upheld"]
+    header = ["Attempt", "Rated on", "Why", "Settled", "Concerns upheld"]
     return Table(title, header, list(map(line, rows)))
 
 
@@ -88,15 +90,16 @@ def _agreement(title: str, rows: Sequence[AgreementRow]) -> Table:
             _percent(pair.raw),
             _figure(pair.kappa),
             _figure(row.alpha),
-            " / ".join(_counts(counts) for counts in pair.table),
+            _splits(pair.table),
         ]
         for row in rows
         for pair in row.pairs
     ]
-    header = ["Dimension", "Raters", "Both rated", "Unknown", "Same", "Kappa", "Alpha", "Table"]
+    header = ["Rated on", "Raters", "Both rated", "Unknown", "Same", "Kappa", "Alpha", "Scores"]
     notes = [
-        "Counts are of attempts. Kappa is linearly weighted; alpha is ordinal, over all raters. "
-        "The table's rows are the first rater's 0, 1 and 2.",
+        "Kappa (these two raters; linearly weighted) and alpha (all raters; ordinal) measure "
+        "agreement: 1 is perfect, 0 is what chance gives, and undefined means that the scores "
+        "did not vary. Under Scores, '3 got 2 and 1' is three attempts, with each rater's score.",
         "Two raters can share a bias: agreement is not accuracy.",
     ]
     return Table(title, header, lines, notes)
@@ -111,30 +114,41 @@ def _blind(title: str, rows: Sequence[BlindRow]) -> Table:
         chance = _percent(row.chance)
         return [row.packet, row.reviewer, *hits, interval, chance, p, finding]
 
-    header = ["Packets", "Guesser", "Hits", "Unusable", "Rate", "95% interval", "Chance", "p"]
+    header = ["Shown", "Guesser", "Right", "Unusable", "Rate", "95% interval", "By chance", "p"]
     header.append("Finding")
-    notes = ["A leak is p below 0.05 in an exact test. A wide interval cannot rule one out."]
+    notes = [
+        "Reviewers guessed which arm did each piece of work. The arm leaks if they were right more "
+        "often than luck explains (p below 0.05). A wide interval cannot rule a leak out."
+    ]
     if any(row.leak is None for row in rows):
-        notes.append("Unknown: too few guesses, or packets of one arm only, to show any leak.")
+        notes.append("Unknown: too few guesses, or work of one arm only, to show any leak.")
     return Table(title, header, list(map(line, rows)), notes)
 
 
 def _calibration(title: str, rows: Sequence[CalibrationRow]) -> Table:
     def line(row: CalibrationRow) -> list[str]:
         about = [row.model or "human"] * (row.model != row.rater)
-        about += ["adjudicator"] * (row.role == "adjudication")
+        about += ["settles disagreements"] * (row.role == "adjudication")
         rater = row.rater + (f" ({', '.join(about)})" if about else "")
         counts = [_counts(row.passed), _counts(row.failed)]
         counts += [str(row.no_held_out), str(row.unknown)]
         length = f"{_figure(row.length_rho)} ({count(row.length_n, 'attempt')})"
         return [rater, *counts, _figure(row.auc), length]
 
-    header = ["Rater", "Passed", "Failed", "No held-out", "Unknown", "AUC", "Rho with length"]
+    header = [
+        "Rater",
+        "Passed",
+        "Failed",
+        "No hidden check",
+        "Unknown",
+        "Pass wins",
+        "Likes length",
+    ]
     notes = [
-        f"Attempts scored 0, 1 and 2 on {rows[0].dimension}, by what their held-out checks "
+        f"The scores given for {rows[0].dimension}, by what the attempts' hidden checks "
         f"said; prompt version {rows[0].prompt_version}.",
-        "AUC is the chance that a pass outscores a failure (0.5 is no better than a coin). "
-        "Rho is Spearman's, with the answer's characters.",
+        "'Pass wins' is the chance that a pass outscores a failure (AUC; 0.5 is a coin's). 'Likes "
+        "length' runs from -1 to 1, where longer answers always score higher (Spearman's rho).",
     ]
     return Table(title, header, list(map(line, rows)), notes)
 
@@ -155,7 +169,12 @@ def _score(value: int | None) -> str:
 
 
 def _counts(counts: Sequence[int]) -> str:
-    return " ".join(map(str, counts))
+    return ", ".join(f"{n:,} scored {score}" for score, n in enumerate(counts) if n) or "none"
+
+
+def _splits(table: Sequence[Sequence[int]]) -> str:
+    cells = ((n, a, b) for a, counts in enumerate(table) for b, n in enumerate(counts) if n)
+    return ", ".join(f"{n:,} got {a} and {b}" for n, a, b in cells) or "none"
 
 
 def _percent(value: float | None) -> str:

@@ -16,7 +16,7 @@ class Ratio:
     """Why the estimate or the interval is missing."""
 
 
-_ONE_UNIT = "one unit gives no interval"
+_ONE_UNIT = "one independent task gives no interval"
 
 
 def geometric_ratio(

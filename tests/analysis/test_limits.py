@@ -46,7 +46,7 @@ CAUSES = {
     "unknown-costs": changed("attempts", cost_usd=None),
     "unreconciled-costs": changed("attempts", cost_level="estimate"),
     "unequal-exposure": changed("arms", intake=True),
-    "unequal-arms": changed("arms", model="other"),
+    "unequal-arms": changed("arms", model="other", memory="builtin"),
     "visible-checks": changed("tasks", checks=1, visible_checks=1),
     "exit-status-checks": changed("tasks", exit_status_checks=1),
     "unpinned": changed("tasks", checks=1, pinned=False),
@@ -58,6 +58,10 @@ CAUSES = {
     "gaps": clean(gaps=1),
     "no-timestamp": replace(clean(), timestamped=False),
 }
+
+
+def test_an_arms_one_difference_is_its_treatment_and_no_limit():
+    assert kinds(changed("arms", model="other")) == set()
 
 
 def test_a_clean_record_has_no_limits():

@@ -59,8 +59,8 @@ def test_without_ids_a_candidate_subtotal_and_with_them_the_same_money_reconcile
         bill = write_rows(tmp_path / "bill.jsonl", rows)
         check(pilot(tmp_path, "reconcile", "canary", bill, "--json"), level)
     text = pilot(tmp_path, "reconcile", "canary")
-    assert "$0.065068 (reconciled), plus an unknown amount for 11 of 135 requests" in text
-    assert "total 124 11 889,223 28,204 $0.065068 reconciled 11 requests" in " ".join(text.split())
+    assert "$0.065068 (billed), plus an unknown amount for 11 of 135 requests" in text
+    assert "total 124 11 889,223 28,204 $0.065068 billed 11 requests" in " ".join(text.split())
 
 
 def test_one_row_a_stage_gives_the_table_and_any_finer_split_is_an_allocation(tmp_path, stages):

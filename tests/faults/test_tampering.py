@@ -184,7 +184,7 @@ def test_a_cut_that_looks_like_a_crash_still_shows_as_a_gap(lab, lost):
         path.unlink()
     lab.pilot("run", "study")
     assert "has a gap" in lab.pilot("verify", "study").out
-    assert "gap" in lab.pilot("report", "study").out
+    assert "record has" in lab.pilot("report", "study").out
 
 
 def test_a_later_record_cannot_reseal_a_stream(lost):

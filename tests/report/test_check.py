@@ -40,12 +40,12 @@ def test_an_honest_document_recomputes_and_gives_the_same_page(report, document)
 
 
 def test_reviews_costs_and_memory_reach_every_format_and_the_limits(reviewed):
-    text = reviewed.pilot("report", "study", "--html", "r.html", "--markdown", "r.md").out
+    text = reviewed.pilot("report", "study", "--full", "--html", "r.html", "--markdown", "r.md").out
     for form in (text, *((reviewed.root / name).read_text() for name in ("r.html", "r.md"))):
         for words in (
             "Agreement",
             "Blind test",
-            "Memory rungs",
+            "Memory entries",
             "By stage",
             "also reviewed, as solver",
         ):

@@ -113,7 +113,7 @@ def test_every_stage_is_shown_from_any_of_them_and_tasks_count_once(lab):
         assert [s["name"] for s in report["stages"]][:2] == ["study", "retry"]
         assert (len(report["stages"]), report["independent_tasks"]) == (4, 2)
         assert report["adaptive"] == (name == "last")
-    assert "because words" in " ".join(lab.pilot("report", "last").out.split())
+    assert "because words" in " ".join(lab.pilot("report", "last", "--full").out.split())
 
 
 def test_renaming_or_copying_a_task_does_not_make_it_new(lab):
@@ -137,11 +137,11 @@ def test_renaming_or_copying_a_task_does_not_make_it_new(lab):
         ({"env": {"A": "canary"}}, "command 2"),
     ],
 )
-def test_agents_that_differ_in_private_are_unequal_in_public(lab, change, name):
+def test_agents_that_differ_in_private_are_told_apart_in_public_and_no_limit(lab, change, name):
     arms = {"control": {"agent": SHELL}, "tested": {"agent": SHELL | change}}
     report = build_report(register(lab.root, 1, arms=arms)).document()
     assert [arm["agent"] for arm in report["plan"]["arms"]] == ["command", name]
-    assert ("unequal-arms" in [it["kind"] for it in report["limits"]]) == bool(change)
+    assert "unequal-arms" not in [it["kind"] for it in report["limits"]]
     assert "canary" not in json.dumps(report)
 
 
@@ -178,4 +178,4 @@ def test_memory_that_was_never_read_is_a_limit(lab):
 
 def test_a_registered_review_that_has_not_run_is_a_limit(lab):
     record(register(lab.root, 1, review={"reviewers": ["a", "b"]}), mixed)
-    assert "review has rated 0 of 2 candidates" in lab.pilot("report", "study").out
+    assert "review has rated 0 of 2 attempts" in lab.pilot("report", "study", "--full").out

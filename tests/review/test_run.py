@@ -240,7 +240,7 @@ def test_a_later_panel_is_post_hoc_and_may_have_its_own_gateway_and_rubric(lab, 
     first, second = summary(lab)["panels"]
     assert (second["panel"], second["shared_gateway"]) == ("post-hoc-1", False)
     assert first["prompt_version"] != second["prompt_version"]
-    assert "Model ratings (post-hoc-1, post hoc)" in render(lab).splitlines()
+    assert "Model ratings (post-hoc-1, added afterwards)" in render(lab).splitlines()
 
 
 def test_a_missing_key_is_found_before_any_call(lab, scripted):
