@@ -1,20 +1,37 @@
+import time
 from typing import Annotated
 
 import typer
 
 from pilot.cli.common import Json, emit
+from pilot.errors import BadInput
 
-AnyId = Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, all of them.")]
+AnyId = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[ID]", help="A study's name, or the start of its hash. By default, all."
+    ),
+]
+Follow = Annotated[
+    bool,
+    typer.Option("--follow", "-f", help="Keep showing the attempts under way until the run ends."),
+]
+POLL_S = 0.5
 
 
-def status(wanted: AnyId = None, as_json: Json = False) -> None:
-    """Say how far a registration has run."""
+def status(wanted: AnyId = None, follow: Follow = False, as_json: Json = False) -> None:
+    """Say how far a study has run, and what it is doing now.
+
+    It only reads, so it is safe from another terminal, and Ctrl-C does not touch the run.
+    """
     from pilot.display import table
     from pilot.errors import Damaged
     from pilot.study import Study, open_study
     from pilot.study.project import Project
     from pilot.study.status import as_text, state, summarise
 
+    if follow:
+        wanted = _follow(wanted)
     if wanted is not None:
         document = summarise(open_study(wanted))
         emit(document, as_text(document), as_json)
@@ -31,6 +48,29 @@ def status(wanted: AnyId = None, as_json: Json = False) -> None:
         except Damaged as error:
             documents.append({"registration": registration.id, "error": str(error)})
             rows.append([registration.id[:12], None, f"damaged: {error}"])
-    empty = "Nothing is registered here. Start with 'pilot init'."
+    empty = "Nothing is registered here. Next: pilot init"
     text = table(["id", "name", "state"], rows) if rows else empty
     emit({"registrations": documents}, text, as_json)
+
+
+def _follow(wanted: str | None) -> str | None:
+    """Wait for the study's command to end. With no name, it is the one study that is running."""
+    from pilot.ledger.holding import is_held
+    from pilot.study import open_study
+    from pilot.study.project import Project
+    from pilot.study.watching import watched
+
+    if wanted is None:
+        project = Project()
+        running = [it.id for it in project.all() if is_held(project.ledger(it).folder)]
+        if len(running) > 1:
+            choices = ", ".join(it[:12] for it in running)
+            raise BadInput(f"several studies are running; name the one to follow: {choices}")
+        if not running:
+            return None
+        wanted = running[0]
+    study = open_study(wanted)
+    with watched(study):
+        while is_held(study.ledger.folder):
+            time.sleep(POLL_S)
+    return study.registration.id

@@ -1,6 +1,5 @@
 """One command's exclusive, append-only access to a ledger."""
 
-import fcntl
 import json
 import os
 from collections import Counter
@@ -11,10 +10,11 @@ from typing import Any
 
 import msgspec
 
-from pilot.errors import Damaged, PilotError
+from pilot.errors import Damaged
 from pilot.ledger.blobs import PARTIAL, replace_file
 from pilot.ledger.chain import ChainWriter
 from pilot.ledger.event import Event
+from pilot.ledger.holding import hold
 from pilot.ledger.journal import (
     CommandClosed,
     CommandOpened,
@@ -34,12 +34,7 @@ def write(folder: Path, registration: str, command: str) -> Iterator["Writer"]:
     """Lock a ledger, close what a crash left open, and seal the head on the way out."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        lock = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PilotError(f"{folder}: another pilot command is already running here") from None
+        stack.enter_context(hold(folder))
         writer = Writer(Ledger(folder, registration), command)
         stack.callback(writer.close)
         writer.recover()

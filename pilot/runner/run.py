@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 
 from pilot.errors import BudgetFault, Expired, Fault, PilotError
@@ -23,7 +23,6 @@ from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.writer import Writer
 from pilot.parallel import Interrupted, run_all
-from pilot.progress import Update, progress
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, owner_of
 from pilot.runner.faults import FaultPolicy
@@ -38,6 +37,7 @@ from pilot.study.registration import Registration
 from pilot.study.schedule import Pair, carries
 from pilot.study.study import ATTEMPTS
 from pilot.study.total_budget import BudgetShare, TotalBudget
+from pilot.study.watching import watched
 from pilot.terminal import outliving_the_terminal
 from pilot.tools.host import Host
 from pilot.trees.files import Files
@@ -89,14 +89,13 @@ def _run(
 ) -> None:
     token = study.registration.timestamp_path
     timestamp = sha256(token.read_bytes()) if token.exists() else None
-    with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream:
+    with writer.stream("run", RunBegun(seen_elsewhere(study), timestamp)) as stream, watched(study):
         if unchecked := [attempt for attempt in study.attempts if attempt.awaits_checks]:
             run_all(unchecked, partial(_recheck, study, writer, executor), jobs, grace_s=grace_s)
             study = study.refreshed()
-        with progress("pairs", len(study.pairs)) as update:
-            policy = FaultPolicy(study, jobs)
-            runner = _Runner(study, writer, executor, policy, update)
-            runner.run(jobs, grace_s)
+        policy = FaultPolicy(study, jobs)
+        runner = _Runner(study, writer, executor, policy)
+        runner.run(jobs, grace_s)
         # A fault can leave half a pair to finish.
         if runner.declined and not policy.breaker.reason:
             stream.append(RunStopped(runner.declined))
@@ -160,7 +159,7 @@ def _surviving_store(ledger: Ledger, stream: str) -> Files | None:
 
 class _Runner:
     def __init__(
-        self, study: Study, writer: Writer, executor: Executor, policy: FaultPolicy, update: Update
+        self, study: Study, writer: Writer, executor: Executor, policy: FaultPolicy
     ) -> None:
         self.declined: EarlyEnd | None = None
         """Why pairs were left unstarted, if the design itself says so."""
@@ -168,18 +167,16 @@ class _Runner:
         self._writer = writer
         self._executor = executor
         self._policy = policy
-        self._update = update
         self._waits = Waits()
         self._kept: dict[Pair, list[Attempt]] = {}
         """Pairs whose next try comes after all the others."""
         self._lock = threading.Lock()
         self._rule = StoppingRule(study)
-        self._done = 0
         self._spending = Spending(
             study.design.prices, study.design.budget.run, counts_failures=not study.design.waits
         )
         for request in (request for attempt in study.history for request in attempt.requests):
-            self._spending.sent(request.retry)
+            self._spending.sent()
             self._spending.received(
                 request.model, request.usage, not request.failed, request.stated_cost
             )
@@ -209,9 +206,7 @@ class _Runner:
                 return
             earlier += [attempt for attempt in attempts if attempt.stream]
             with self._lock:
-                self._done += _settled(self._study, attempts)
                 self._rule.finished(pair, attempts)
-            self._show()
 
     def _run_pair(self, pair: Pair, earlier: list[Attempt]) -> list[Attempt] | None:
         """The pair's attempts as this run leaves them. None if it stopped first, or kept them."""
@@ -263,7 +258,7 @@ class _Runner:
         slot = Slot(self._study.tasks[due.task], due.arm, self._store(due, earlier))
         begin = AttemptBegun(due.task, due.arm, due.repeat, due.position, due.rerun)
         with self._writer.stream(f"{ATTEMPTS}{due.task}/{due.arm}.{due.repeat}", begin) as stream:
-            metered = Metered(share.holding(stream), self._spending, on_reply=self._show)
+            metered = Metered(share.holding(stream), self._spending)
             with self._waits.following(metered) as recorder:
                 fault = self._executor.attempt(slot, recorder)
         return read_attempt(stream.name, self._study.ledger.records(stream.name), ended=True), fault
@@ -276,8 +271,3 @@ class _Runner:
                     if store is not None:
                         return store
         return self._study.registration.first_store(due.arm, due.task)
-
-    def _show(self) -> None:
-        spending = self._spending
-        with suppress(OSError, SystemExit):  # A full log or a closed pipe must cost no attempt.
-            self._update(self._done, f"{spending.tokens:,} tokens  {spending.retries:,} retries")

@@ -1,7 +1,7 @@
 """Count what requests use as they are recorded, and hold them to a cap."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 
 from pilot.agents.session import BudgetSpent
@@ -16,7 +16,7 @@ from pilot.usage import Usage
 class Spending:
     def __init__(self, prices: Mapping[str, Price], cap: Cap, counts_failures: bool) -> None:
         """Without `counts_failures`, only answers use up a cap on requests."""
-        self.requests = self.retries = self.answers = self.tokens = 0
+        self.requests = self.answers = self.tokens = 0
         self.usd = Decimal(0)
         self._prices = prices
         self._cap = cap
@@ -24,10 +24,9 @@ class Spending:
         self._uncounted = False
         self._lock = threading.Lock()
 
-    def sent(self, retry: bool) -> None:
+    def sent(self) -> None:
         with self._lock:
             self.requests += 1
-            self.retries += retry
 
     def received(self, model: str, usage: Usage, answered: bool, stated: Decimal | None) -> None:
         cost = charge(self._prices.get(model), usage, stated or None)
@@ -62,12 +61,10 @@ class Metered:
         recorder: Recorder,
         spending: Spending,
         enforce: bool = False,
-        on_reply: Callable[[], None] = lambda: None,
     ) -> None:
         self._recorder = recorder
         self._spending = spending
         self._enforce = enforce
-        self._on_reply = on_reply
         self._models: dict[int, str] = {}
         self._lock = threading.Lock()
 
@@ -86,10 +83,9 @@ class Metered:
             number = self._recorder.append(event, payloads, durable=durable)
             if isinstance(event, RequestSent):
                 self._models[number] = event.model
-                self._spending.sent(event.retry)
+                self._spending.sent()
             elif isinstance(event, ReplyReceived):
                 model = self._models[event.request]
                 stated = None if event.cost_usd is None else Decimal(event.cost_usd)
                 self._spending.received(model, event.usage, event.answered, stated)
-                self._on_reply()
             return number

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from pilot.display import count, table
 from pilot.ledger.events import EarlyEnd
+from pilot.study.activity import Activity, activity_of
 from pilot.study.rows import Outcome, totals
 from pilot.study.study import Study
+from pilot.study.watching import activity_text, spending_text
 from pilot.usage import UsageTotal
 
 REHEARSAL = "REHEARSAL: a stand-in answered, so this says nothing about any model or memory."
+HIDDEN = "Passes are hidden until the end: stopping on a lead would bias the answer."
 
 
 class Status(Struct, frozen=True):
@@ -28,10 +31,15 @@ class Status(Struct, frozen=True):
     target_tasks: int
     excluded: dict[str, str]
     arms: dict[str, dict[Outcome, int]]
+    """`unknown` takes in the attempts that have yet to end."""
     usage: UsageTotal
+    pending_by_arm: dict[str, int]
+    activity: Activity
 
 
 def summarise(study: Study) -> Status:
+    activity = activity_of(study)
+    pending = Counter(attempt.arm for attempt in study.attempts if attempt.stop.pending)
     outcomes = Counter((attempt.arm, attempt.outcome) for attempt in study.attempts)
     enrolment = study.design.enrolment
     return Status(
@@ -42,8 +50,11 @@ def summarise(study: Study) -> Status:
         stopped=study.stopped,
         sealed=study.ledger.sealed,
         scheduled=len(study.attempts),
-        pending=sum(attempt.stop.pending for attempt in study.attempts),
-        awaiting_checks=sum(attempt.awaits_checks for attempt in study.attempts),
+        pending=pending.total(),
+        awaiting_checks=sum(
+            attempt.awaits_checks and not (activity.running and attempt.stop.pending)
+            for attempt in study.attempts
+        ),
         tasks=len(study.tasks),
         target_tasks=enrolment.target if enrolment else len(study.tasks),
         excluded=study.excluded,
@@ -52,11 +63,15 @@ def summarise(study: Study) -> Status:
             for arm in study.design.arms
         },
         usage=totals(study.requests),
+        pending_by_arm={arm: pending[arm] for arm in study.design.arms},
+        activity=activity,
     )
 
 
 def state(status: Status) -> str:
     done = f"{status.scheduled - status.pending} of {status.scheduled} attempts"
+    if status.activity.running and status.activity.command in (None, "run") and status.pending:
+        return f"running: {done}"
     if status.stopped == "stopping-rule":
         return f"finished early by the stopping rule, after {done}"
     if status.stopped:
@@ -67,8 +82,7 @@ def state(status: Status) -> str:
 
 
 def as_text(status: Status) -> str:
-    usage = status.usage
-    rows = [[arm, *counts.values()] for arm, counts in status.arms.items()]
+    usage, activity = status.usage, status.activity
     tokens = [
         f"{'unknown' if number is None else format(number, ',')} {kind} tokens"
         for kind, number in (("input", usage.input_tokens), ("output", usage.output_tokens))
@@ -76,13 +90,54 @@ def as_text(status: Status) -> str:
     lines = [
         f"{status.name} ({status.registration[:12]}) is {state(status)}.",
         *([REHEARSAL] if status.rehearsal else []),
-        table(["attempts", *get_args(Outcome)], rows),
-        f"{count(usage.requests, 'request')} ({usage.failed_requests} failed, "
-        f"{usage.requests_without_usage} with unknown usage); {', '.join(tokens)}.",
+        _arms(status),
         *(f"Excluded {task}: {reason}" for task, reason in status.excluded.items()),
     ]
-    if waiting := status.awaiting_checks:
-        lines.append(f"{count(waiting, 'candidate')} not checked yet: 'pilot run' checks them.")
-    if not status.sealed:
-        lines.append("The ledger is not sealed: a command is running, or was killed.")
-    return "\n".join(lines)
+    if activity.running:  # A request that is under way has neither failed nor any usage yet.
+        lines.append(activity_text(activity, status.rehearsal))
+    else:
+        lines.append(
+            f"{count(usage.requests, 'request')} ({usage.failed_requests} failed, "
+            f"{usage.requests_without_usage} with unknown usage); {', '.join(tokens)}; "
+            f"{spending_text(activity, status.rehearsal)}."
+        )
+        if waiting := status.awaiting_checks:
+            lines.append(f"The checks have yet to run on {count(waiting, 'attempt')}.")
+        if not status.sealed:
+            lines.append("The last command was killed. What it had recorded is kept.")
+    return "\n".join([*lines, f"Next: {_next_step(status)}"])
+
+
+def _arms(status: Status) -> str:
+    """Who is ahead stays hidden until no more is to run, unless the design allows looks."""
+    over = status.finished or status.stopped is not None
+    compares = over or status.activity.passes is not None
+    under_way = Counter(attempt.arm for attempt in status.activity.under_way)
+    rows = []
+    for arm, outcomes in status.arms.items():
+        pending = status.pending_by_arm[arm]
+        row: dict[str, int] = {"ended": sum(outcomes.values()) - pending}
+        if compares:
+            row = {str(outcome): number for outcome, number in outcomes.items()}
+        row["unknown"] = outcomes["unknown"] - pending
+        if status.activity.running:
+            row["under way"] = under_way[arm]
+        if status.pending:
+            row["not run" if over else "to do"] = pending - under_way[arm]
+        rows.append(row)
+    text = table(
+        ["attempts", *rows[0]],
+        [[arm, *row.values()] for arm, row in zip(status.arms, rows, strict=True)],
+    )
+    return text if compares else f"{text}\n{HIDDEN}"
+
+
+def _next_step(status: Status) -> str:
+    name = status.registration[:12]
+    if status.activity.running:
+        return f"pilot status {name} --follow"
+    if status.awaiting_checks or not status.sealed or (status.pending and not status.stopped):
+        return f"pilot run {name}"
+    if status.tasks < status.target_tasks and not status.stopped:
+        return f"pilot enrol {name} TASK..."
+    return f"pilot report {name}"

@@ -37,7 +37,14 @@ def open_study(wanted: str, root: Path = Path()) -> "Study":
 class Study:
     """Reads lazily and only once: `refreshed` sees later records."""
 
-    def __init__(self, project: Project, registration: Registration) -> None:
+    def __init__(
+        self,
+        project: Project,
+        registration: Registration,
+        sealed_attempts: dict[str, Attempt | None] | None = None,
+    ) -> None:
+        """`sealed_attempts` keeps ended attempts, by stream, for a reader that comes back often."""
+        self._sealed_attempts = {} if sealed_attempts is None else sealed_attempts
         self.project = project
         self.registration = registration
         self.design = registration.design
@@ -108,11 +115,8 @@ class Study:
     @cached_property
     def history(self) -> list[Attempt]:
         """Every attempt that began, oldest first: void and lost tries, originals and reruns."""
-        attempts = {
-            name: read_attempt(name, records, ended=bool(self.ledger.streams[name].seal))
-            for name, records in self.streams(ATTEMPTS)
-            if records and records[0].holds(AttemptBegun)
-        }
+        names = (name for name in self.ledger.streams if name.startswith(ATTEMPTS))
+        attempts = {name: attempt for name in names if (attempt := self._attempt_in(name))}
         for name, records in self._side_streams():
             for record, change in records_of(records, OutcomeChanged):
                 attempt = attempts[change.attempt]
@@ -123,6 +127,16 @@ class Study:
                     checks=read_checks(records) if change.basis == "recheck" else attempt.checks,
                 )
         return list(attempts.values())
+
+    def _attempt_in(self, stream: str) -> Attempt | None:
+        if stream in self._sealed_attempts:
+            return self._sealed_attempts[stream]
+        records, ended = self.ledger.records(stream), bool(self.ledger.streams[stream].seal)
+        begun = records and records[0].holds(AttemptBegun)
+        attempt = read_attempt(stream, records, ended) if begun else None
+        if ended:
+            self._sealed_attempts[stream] = attempt
+        return attempt
 
     @cached_property
     def _tries(self) -> dict[tuple[str, int], dict[tuple[int, str], Attempt]]:

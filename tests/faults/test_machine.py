@@ -2,11 +2,10 @@
 
 import resource
 import threading
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import pytest
 
-from pilot.runner import run
 from pilot.sandbox import container
 from tests.faults.campaign import (
     FIGURES,
@@ -65,13 +64,19 @@ def test_a_write_that_stops_at_any_byte(lab, gateway, forks, draw):
         FIGURES["file-size limits"] += 1
 
 
-def test_a_closed_pipe_under_the_progress_costs_no_attempt(lab, gateway, monkeypatch):
+def test_a_closed_pipe_under_the_progress_costs_no_attempt(lab, scripted, monkeypatch):
+    tried, script = threading.Event(), scripted.script
+
     def closed(*_):
+        tried.set()
         raise BrokenPipeError
 
     lab.task(checks=[])
-    monkeypatch.setattr(run, "progress", lambda *_: nullcontext(closed))
-    assert {attempt.stop for attempt in lab.run(gateway).attempts} == {"answered"}
+    scripted.script = lambda request: tried.wait(60) and script(request)
+    monkeypatch.setattr("pilot.progress.LOG_INTERVAL_S", 0.01)
+    monkeypatch.setattr("pilot.progress.Console.out", closed)
+    assert {attempt.stop for attempt in lab.run(scripted).attempts} == {"answered"}
+    assert tried.is_set()
 
 
 @pytest.mark.parametrize(("hard", "at_once"), [(4096, 40), (100, 1)])

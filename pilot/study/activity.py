@@ -1,0 +1,190 @@
+"""What a study is doing now. It is read from the ledger alone, so any process can watch."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
+
+from msgspec import Struct
+
+from pilot.design.money import charge
+from pilot.ledger import events
+from pilot.ledger.chain import Record, events_in, records_of
+from pilot.ledger.holding import is_held
+from pilot.ledger.journal import CommandOpened
+from pilot.ledger.stop import Stop
+from pilot.study.rows import Attempt, Request
+from pilot.study.study import ATTEMPTS, Study
+
+
+class CurrentWait(Struct, frozen=True):
+    awaited: events.Awaited
+    next_try_s: float
+    patience_left_s: float
+
+
+class AttemptUnderWay(Struct, frozen=True):
+    task: str
+    arm: str
+    repeat: int
+    step: str
+    seconds: float
+    wait: CurrentWait | None
+
+
+class SpentSoFar(Struct, frozen=True):
+    usd: Decimal = Decimal(0)
+    """At the registered prices, or at what a reply stated if that is more."""
+    priced: int = 0
+    unpriced: int = 0
+    """Answers whose cost is unknown. While there are any, `usd` is a lower bound."""
+    retries: int = 0
+
+    def __add__(self, other: "SpentSoFar") -> "SpentSoFar":
+        return SpentSoFar(
+            self.usd + other.usd,
+            self.priced + other.priced,
+            self.unpriced + other.unpriced,
+            self.retries + other.retries,
+        )
+
+
+class Activity(Struct, frozen=True):
+    running: bool
+    """Whether a living command holds the ledger."""
+    command: str | None
+    """Its name, once it has recorded anything."""
+    pairs: int
+    pairs_done: int
+    spent: SpentSoFar
+    cap_usd: Decimal | None
+    seconds_left: float | None
+    """At this run's pace so far. None until one of its attempts has ended."""
+    under_way: list[AttemptUnderWay]
+    passes: dict[str, tuple[int, int]] | None
+    """By arm, passes and attempts in the finished pairs. None unless the design allows looks."""
+
+
+def allows_looks(study: Study) -> bool:
+    """Whoever sees who is ahead may stop there, which only such a design's test allows for."""
+    analysis = study.design.analysis
+    return analysis.looks > 1 or analysis.stopping == "anytime"
+
+
+def activity_of(study: Study, sealed_spending: dict[str, SpentSoFar] | None = None) -> Activity:
+    """`sealed_spending` keeps the sums of ended streams from one call to the next."""
+    ledger = study.ledger
+    held_before = is_held(ledger.folder)  # A command may end, or begin, while this reads.
+    pairs = [study.attempts_of(pair) for pair in study.pairs]
+    done = [pair for pair in pairs if not any(attempt.stop.pending for attempt in pair)]
+    sealed = ledger.sealed
+    running = held_before or is_held(ledger.folder)
+    opened = events_in(ledger.journal.records, CommandOpened) if running and not sealed else []
+    begun = [it for it in study.attempts if running and it.stop is Stop.UNFINISHED]
+    spent, cap = _spent_and_cap(study, {} if sealed_spending is None else sealed_spending)
+    return Activity(
+        running=running,
+        command=opened[-1].command if opened else None,
+        pairs=len(pairs),
+        pairs_done=len(done),
+        spent=spent,
+        cap_usd=cap,
+        seconds_left=_seconds_left(study) if running else None,
+        under_way=[_under_way(it, ledger.records(str(it.stream))) for it in begun],
+        passes=_passes(study, done) if allows_looks(study) else None,
+    )
+
+
+class Watcher:
+    """Looks at a study again and again, and reads each ended attempt only once."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._attempts: dict[str, Attempt | None] = {}
+        self._spending: dict[str, SpentSoFar] = {}
+
+    def look(self) -> Activity:
+        study = Study(self._study.project, self._study.registration, self._attempts)
+        return activity_of(study, self._spending)
+
+
+def _passes(study: Study, pairs: list[list[Attempt]]) -> dict[str, tuple[int, int]]:
+    passed = [it.arm for pair in pairs for it in pair if it.outcome == "passed"]
+    return {arm: (passed.count(arm), len(pairs)) for arm in study.design.arms}
+
+
+def _spent_and_cap(study: Study, known: dict[str, SpentSoFar]) -> tuple[SpentSoFar, Decimal | None]:
+    """Against the cap that has less left. `budget.run` counts only the attempts."""
+    by_attempts = by_all = SpentSoFar()
+    for stream, requests in groupby(study.requests, attrgetter("stream")):
+        spent = known.get(stream) or _spent(study, requests)
+        if study.ledger.streams[stream].seal:
+            known[stream] = spent
+        by_all += spent
+        if stream.startswith(ATTEMPTS):
+            by_attempts += spent
+    budget = study.design.budget
+    caps = ((by_all, budget.total), (by_attempts, budget.run))
+    capped = [(spent, cap.usd) for spent, cap in caps if cap and cap.usd]
+    return min(capped, key=lambda it: it[1] - it[0].usd) if capped else (by_all, None)
+
+
+def _spent(study: Study, requests: Iterable[Request]) -> SpentSoFar:
+    spent = SpentSoFar()
+    for it in requests:
+        usd = charge(study.design.prices.get(it.model), it.usage, it.stated_cost or None)
+        unpriced = usd is None and not it.failed
+        spent += SpentSoFar(usd or Decimal(0), int(usd is not None), int(unpriced), int(it.retry))
+    return spent
+
+
+def _seconds_left(study: Study) -> float | None:
+    names = list(study.ledger.streams)
+    runs = [it for it in names if it.startswith("run.") and not study.ledger.streams[it].seal]
+    if not runs or not (records := study.ledger.records(runs[-1])):
+        return None
+    since = set(names[names.index(runs[-1]) :])
+    ended = sum(it.stream in since and it.stop.ended for it in study.attempts)
+    pending = sum(it.stop.pending for it in study.attempts)
+    return round(_age(records[0]) / ended * pending, 1) if ended else None
+
+
+def _age(record: Record) -> float:
+    return max(0.0, (datetime.now(UTC) - datetime.fromisoformat(record.time)).total_seconds())
+
+
+def _under_way(attempt: Attempt, records: Sequence[Record]) -> AttemptUnderWay:
+    step, seconds = _step(records), round(_age(records[0]), 1)
+    return AttemptUnderWay(attempt.task, attempt.arm, attempt.repeat, step, seconds, _wait(records))
+
+
+def _step(records: Sequence[Record]) -> str:
+    if events_in(records, events.CandidateMade):
+        return "running the checks"
+    sessions = records_of(records, events.SessionBegun)
+    if not sessions:
+        return "starting"
+    begin, session = sessions[-1]
+    since = records[begin.seq :]
+    if events_in(since, events.SessionEnded):
+        return "ending a session"
+    turns = len(events_in(since, events.TurnTaken))
+    if len(events_in(since, events.RequestSent)) > len(events_in(since, events.ReplyReceived)):
+        step = f"turn {turns + 1}: the model is answering"
+    elif _wait(since):
+        step = f"turn {turns + 1}"
+    else:
+        step = f"turn {turns}: using tools" if turns else "starting the agent"
+    before = {"intake": "reading the task's history, ", "earlier": "earlier session, "}
+    return before.get(session.role, "") + step
+
+
+def _wait(records: Sequence[Record]) -> CurrentWait | None:
+    for record in reversed(records):
+        if record.holds(events.WaitEnded):
+            break
+        if wait := record.read(events.WaitBegun):
+            left = (wait.next_try_s, wait.patience_left_s)
+            return CurrentWait(wait.awaited, *(round(max(0, it - _age(record)), 1) for it in left))
+    return None
