@@ -21,6 +21,12 @@ SHELL = "addon_shell"
 MAX_FILES = 10
 TOOLS_A_SERVER = 3
 _READS = re.compile(r"get|list|search|read|find|look|show|recall|query", re.IGNORECASE)
+_WRITES = re.compile(r"write|store|add|save|remember|create", re.IGNORECASE)
+_OF_MEMORY = re.compile(r"memor|note|remember", re.IGNORECASE)
+_TEXT_FIELDS = ("content", "text")
+_REMEMBER_COMMAND = re.compile(r'`(\w+ remember) "')
+KEYWORD = "told"
+"""Every note has this word. It is the name of what is written, and the query that finds it."""
 _BLANKS: dict[str, Any] = {"integer": 1, "number": 1, "boolean": False, "array": [], "object": {}}
 
 Steps = Generator[Sequence[Call], Round, None]
@@ -59,7 +65,25 @@ def consult(request: StandInRequest, addons: StudyAddOns) -> Steps:
 
 
 def remember(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str]) -> Steps:
-    """Append to each kept text file, and to a MEMORY.md in each kept folder."""
+    """Write by a server's tool, or a command that the prompt teaches. Failing those, by hand."""
+    if calls := list(_writes(request, "\n".join(notes))) or _appends(request, addons, notes):
+        yield calls
+
+
+def _writes(request: StandInRequest, note: str) -> Iterator[Call]:
+    for tools in _tools_by_server(request):
+        for tool in _named(_OF_MEMORY, _named(_WRITES, tools)):
+            fields = mapping(mapping(request.schemas.get(tool)).get("properties"))
+            if field := next((name for name in _TEXT_FIELDS if name in fields), None):
+                yield Call(tool, _arguments(request, tool) | {field: note})
+                break
+    taught = _REMEMBER_COMMAND.search("\n".join([request.system, *request.prompts]))
+    if taught and SHELL in request.tools:
+        yield Call(SHELL, {"command": f"{taught[1]} {shlex.quote(note)}"})
+
+
+def _appends(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str]) -> list[Call]:
+    """To each kept text file, and to a MEMORY.md in each kept folder."""
     commands = []
     for kept in addons.kept if SHELL in request.tools else ():
         path = PurePosixPath(kept)
@@ -67,8 +91,7 @@ def remember(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str])
             target = path if path.suffix else path / "MEMORY.md"
             write = shlex.join(["printf", r"%s\n", *notes]) + f" >> {_quoted(str(target))}"
             commands.append(f"mkdir -p {_quoted(str(target.parent))} && {write}")
-    if commands:
-        yield [Call(SHELL, {"command": command}) for command in commands]
+    return [Call(SHELL, {"command": command}) for command in commands]
 
 
 def _quoted(path: str) -> str:
@@ -89,20 +112,36 @@ def _skills(request: StandInRequest, addons: StudyAddOns) -> Iterator[Call]:
 
 
 def _servers(request: StandInRequest) -> Iterator[Call]:
-    """A few tools that only read, by their names. Failing those, the server's first."""
+    """A few tools that only read, by their names, memory first. Failing those, the first tool."""
+    for tools in _tools_by_server(request):
+        reading = _named(_READS, tools)
+        reading = list(dict.fromkeys([*_named(_OF_MEMORY, reading), *reading]))
+        for tool in reading[:TOOLS_A_SERVER] or tools[:1]:
+            yield Call(tool, _arguments(request, tool))
+
+
+def _tools_by_server(request: StandInRequest) -> list[list[str]]:
     servers: dict[str, list[str]] = {}
     for tool, namespace in request.tools.items():
         found = re.match(r"mcp__(.+?)__", full_name(tool, namespace))
         if found and found[1] != SERVER:
             servers.setdefault(found[1], []).append(tool)
-    for tools in servers.values():
-        reading = [tool for tool in tools if _READS.search(tool.rpartition("__")[2])]
-        for tool in reading[:TOOLS_A_SERVER] or tools[:1]:
-            schema = mapping(request.schemas.get(tool))
-            fields = mapping(schema.get("properties"))
-            required = schema.get("required") or ()
-            yield Call(tool, {name: _blank(mapping(fields.get(name))) for name in required})
+    return list(servers.values())
+
+
+def _named(pattern: re.Pattern[str], tools: Sequence[str]) -> list[str]:
+    return [tool for tool in tools if pattern.search(tool.rpartition("__")[2])]
+
+
+def _arguments(request: StandInRequest, tool: str) -> dict[str, Any]:
+    """Those that it requires, and a query if it takes one."""
+    schema = mapping(request.schemas.get(tool))
+    fields = mapping(schema.get("properties"))
+    names = [*(schema.get("required") or ()), *fields.keys() & {"query"}]
+    return {name: _blank(mapping(fields.get(name))) for name in names}
 
 
 def _blank(field: dict[str, Any]) -> Any:
-    return field["enum"][0] if field.get("enum") else _BLANKS.get(string(field.get("type")), "e")
+    if field.get("enum"):
+        return field["enum"][0]
+    return _BLANKS.get(string(field.get("type")), KEYWORD)
