@@ -10,6 +10,7 @@ from pilot.addons.kinds import frozen_packages
 from pilot.audit import recorded, stores, verdicts
 from pilot.audit.details import AblationCost, AblationResult
 from pilot.audit.events import ABLATION, AblationDecided, AblationPlanned
+from pilot.audit.kept import KeptHistory, lines_in, without_line
 from pilot.audit.run import host_for
 from pilot.audit.rungs import follow, sharing
 from pilot.design.analysis import Analysis
@@ -115,7 +116,7 @@ def conclude(ablation: Ablation, ran: Study, estimate: AblationCost) -> Ablation
 
 def _attempt(study: Study, label: str) -> Attempt:
     arms = study.design.arms
-    found = [it for it in select(study, label) if arms[it.arm].memory and it.edited is not None]
+    found = [it for it in select(study, label) if arms[it.arm].has_store and it.edited is not None]
     if label.count("/") < 2:
         found = [it for it in found if it.repeat == 1] or found
     if not found:
@@ -138,8 +139,12 @@ def _attempt(study: Study, label: str) -> Attempt:
 def _at_decision(study: Study, attempt: Attempt) -> tuple[Files, dict[str, str | None]]:
     """The store as the scored session found it, and its entries with their refs."""
     group = next(group for group in sharing(study, attempt.arm) if attempt in group)
-    history = follow(study, group[: group.index(attempt) + 1])
-    trace, memory = history.traces[-1], study.design.arms[attempt.arm].memory
+    so_far, memory = group[: group.index(attempt) + 1], study.design.arms[attempt.arm].memory
+    if memory is None:
+        kept = KeptHistory(study, so_far)
+        return kept.at_decision, {id: kept.lines[id].ref for id in lines_in(kept.at_decision)}
+    history = follow(study, so_far)
+    trace = history.traces[-1]
     store = store_at(trace.payloads, trace.store_after(len(trace.sessions) - 1))
     refs = {id: entry.ref for id, entry in history.entries.items()}
     if isinstance(memory, McpServer):
@@ -164,6 +169,8 @@ def _chosen(attempt: Attempt, present: Mapping[str, object], wanted: Sequence[st
 
 def _without(study: Study, attempt: Attempt, store: Files, id: str | None) -> Files:
     memory = study.design.arms[attempt.arm].memory
+    if memory is None:
+        return without_line(store, id)
     if not isinstance(memory, McpServer):
         return stores.builtin_without(store, id)
     host = host_for(study)

@@ -29,14 +29,15 @@ class LiveNetValue(NetValue, frozen=True):
 
 class EntryWrite(Struct, frozen=True):
     session: str
-    instructed_by: tuple[str, ...]
-    """Empty if it was spontaneous."""
+    instructed_by: tuple[str, ...] | None
+    """Empty if it was spontaneous. Unknown for a kept line."""
 
 
 class EntryRead(Struct, frozen=True):
     session: str
-    instructed_by: tuple[str, ...]
-    how: Literal["opened", "paged"]
+    instructed_by: tuple[str, ...] | None
+    how: Literal["opened", "paged", "shown"]
+    """`shown` is a kept line that was in a request, however it got there."""
 
 
 class EntryAudit(Struct, frozen=True):
@@ -54,6 +55,8 @@ class EntryAudit(Struct, frozen=True):
     cited: bool | None
     mattered: str | None
     label: EntryLabel
+    text: str | UnsetType = UNSET
+    """Only of a kept line."""
 
 
 class FullAudit(AuditSummary, frozen=True):

@@ -34,7 +34,7 @@ class OtherEntryCounts(Struct, frozen=True):
     """Of entries that the agent did not write."""
 
     read: int
-    cited: int
+    cited: int | None
 
 
 class RungCounts(Struct, frozen=True):
@@ -50,6 +50,8 @@ class RungCounts(Struct, frozen=True):
     other_entries: OtherEntryCounts | None = None
     unmapped_calls: int | None = None
     """Calls to memory tools that the map leaves out."""
+    unseen_files: int | UnsetType = UNSET
+    """Only where the entries are lines of kept files: how many of those files are not text."""
 
     def rungs(self) -> "RungCounts":
         """These fields alone, without a subclass's."""
@@ -193,5 +195,5 @@ class AuditSummary(Struct, frozen=True):
     registration: str
     rehearsal: bool
     arms: dict[str, ArmAudit]
-    """Only those with a memory."""
+    """Only those with a memory or kept files."""
     ablations: list[AblationSummary]

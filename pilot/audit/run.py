@@ -2,18 +2,21 @@
 
 import uuid
 from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec.structs import asdict, replace
 
-from pilot.audit import recorded
+from pilot.audit import recorded, stored
 from pilot.audit.control import run_controls
 from pilot.audit.details import EntryAudit, EntryRead, EntryWrite, FullAudit, JudgedTerm
 from pilot.audit.events import AUDIT, ArmAudited, ControlRan
 from pilot.audit.figures import ArmFigures
+from pilot.audit.kept import KeptHistory, count_lines
 from pilot.audit.probes import SnapshotAuditor
 from pilot.audit.results import map_of
 from pilot.audit.rungs import StoreHistory, TrackedEntry, follow, sharing
-from pilot.audit.stored import EntryLabel
+from pilot.audit.stored import EntryLabel, ReachableText
 from pilot.audit.summary import count_rungs, summarise
 from pilot.errors import Expired
 from pilot.ledger.writer import Writer
@@ -29,6 +32,8 @@ def audit(study: Study, jobs: int = 1) -> FullAudit:
     with study.locked("audit") as (study, writer):
         arms = [name for name, arm in study.design.arms.items() if arm.memory]
         found = [_audit_arm(study, arm, writer, jobs) for arm in arms if map_of(study, arm)]
+        keeping = (name for name, arm in study.design.arms.items() if arm.keep and not arm.memory)
+        found += [(_audit_kept(study, arm, writer), []) for arm in keeping]
     return FullAudit(
         **asdict(summarise(study.refreshed())),
         entries=[entry for entries, _ in found for entry in entries],
@@ -58,14 +63,52 @@ def _audit_arm(
     if figures.written is not None:
         counts = Counter(label.name for *_, label in labelled)
         net_value, terms = auditor.net_value(histories)
-        stored = {name: counts[name] for name in LABELS}
-        figures = replace(figures, stored_entries=stored, net_value=net_value)
+        by_label = {name: counts[name] for name in LABELS}
+        figures = replace(figures, stored_entries=by_label, net_value=net_value)
     if opened or figures != recorded.figures(study).get(arm):
         with writer.stream(AUDIT) as stream:
             stream.append(ControlRan(arm, opened))
             stream.append(ArmAudited(arm, recorded.coverage(study), figures))
     verdicts = recorded.verdicts(study)
     return [_row(*it, controls, verdicts) for it in labelled], terms
+
+
+def _audit_kept(study: Study, arm: str, writer: Writer) -> list[EntryAudit]:
+    try:
+        histories = [KeptHistory(study, group) for group in sharing(study, arm)]
+    except Expired:
+        return []
+    figures = ArmFigures(**asdict(count_lines(histories)))
+    if histories and figures != recorded.figures(study).get(arm):
+        with writer.stream(AUDIT) as stream:
+            stream.append(ArmAudited(arm, recorded.coverage(study), figures))
+    return list(_line_rows(study, arm, histories))
+
+
+def _line_rows(study: Study, arm: str, histories: list[KeptHistory]) -> Iterator[EntryAudit]:
+    @lru_cache(maxsize=1)
+    def reach(task: str) -> ReachableText:
+        return ReachableText(study.design, study.design.arms[arm], study.tasks[task].load())
+
+    verdicts = recorded.verdicts(study)
+    for history in histories:
+        unseen = history.blind or any(it.edited is None for it in history.attempts)
+        for id, line in history.lines.items():
+            if line.ref or line.read_in:
+                yield EntryAudit(
+                    attempt=line.attempt.label,
+                    id=id,
+                    ref=line.ref,
+                    written=EntryWrite(line.written_in, None) if line.written_in else None,
+                    accessible=None,
+                    listed=False,
+                    read=bool(line.read_in) or (None if unseen else False),
+                    reads=[EntryRead(session, None, "shown") for session in line.read_in],
+                    cited=None,
+                    mattered=verdicts.get(line.ref or ""),
+                    label=stored.label(line.text, reach(line.attempt.task), frozenset()),
+                    text=line.text,
+                )
 
 
 def _row(

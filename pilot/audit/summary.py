@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from pilot.audit import figures, guard, recorded
 from pilot.audit.events import AUDIT, ArmAudited
 from pilot.audit.figures import ArmAudit, ArmFigures, AuditSummary, RungCounts
+from pilot.audit.kept import KeptHistory, count_lines
 from pilot.audit.results import map_of, tools_of
 from pilot.audit.rungs import StoreHistory, TrackedEntry, follow, sharing
 from pilot.audit.trace import SessionEvent, by_session
@@ -27,7 +28,7 @@ CLAIMS = ("accepted", "rejected", "other_entries", "no", "unknown", "none")
 
 def summarise(study: Study) -> AuditSummary:
     last = recorded.figures(study)
-    names = [name for name, arm in study.design.arms.items() if arm.memory]
+    names = [name for name, arm in study.design.arms.items() if arm.has_store]
     arms = {name: _arm(study, name, last.get(name)) for name in names}
     return AuditSummary(study.registration.id, study.rehearsal, arms, recorded.ablations(study))
 
@@ -48,12 +49,17 @@ def _arm(study: Study, name: str, last: ArmFigures | None) -> ArmAudit:
     basis: figures.AuditBasis = "not run"
     preset: str | UnsetType | None = UNSET
     rungs = RungCounts()
-    if attempts and not map_of(study, name):
+    has_memory = bool(study.design.arms[name].memory)
+    if attempts and has_memory and not map_of(study, name):
         basis, preset = "no map", preset_for(tools_of(study, name))
     elif attempts:
         try:
-            histories = (follow(study, group) for group in groups)
-            basis, rungs = "ledger", count_rungs(histories, recorded.controls(study))
+            if has_memory:
+                histories = (follow(study, group) for group in groups)
+                rungs = count_rungs(histories, recorded.controls(study))
+            else:
+                rungs = count_lines([KeptHistory(study, group) for group in groups])
+            basis = "ledger"
         except Expired:
             basis, rungs = ("last audit", last.rungs()) if last else ("expired", rungs)
     streams = {str(attempt.stream) for attempt in attempts}

@@ -130,6 +130,8 @@ class Wording(Struct, frozen=True):
     arm_digest: str = "it was shown a digest of its memory"
     arm_handed: str = "it was handed a note from earlier work"
     arm_program: str = "it was a separate agent program"
+    arm_addons: str = "it had these add-ons: {addons}"
+    arm_removed: str = "its repository lacked {paths}"
     arm_model: str = "its model was {model}"
     arm_instructions: str = "it was told {instructions}"
 

@@ -23,7 +23,7 @@ def _of_run(study: Study) -> Iterator[Need]:
         stream, arm = str(attempt.stream), study.design.arms[attempt.arm]
         if attempt.awaits_checks:
             yield stream, "candidate", "its checks were cut short, and 'pilot run' will repeat them"
-        if going and arm.memory:
+        if going and arm.has_store:
             for kind in ("transcript", "store"):
                 yield stream, kind, "the run is unfinished, and its memory rungs are read from them"
         if going and arm.carry:

@@ -74,11 +74,17 @@ def _describe(design: Design, name: str, wording: Wording) -> str:
         "handed": wording.arm_handed,
     }
     told = wording.arm_instructions.format(instructions=json.dumps(arm.instructions))
+    laid = [path for path, source in arm.repo.items() if source]
+    removed = [path for path in arm.repo if path not in laid]
+    servers = [arm.mcp] if isinstance(arm.mcp, str) else arm.mcp
+    addons = [*laid, *arm.skills, *arm.plugins, *servers, *arm.keep]
     facts = [
-        wording.arm_memory if arm.memory else wording.arm_no_memory,
+        wording.arm_memory if arm.has_store else wording.arm_no_memory,
         wording.arm_intake if arm.intake else "",
         delivery.get(arm.delivery),
         wording.arm_program if arm.agent else "",
+        wording.arm_addons.format(addons=json.dumps(addons)) if addons else "",
+        wording.arm_removed.format(paths=json.dumps(removed)) if removed else "",
         wording.arm_model.format(model=design.model_of(name)),
         told if arm.instructions else "",
     ]
