@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
+.PHONY: addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -65,6 +65,10 @@ corpus: setup
 import: setup
 	$(TOOLS) scripts/with-engine python benchmarks/importing.py \
 	  $(or $(OUT),.cache/imported) $(or $(TASKS),7) $(REPOS) -- $(IMPORT_ARGS)
+
+# make addons NAMES="mem0 serena:codex"; by default every design in examples/add-ons.
+addons: setup
+	$(TOOLS) scripts/with-engine python benchmarks/real_addons.py $(NAMES)
 
 ecosystems: setup
 	$(TOOLS) scripts/with-engine pytest tests/tasks/ecosystems.py

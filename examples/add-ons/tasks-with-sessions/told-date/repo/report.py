@@ -1,0 +1,2 @@
+def heading(day):
+    return f"Report of {day:%m/%d/%Y}"
