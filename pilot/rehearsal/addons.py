@@ -24,7 +24,6 @@ _READS = re.compile(r"get|list|search|read|find|look|show|recall|query", re.IGNO
 _WRITES = re.compile(r"write|store|add|save|remember|create", re.IGNORECASE)
 _OF_MEMORY = re.compile(r"memor|note|remember", re.IGNORECASE)
 _TEXT_FIELDS = ("content", "text")
-_REMEMBER_COMMAND = re.compile(r'`(\w+ remember) "')
 KEYWORD = "told"
 """Every note has this word. It is the name of what is written, and the query that finds it."""
 _BLANKS: dict[str, Any] = {"integer": 1, "number": 1, "boolean": False, "array": [], "object": {}}
@@ -65,7 +64,7 @@ def consult(request: StandInRequest, addons: StudyAddOns) -> Steps:
 
 
 def remember(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str]) -> Steps:
-    """Write by a server's tool, or a command that the prompt teaches. Failing those, by hand."""
+    """Write through each server that stores text. Failing that, into the kept files."""
     if calls := list(_writes(request, "\n".join(notes))) or _appends(request, addons, notes):
         yield calls
 
@@ -77,9 +76,6 @@ def _writes(request: StandInRequest, note: str) -> Iterator[Call]:
             if field := next((name for name in _TEXT_FIELDS if name in fields), None):
                 yield Call(tool, _arguments(request, tool) | {field: note})
                 break
-    taught = _REMEMBER_COMMAND.search("\n".join([request.system, *request.prompts]))
-    if taught and SHELL in request.tools:
-        yield Call(SHELL, {"command": f"{taught[1]} {shlex.quote(note)}"})
 
 
 def _appends(request: StandInRequest, addons: StudyAddOns, notes: Sequence[str]) -> list[Call]:
