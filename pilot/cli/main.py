@@ -15,6 +15,7 @@ from pilot.cli import (
     ablate,
     audit,
     check,
+    compare,
     correct,
     demo,
     doctor,
@@ -76,7 +77,7 @@ def _stage(name: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=name)(command)
 
 
-_stage("Start", demo.demo, init.init, doctor.doctor)
+_stage("Start", compare.compare, demo.demo, init.init, doctor.doctor)
 _stage("Plan", power.power, trial.trial, register.register, enrol.enrol)
 _stage("Run", run.run, status.status)
 _stage("Read the results", report.report, show.show)

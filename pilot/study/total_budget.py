@@ -81,6 +81,11 @@ class TotalBudget:
         for request in study.requests if self._cap else ():
             self._taken += self._earlier(request)
 
+    @property
+    def taken_usd(self) -> Decimal:
+        """With the worst case of each request whose charge is not known."""
+        return self._taken.usd
+
     @contextmanager
     def job(self) -> Iterator["BudgetShare | None"]:
         """Waits while the jobs under way may need what is left. None if too little is left."""

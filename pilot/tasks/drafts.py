@@ -93,7 +93,7 @@ def write_new(files: Files, folder: Path) -> None:
         Path(scratch, "new").replace(folder)
 
 
-def set_key(folder: Path, key: str, value: str) -> None:
+def set_key(folder: Path, key: str, value: str | list[dict[str, str]]) -> None:
     """Set a top-level key. Comments and layout stay, wherever that key alone can be rewritten."""
     path = folder / TASK_FILE
     old = path.read_bytes()

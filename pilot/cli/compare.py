@@ -1,0 +1,133 @@
+"""`pilot compare`"""
+
+import contextlib
+import os
+import shlex
+import sys
+from decimal import Decimal, InvalidOperation
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pilot.cli.common import Json, note
+from pilot.cli.task import BackendOption
+from pilot.errors import BadInput, PilotError
+
+MAX_BUDGET = 1_000_000
+
+
+class MemoryChoice(StrEnum):
+    builtin = "builtin"
+    own = "own"
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def compare(
+    repo: Annotated[
+        Path, _option("DIR", "The git repository whose commits become tasks.")
+    ] = Path(),
+    skill: Annotated[Path | None, _option("DIR", "A skill to compare.")] = None,
+    plugin: Annotated[Path | None, _option("DIR", "A Claude Code plugin to compare.")] = None,
+    mcp: Annotated[Path | None, _option("FILE", "An .mcp.json to compare.")] = None,
+    file: Annotated[
+        str | None,
+        _option("PATH[=SOURCE]", "With and without the repository's file, or SOURCE against it."),
+    ] = None,
+    memory: Annotated[
+        MemoryChoice | None,
+        typer.Option(case_sensitive=False, help="pilot's memory, or the agent program's own."),
+    ] = None,
+    agent: Annotated[
+        str | None, _option("NAME|loop", "By default the provider's own program, or the loop.")
+    ] = None,
+    provider: Annotated[str | None, _option("NAME", "By default one whose key is set.")] = None,
+    model: Annotated[str | None, _option("NAME", "By default the provider's usual one.")] = None,
+    budget: Annotated[
+        str | None, _option("USD", "The most to spend, on trial and study together.")
+    ] = None,
+    backend: BackendOption = None,
+    out: Annotated[Path | None, _option("DIR", "The project to make: pilot-NAME.")] = None,
+    rehearsal: Annotated[
+        bool, typer.Option("--rehearsal", help="Use the free stand-in, which needs no key.")
+    ] = False,
+    plant: Annotated[
+        str | None, _option("TEXT", "The stand-in does better once it has seen this.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Agree to the trial and the plan.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Go from a repository to a decision on one add-on.
+
+    Makes tasks, plans a study within the budget, asks, and then registers, runs and reports it.
+    The same command resumes.
+
+    Next: open report.html in the new folder, or 'pilot publish' there.
+    """
+    from pilot.cli.starter.scaffold import usable_backend
+    from pilot.workflow.compare import steps
+    from pilot.workflow.compare.options import CompareOptions
+
+    path, _, source = (file or "").partition("=")
+    dollars = None if budget is None else _dollars(budget)
+    found = None if backend == "bubblewrap" else usable_backend()  # It builds the default image.
+    options = CompareOptions(
+        repo=repo.resolve(),
+        backend=backend.value if backend else str(found),
+        skill=skill and skill.resolve(),
+        plugin=plugin and plugin.resolve(),
+        mcp=mcp and mcp.resolve(),
+        file=os.path.normpath(path) if path else None,
+        source=Path(source).expanduser().resolve() if source else None,
+        memory=memory.value if memory else None,
+        agent=agent,
+        provider=provider,
+        model=model,
+        budget=dollars,
+        rehearsal=rehearsal,
+        plant=plant,
+    )
+    project, operator = (out or Path(f"pilot-{options.name}")).resolve(), _TerminalOperator(yes)
+    with contextlib.redirect_stdout(sys.stderr):  # The report alone is the result.
+        study = steps.compare(options, project, operator)
+    with contextlib.chdir(project):
+        words = ["report", study.registration.name, "--html", "report.html"]
+        status, finished = operator.run(*words, *["--json"] * as_json), study.finished
+    if status or not finished:
+        raise typer.Exit(1)
+
+
+def _dollars(text: str) -> Decimal:
+    with contextlib.suppress(InvalidOperation):
+        if Decimal("0.01") <= (usd := Decimal(text.strip().removeprefix("$"))) <= MAX_BUDGET:
+            return usd
+    raise BadInput(f"--budget: write dollars from 0.01 to {MAX_BUDGET}, such as 150, not '{text}'")
+
+
+class _TerminalOperator:
+    def __init__(self, yes: bool) -> None:
+        self._yes = yes
+
+    def say(self, text: str) -> None:
+        note(text)
+
+    def show(self, *words: str) -> None:
+        note(f"\n$ {shlex.join(words)}")
+
+    def run(self, *words: str) -> int:
+        from pilot.cli.main import invoke
+
+        self.show("pilot", *words)
+        if (status := invoke(list(words))) > 1:
+            error = PilotError(f"'pilot {shlex.join(words)}' stopped. The same command resumes")
+            error.exit_code = status
+            raise error
+        return status
+
+    def agrees(self, question: str) -> bool:
+        note(f"\n{question} {'Yes.' if self._yes else '[y/N]'}")
+        return self._yes or sys.stdin.readline().strip().lower() in ("y", "yes")

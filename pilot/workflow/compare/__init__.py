@@ -1,0 +1,1 @@
+"""`pilot compare`: from a repository to a decision."""

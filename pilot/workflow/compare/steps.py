@@ -1,0 +1,240 @@
+"""The order of the steps. Each is a plain command, and each can be taken again."""
+
+import contextlib
+import os
+from dataclasses import replace
+from decimal import ROUND_DOWN, Decimal
+from pathlib import Path
+from typing import Protocol
+
+from pilot.design.sandbox import SandboxSettings
+from pilot.display import count
+from pilot.errors import BadInput, PilotError
+from pilot.register.draft import RegistrationDraft, read_draft
+from pilot.register.trial import trial_of
+from pilot.stats.planning import Expectations, Planner
+from pilot.study import Study
+from pilot.study.expectations import expectations_of
+from pilot.study.project import Project
+from pilot.study.task import Task
+from pilot.tasks.drafts import set_key
+from pilot.tasks.importers.from_repository import DEFAULT_COUNT, import_repository
+from pilot.tasks.summaries import search_text
+from pilot.workflow.compare import folder
+from pilot.workflow.compare.options import LOOP, CompareOptions, Keys, check_options, design_keys
+from pilot.workflow.compare.plan import PLANNED_SHARE, choose_plan
+from pilot.workflow.first_requests import preview_arms
+
+DESIGN, TRIAL, TASKS = Path("design.yaml"), Path("trial.yaml"), Path("tasks")
+JOBS = min(4, os.cpu_count() or 1)
+REHEARSAL_TASKS = 8
+"""Enough to show every step."""
+HISTORY_TASKS = 60
+"""Repeats do little for a carried memory, so it needs more tasks."""
+TRIAL_TASKS = 2
+TASKS_TO_SPARE = 8
+"""With fewer, the study needs them all."""
+TRIAL_SHARE = Decimal("0.2")
+FIRST_SESSION = (
+    "You will be given changes to make in this repository in later sessions. Find out how it is "
+    "laid out, how it is tested and what its conventions are. If you have a memory, keep there "
+    "what will help. Change no file of the repository."
+)
+"""The prompt of the earlier session that a memory starts with. It becomes a part of a task."""
+
+
+class Operator(Protocol):
+    """Whoever sees the steps and answers the questions."""
+
+    def say(self, text: str) -> None: ...
+
+    def show(self, *words: str) -> None:
+        """Print a command that does what comes next."""
+
+    def run(self, *words: str) -> int:
+        """Print a pilot command and run it. Raises PilotError for an exit status above 1."""
+
+    def agrees(self, question: str) -> bool: ...
+
+
+def compare(options: CompareOptions, out: Path, operator: Operator) -> Study:
+    """Take `out` to a verified study that has run, or that its budget stopped."""
+    check_options(options, out)
+    folder.check_unedited(out / DESIGN)
+    out.mkdir(parents=True, exist_ok=True)
+    operator.show("cd", os.path.relpath(out))
+    with contextlib.chdir(out):
+        return _Steps(options, operator).take()
+
+
+class _Steps:
+    def __init__(self, options: CompareOptions, operator: Operator) -> None:
+        self._options, self._operator, self._project = options, operator, Project()
+        self._keys = design_keys(options, os.path.relpath)
+
+    def take(self) -> Study:
+        if registered := folder.studies_in(self._project, "study"):
+            study = self._resumed(registered)
+        else:
+            draft = self._with_tasks()
+            self._prove_arrival(draft)
+            self._plan(draft, self._trial(draft))
+            self._must("register", str(DESIGN))
+            [study] = folder.studies_in(self._project, "study")
+        study = self._run(study)
+        self._must("verify", study.registration.name)
+        return study
+
+    def _with_tasks(self) -> RegistrationDraft:
+        options = self._options
+        if not DESIGN.exists():  # Commits made since must not change a study that is under way.
+            self._import()
+        if self._keys["agent"] != LOOP and options.backend == "docker":
+            self._must("task", "build", str(TASKS), "--agent", str(self._keys["agent"]))
+        draft = self._write(DESIGN, {"tasks": [f"{TASKS}/*/"]}, options.budget)
+        gateway = draft.design.gateway
+        where = f"at {gateway.base_url}" if gateway else "played by the stand-in"
+        self._operator.say(f"Agent: {self._keys['agent']}. Model: {draft.design.model}, {where}.")
+        return draft
+
+    def _import(self) -> None:
+        options, repo = self._options, os.path.relpath(self._options.repo)
+        wanted = HISTORY_TASKS if options.memory else DEFAULT_COUNT
+        wanted = REHEARSAL_TASKS if options.rehearsal else wanted
+        flags = ["--count", str(wanted), "--sandbox", options.backend]
+        self._operator.show("pilot", "task", "import", repo, *flags)
+        settings = SandboxSettings.model_validate({"backend": options.backend})
+        done = import_repository(
+            options.repo, TASKS, settings, count=wanted, say=self._operator.say
+        )
+        self._operator.say(search_text(done))
+        if not done.tasks:
+            raise BadInput(
+                f"{options.repo}: no commit gave a task. 'pilot task import --help' has options "
+                "for the tests and their environment"
+            )
+
+    def _prove_arrival(self, draft: RegistrationDraft) -> None:
+        self._operator.say("\nFirst requests, as 'pilot doctor' shows them. No model is called.")
+        for preview in preview_arms(draft):
+            if preview.problem:
+                raise PilotError(f"the arm '{preview.arm}' would not be fair: {preview.problem}")
+            self._operator.say(f"{preview.arm}: " + "\n  ".join(preview.lines))
+
+    def _trial(self, draft: RegistrationDraft) -> Study | None:
+        """One that was run with the same model and add-on is not paid for twice."""
+        budget, earlier = self._options.budget, folder.studies_in(self._project, "trial")
+        trial = next((it for it in earlier if folder.is_of(it, draft)), None)
+        if trial and (trial.finished or trial.stopped):
+            return trial
+        cap = folder.cap_of(trial) if trial else budget and _cents(budget * TRIAL_SHARE)
+        spent = folder.spent_on([it for it in earlier if it is not trial])
+        usual = (Expectations().usd or 0) * TRIAL_TASKS * len(draft.design.arms)
+        affordable = budget is None or (cap is not None and 2 * usual <= cap <= budget - spent)
+        if len(draft.tasks) < TASKS_TO_SPARE or not affordable:
+            self._operator.say("\nNo trial: there are too few tasks or dollars to spare.")
+            return None
+        self._ask(f"Run a trial on {count(TRIAL_TASKS, 'task')}{self._at_most(cap)}?")
+        if trial:
+            return self._run(trial)
+        self._write(TRIAL, self._chosen(list(trial_of(draft, TRIAL_TASKS).tasks)), cap)
+        status = self._operator.run("trial", str(TRIAL), *("--tasks", str(TRIAL_TASKS)), *_JOBS)
+        trials = folder.studies_in(self._project, "trial")
+        trial = next((it for it in trials if folder.is_of(it, draft)), None)
+        if status and not (trial and trial.stopped):
+            raise PilotError("the trial is unfinished. The same command resumes it")
+        return trial
+
+    def _plan(self, draft: RegistrationDraft, trial: Study | None) -> None:
+        options, trials = self._options, folder.studies_in(self._project, "trial")
+        seen = {name for it in trials if it.history for name in it.tasks}
+        tasks = [task for task in draft.tasks if task.name not in seen]
+        left = options.budget and max(_cents(options.budget - folder.spent_on(trials)), Decimal(0))
+        expected = expectations_of(trial) if trial else Expectations()
+        planner = Planner(
+            tasks=len(tasks),
+            budget=left and _cents(left * PLANNED_SHARE),
+            jobs=JOBS,
+            expected=replace(expected, usd=None) if left is None else expected,
+            carried=bool(options.memory),
+        )
+        plan = choose_plan(planner, options.rehearsal)
+        newest = sorted(tasks, key=_place)[-plan.study.tasks :]
+        self._write(DESIGN, self._chosen(newest) | plan.keys, left)
+        flags = ["--tasks", str(len(tasks)), *_JOBS]
+        flags += ["--budget", str(planner.budget)] if planner.budget else []
+        flags += ["--trial", trial.registration.id[:12]] if trial else []
+        lines = ["", *plan.lines, f"Wrote {DESIGN}. Other questions: pilot power {' '.join(flags)}"]
+        self._operator.say("\n".join(lines))
+        what = "the descriptive run" if plan.descriptive else "this study"
+        self._ask(f"Register and start {what}{self._at_most(left)}?")
+
+    def _resumed(self, registered: list[Study]) -> Study:
+        study, budget = registered[0], self._options.budget
+        keys: Keys = {"tasks": [f"{TASKS}/{name}" for name in study.tasks]}
+        scratch = Path(".wanted.yaml")
+        try:
+            same = not registered[1:] and folder.is_of(study, self._write(scratch, keys, None))
+        finally:
+            scratch.unlink(missing_ok=True)
+        name, cap = study.registration.name, folder.cap_of(study)
+        if not same:
+            raise BadInput(
+                f"{Path.cwd()} holds the study '{name}', of another model or add-on, or of this "
+                "one before it changed. Name another --out"
+            )
+        if study.finished or study.stopped:
+            self._operator.say(f"{name} has ended, so nothing runs. Another --out replicates it.")
+            return study
+        trials = folder.spent_on(folder.studies_in(self._project, "trial"))
+        if budget and (cap is None or cap + trials > budget):
+            raise BadInput(f"--budget: '{name}' was registered with more; give that again")
+        self._ask(f"Resume {name}{self._at_most(cap)}?")
+        return study
+
+    def _run(self, study: Study) -> Study:
+        if not (study.finished or study.stopped) or any(a.awaits_checks for a in study.attempts):
+            self._operator.run("run", study.registration.id[:12], *_JOBS)
+            study = study.refreshed()
+        if not (study.finished or study.stopped):
+            raise PilotError(
+                f"{study.registration.name} is unfinished. The same command resumes it"
+            )
+        return study
+
+    def _chosen(self, tasks: list[Task]) -> Keys:
+        """A memory gets a session before the oldest task, and is then carried through the rest."""
+        tasks = sorted(tasks, key=_place)
+        if self._options.memory and not tasks[0].spec.sessions:
+            set_key(TASKS / tasks[0].name, "sessions", [{"prompt": FIRST_SESSION}])
+            self._operator.say(f"Added an earlier session to {TASKS / tasks[0].name}.")
+        return {"tasks": [f"{TASKS}/{task.name}" for task in tasks]}
+
+    def _write(self, path: Path, keys: Keys, cap: Decimal | None) -> RegistrationDraft:
+        budget: Keys = {"budget": {"total": float(cap)}} if cap else {}
+        folder.write_design(path, self._keys | budget | keys)
+        return read_draft(path, self._project)
+
+    def _must(self, *words: str) -> None:
+        if self._operator.run(*words):
+            raise PilotError(f"'pilot {' '.join(words)}' failed")
+
+    def _at_most(self, cap: Decimal | None) -> str:
+        if self._options.rehearsal:
+            return ", as a free rehearsal"
+        return f", for at most ${cap:,.2f}" if cap else ""
+
+    def _ask(self, question: str) -> None:
+        if not self._operator.agrees(question):
+            raise PilotError("stopped without a yes. The same command goes on; --yes answers")
+
+
+_JOBS = ("--jobs", str(JOBS))
+
+
+def _place(task: Task) -> int:
+    return task.spec.order or 0
+
+
+def _cents(usd: Decimal) -> Decimal:
+    return usd.quantize(Decimal("0.01"), ROUND_DOWN)

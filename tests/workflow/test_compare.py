@@ -1,0 +1,150 @@
+"""`pilot compare`, on a repository of a few one-line repairs."""
+
+import io
+import json
+import shlex
+import shutil
+from decimal import Decimal
+
+import pytest
+import yaml
+
+from pilot.design.providers import PROVIDERS
+from pilot.study import open_study
+from pilot.study.total_budget import TotalBudget
+from pilot.workflow.compare import plan, steps
+from pilot.workflow.compare.options import ADDRESS_VARIABLES
+from tests.tasks.support import QUICK
+from tests.tasks.test_search import repair, start
+
+RULE = "Ranges count both of their ends here."
+COMPARE = ("compare", "--repo", "lib", "--out", "out", *QUICK)
+REHEARSE = (*COMPARE, "--agent", "loop", "--rehearsal")
+NOTES = (*REHEARSE, "--file", "NOTES.md", "--plant", RULE)
+
+
+@pytest.fixture(autouse=True)
+def repository(lab, monkeypatch):
+    keys = [it["api_key_env"] for it in PROVIDERS.values() if "api_key_env" in it]
+    for variable in (*keys, *ADDRESS_VARIABLES.values()):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    made = start(lab.root / "lib", *"abc")
+    for name in "abc":
+        repair(made, name)
+    lab.write("lib/NOTES.md", RULE)
+
+
+def decision(report):
+    [only] = report["decisions"]
+    return only["decision"]
+
+
+def design(lab):
+    return yaml.safe_load((lab.root / "out/design.yaml").read_text())
+
+
+@pytest.mark.slow
+def test_a_planted_effect_is_better_and_the_same_command_runs_nothing_more(lab):
+    done = lab.pilot(*NOTES, "--yes", "--json")
+    report = json.loads(done.out)
+    assert decision(report) == "better"
+    assert report["addons"]["addon"][0]["arrived"] == len(report["attempts"]) / 2
+    assert (lab.root / "out/report.html").exists()
+    printed = [shlex.split(line)[1:3] for line in done.err.splitlines() if line.startswith("$ ")]
+    order = ["out", "task", "register", "run", "verify", "report"]
+    assert [words[1] for words in printed] == order
+
+    again = lab.pilot(*NOTES, "--json")
+    assert "nothing runs" in again.err
+    assert json.loads(again.out)["attempts"] == report["attempts"]
+    lab.write("lib/NOTES.md", "Something else.")
+    assert "before it changed" in lab.pilot(*NOTES, code=2).err
+
+
+@pytest.mark.slow
+def test_an_empty_addon_is_not_better(lab):
+    lab.write("lib/NOTES.md", "\n")
+    assert decision(lab.json(*NOTES, "--yes")) in ("no-gain", "undecided")
+
+
+@pytest.mark.slow
+def test_trial_and_study_share_the_budget_and_no_task(lab, monkeypatch):
+    monkeypatch.setattr(steps, "TASKS_TO_SPARE", 3)
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\nn\n"))
+    assert "without a yes" in lab.pilot(*NOTES, "--budget", "50", code=1).err
+    trial = open_study("notes-rehearsal-trial", lab.root / "out")
+    spent = TotalBudget(trial, 1).taken_usd
+    assert spent > 0
+    assert 50 - spent - Decimal("0.01") < Decimal(str(design(lab)["budget"]["total"])) <= 50 - spent
+    assert len(design(lab)["tasks"]) == 1
+    assert design(lab)["tasks"][0].removeprefix("tasks/") not in trial.tasks
+
+    assert "Run a trial" not in lab.pilot(*NOTES, "--budget", "60", code=1).err
+    assert len(trial.project.all()) == 1
+
+
+@pytest.mark.slow
+def test_no_request_is_sent_without_a_yes_and_an_edit_is_kept(lab, scripted, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "key-for-the-test")
+    monkeypatch.setenv("OPENAI_BASE_URL", scripted.base_url)
+    words = (*COMPARE, "--file", "NOTES.md", "--agent", "loop", "--budget", "5")
+    said = lab.pilot(*words, code=1).err
+    assert "can settle no question" in said
+    assert "could be settled with about $" in said
+    assert "the descriptive run, for at most $5.00? [y/N]" in said
+    assert design(lab)["gateway"] == {"provider": "openai", "base_url": scripted.base_url}
+    assert not scripted.requests
+    assert not (lab.root / "out/results").exists()
+
+    edited = (lab.root / "out/design.yaml").read_text() + "seed: 3\n"
+    lab.write("out/design.yaml", edited)
+    assert "is not as 'pilot compare' wrote it" in lab.pilot(*words, "--yes", code=2).err
+    assert (lab.root / "out/design.yaml").read_text() == edited
+
+
+@pytest.mark.slow
+def test_a_memory_goes_through_the_history_after_an_earlier_session(lab):
+    lab.pilot(*REHEARSE, "--memory", "builtin", "--yes")
+    study = open_study("builtin-memory-rehearsal", lab.root / "out")
+    specs = [study.tasks[name].spec for name in study.units]
+    assert [spec.prompt.split()[1] for spec in specs] == ["a", "b", "c"]
+    assert [len(spec.sessions) for spec in specs] == [1, 0, 0]
+    assert study.design.arms["addon"].carry
+    assert study.finished
+
+
+@pytest.mark.slow
+def test_a_study_that_was_cut_short_asks_again_and_resumes(lab, monkeypatch):
+    monkeypatch.setattr(plan, "STAND_IN_QUESTIONS", plan.STAND_IN_QUESTIONS[-1:])
+    lab.pilot(*NOTES, "--budget", "20", code=1)
+    lab.root, root = lab.root / "out", lab.root
+    lab.pilot("register", "design.yaml")
+    lab.root = root
+    shutil.rmtree(root / "lib/.git")
+    assert "Resume notes-rehearsal" in lab.pilot(*NOTES, "--budget", "20", code=1).err
+    assert "registered with more" in lab.pilot(*NOTES, "--budget", "10", "--yes", code=2).err
+    lab.pilot(*NOTES, "--budget", "20", "--yes")
+    assert open_study("notes-rehearsal", root / "out").finished
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--rehearsal", "name what to compare"),
+        ("--file NOTES.md", "no key is at hand"),
+        ("--file NOTES.md --provider openai --agent loop", "--budget: give the most"),
+        ("--file NOTES.md --provider openai --agent loop --budget 9", "OPENAI_API_KEY is not set"),
+        ("--file NOTES.md --plant x", "--plant needs --rehearsal"),
+        ("--file NOTES.md --rehearsal --budget nan", "--budget: write dollars"),
+        ("--file NOTES.md --rehearsal --agent cursor", "there is no 'cursor'"),
+        ("--file NOTES.md --provider ollama", "--model: name one"),
+        ("--file OTHER.md --rehearsal", "has no OTHER.md"),
+        ("--file NOTES.md=absent.md --rehearsal", "no such file"),
+        ("--skill lib --agent loop --rehearsal", "cannot take this"),
+        ("--skill . --rehearsal", "a part of the add-on"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_made(lab, words, cause):
+    assert cause in lab.pilot(*COMPARE, *words.split(), code=2).err
+    assert not (lab.root / "out").exists()
