@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
+.PHONY: atif addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -80,6 +80,14 @@ model-server: setup .cache/model-server/.installed
 litellm: .venv/.installed .cache/litellm/.installed
 	@scripts/need bwrap=bubblewrap
 	$(BIN)/python benchmarks/litellm_study.py $(CURDIR)/.cache/litellm/bin/litellm
+
+atif: .venv/.installed .cache/harbor/.installed
+	PYTHONPATH=.cache/harbor $(BIN)/python scripts/check_atif.py
+
+# Only its trajectory models are used. They need pydantic alone, and run on Python 3.11 too.
+.cache/harbor/.installed:
+	$(BIN)/uv pip install --quiet -p .venv --target $(@D) --no-deps --python-version 3.12 harbor==0.26.0
+	@touch $@
 
 LLAMA_SERVER ?= .cache/llama-cpp/bin/llama-server
 

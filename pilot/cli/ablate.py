@@ -10,17 +10,26 @@ from pilot.cli.run import run_registration
 def ablate(
     wanted: Id,
     attempt: Annotated[
-        str, typer.Argument(help="task, task/arm or task/arm/repeat, if there are several.")
+        str, typer.Argument(help="Which attempt: TASK, TASK/ARM or TASK/ARM/REPEAT.")
     ] = "",
     entry: Annotated[
-        list[str] | None, typer.Option(help="An entry to remove; repeatable. [default: each]")
+        list[str] | None,
+        typer.Option(
+            help="The id of an entry to remove, from 'pilot audit'. May be repeated. By default,"
+            " each in turn.",
+        ),
     ] = None,
-    reruns: Annotated[int, typer.Option(min=1, max=100, help="For each store.")] = 10,
+    reruns: Annotated[
+        int, typer.Option(min=1, max=100, help="How many reruns with each version of the memory.")
+    ] = 10,
     yes: Annotated[bool, typer.Option("--yes", help="Spend without being asked.")] = False,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Rerun an attempt with one memory entry removed, beside unchanged reruns."""
+    """Find out whether a memory entry mattered, by rerunning an attempt with and without it.
+
+    It calls the model, so it states the cost and asks first.
+    """
     from pilot.audit import ablation as library
     from pilot.audit import tables
     from pilot.study import open_study
@@ -38,7 +47,8 @@ def ablate(
     lines = [tables.ablation_section(result).as_text()]
     lines += [tables.REHEARSAL] if result.rehearsal else []
     lines += [] if result.finished else ["Unfinished, so the verdicts are not recorded."]
-    emit(result, "\n".join(lines), as_json)
+    then = f"pilot audit {wanted}" if result.finished else "run the same command to resume."
+    emit(result, "\n".join(lines), as_json, then)
     if not result.finished:
         raise typer.Exit(1)
 

@@ -2,9 +2,11 @@ from pilot.cli.common import Id, Jobs, Json, emit
 
 
 def audit(wanted: Id, jobs: Jobs = 1, as_json: Json = False) -> None:
-    """Show whether memory was written, accessible, read and cited. Calls no model."""
+    """Show whether the agent wrote to its memory, could find it, read it and cited it. Free."""
     from pilot.audit import run, tables
+    from pilot.progress import working
     from pilot.study import open_study
 
-    document = run.audit(open_study(wanted), jobs)
-    emit(document, tables.render(document), as_json)
+    with working("Following each memory entry"):
+        document = run.audit(open_study(wanted), jobs)
+    emit(document, tables.render(document), as_json, f"pilot report {wanted}")

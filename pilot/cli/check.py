@@ -15,16 +15,22 @@ def check(
     ] = None,
     task: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="By default, the task whose folder holds the file."),
+        typer.Option(
+            metavar="NAME",
+            help="The task to check. By default, the one whose folder holds the file.",
+        ),
     ] = None,
     patch: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="A repair of your own to check as well. Repeatable."),
+        typer.Option(metavar="FILE", help="A patch of your own to check as well. May be repeated."),
     ] = None,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Run post-hoc checks on every candidate of a task. They change no outcome."""
+    """Run new checks on the code that each attempt at a task produced.
+
+    They were chosen after the run, so they are reported apart and change no outcome.
+    """
     from pilot.posthoc import checks, tables
     from pilot.posthoc.matrix import matrices
     from pilot.study import open_study
@@ -33,7 +39,12 @@ def check(
     done = checks.check(study, file, task, patch or [], jobs)
     found = [m for m in matrices(study.refreshed()) if m.task in done.tasks]
     text = "\n\n".join(tables.matrix_section(item).as_text() for item in found)
-    emit({"ran": done.ran, "fault": done.fault, "post_hoc_checks": found}, text, as_json)
+    emit(
+        {"ran": done.ran, "fault": done.fault, "post_hoc_checks": found},
+        text,
+        as_json,
+        None if done.fault else f"pilot report {wanted} --full",
+    )
     if done.fault:
         note(f"pilot: {done.fault}\nSome checks did not run. Mend the cause and run it again.")
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 """Arguments and output that every command shares."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,23 +9,50 @@ from typing import Annotated, Any
 import typer
 
 from pilot.display import printable
+from pilot.errors import PilotError
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="A registration's name or hash prefix.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many at once.")]
+
+def study_names(incomplete: str) -> list[str]:
+    """For the shell's completion, which must neither fail nor be handed a special character."""
+    from pilot.study.project import Project
+
+    try:
+        names = {registration.name for registration in Project().all()}
+    except (PilotError, OSError):
+        return []
+    return sorted(it for it in names if it.startswith(incomplete) and re.fullmatch(r"[\w.-]+", it))
+
+
+Id = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID",
+        help="A study's name, or the start of its hash. 'pilot status' lists them.",
+        autocompletion=study_names,
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=1, max=1024, help="How many to work on at once.")
+]
 DesignFile = Annotated[Path, typer.Argument(metavar="DESIGN", help="A design's YAML file.")]
 Rehearse = Annotated[
-    bool, typer.Option("--rehearsal", help="Use the free stand-in gateway, under another name.")
+    bool,
+    typer.Option(
+        "--rehearsal", help="Use a free stand-in for the model. The study's name gets '-rehearsal'."
+    ),
 ]
 
 
-def emit(document: Any, text: str, as_json: bool) -> None:
-    """Print a command's result on stdout, for a program or for a person."""
+def emit(document: Any, text: str, as_json: bool, then: str | None = None) -> None:
+    """Print a command's result on stdout. A person is then told the next step, on stderr."""
     if as_json:
         import msgspec
 
         text = json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2)
     print(text if as_json else printable(text), flush=True)
+    if then and not as_json:
+        note(f"Next: {then}")
 
 
 def note(text: str) -> None:

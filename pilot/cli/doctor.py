@@ -14,23 +14,31 @@ AnyDesign = Annotated[
 
 
 def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
-    """Test the tasks, sandbox, memory and gateway. Sends one short request for each model."""
+    """Test that a design can run, before you pay for a study.
+
+    It tries the tasks, the sandbox (the container that code runs in), the add-ons and the gateway.
+    It sends a few short requests to each model, which your provider bills.
+    """
     from pilot.design.design import Design
     from pilot.design.reader import read_yaml
+    from pilot.progress import working
     from pilot.workflow.doctor import examine
     from pilot.workflow.first_requests import examine_first_requests
 
     path = design or DEFAULT
     read = read_yaml(path, Design) if design or path.exists() else None
-    findings = list(examine(read, path.parent))
-    if read and all(finding.ok for finding in findings if not finding.part.startswith("gateway")):
-        findings += examine_first_requests(path)
+    with working("Testing"):
+        findings = list(examine(read, path.parent))
+        if read and all(it.ok for it in findings if not it.part.startswith("gateway")):
+            findings += examine_first_requests(path)
     ok = all(finding.ok for finding in findings)
     lines = [f"{'ok' if f.ok else 'FAILED':6}  {f.part}: {printable(f.detail)}" for f in findings]
     if read is None:
         lines.append("There is no design.yaml here, so no gateway or memory was tested.")
     elif read.rehearsal:
         lines.append("This design is a rehearsal, so no gateway was tested.")
-    emit({"ok": ok, "findings": [asdict(f) for f in findings]}, "\n".join(lines), as_json)
+    then = f"pilot trial {path}" if read else "pilot init"
+    then = then if ok else "mend what FAILED, and run the same command again."
+    emit({"ok": ok, "findings": [asdict(f) for f in findings]}, "\n".join(lines), as_json, then)
     if not ok:
         raise typer.Exit(1)

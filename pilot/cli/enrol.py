@@ -12,7 +12,10 @@ Reason = Annotated[
 
 
 def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = False) -> None:
-    """Add tasks to a registration that is waiting for them."""
+    """Add tasks to a study that was registered before its tasks existed.
+
+    Its design says how many to expect, under 'enrolment'.
+    """
     from pilot.register import enrol as enrolment
     from pilot.runner.prior_exposure import seen_elsewhere
     from pilot.study import open_study
@@ -43,4 +46,4 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
         "tasks": len(study.tasks),
         "seen_before": seen,
     }
-    emit(document, "\n".join(lines), as_json)
+    emit(document, "\n".join(lines), as_json, f"pilot run {wanted}")

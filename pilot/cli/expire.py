@@ -8,7 +8,10 @@ from pilot.cli.common import Id, Json, emit
 from pilot.display import count, table
 from pilot.errors import BadInput
 
-KINDS = "transcript, candidate, check, store, review, statement or note"
+KINDS = (
+    "transcript, candidate (an attempt's patch), check (a check's output), store (a memory's "
+    "files), review, statement (a bill) or note"
+)
 
 
 def expire(
@@ -17,7 +20,7 @@ def expire(
         str | None, typer.Option(metavar="AGE", help="Such as 90d, 12h, 6w or 1y.")
     ] = None,
     kind: Annotated[
-        list[str] | None, typer.Option("--kind", metavar="KIND", help=f"{KINDS}. Repeatable.")
+        list[str] | None, typer.Option("--kind", metavar="KIND", help=f"{KINDS}. May be repeated.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     force: Annotated[
@@ -25,7 +28,10 @@ def expire(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove payloads for good, by age or kind. Outcomes, figures and hashes stay."""
+    """Delete stored transcripts, patches and other text for good, by age or kind.
+
+    Outcomes, figures and hashes stay, so the study can still be verified.
+    """
     from pilot.analysis.gather import family
     from pilot.publish import retention
     from pilot.study import open_study
@@ -49,7 +55,12 @@ def expire(
         ],
         "other_stages": [stage.registration.name for stage in family(study) if stage is not study],
     }
-    emit(document, _as_text(document), as_json)
+    emit(
+        document,
+        _as_text(document),
+        as_json,
+        "run it without --dry-run." if dry_run else f"pilot verify {wanted}",
+    )
 
 
 def _as_text(done: dict[str, Any]) -> str:

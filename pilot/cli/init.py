@@ -11,13 +11,18 @@ Try it for free:    pilot register design.yaml --rehearsal
 Then name your model and gateway in design.yaml, and run: pilot doctor"""
 
 
-def init(folder: Annotated[Path, typer.Argument()] = Path(), as_json: Json = False) -> None:
-    """Start a project with a design and one example task."""
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Write a design and one example task, to edit into your own study."""
     from pilot.cli.starter.scaffold import scaffold, usable_backend
     from pilot.errors import SandboxFault
+    from pilot.progress import working
 
     try:
-        backend = usable_backend()
+        with working("Preparing the sandbox"):
+            backend = usable_backend()
     except SandboxFault as fault:
         note(f"pilot: {fault}")
         backend = "docker"

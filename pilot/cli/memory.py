@@ -15,13 +15,18 @@ from pilot.errors import BadInput
 if TYPE_CHECKING:
     from pilot.addons.memory.toolset import BuiltinMemory
 
-app = typer.Typer(no_args_is_help=True, help="Keep and search the built-in memory.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Use pilot's built-in memory in your daily work: add to it, search it, serve it.",
+)
 
 Store = Annotated[
     Path | None,
-    typer.Option(help="The store's folder. [default: $PILOT_MEMORY, or ~/.pilot/memory]"),
+    typer.Option(help="The memory's folder. [default: $PILOT_MEMORY, or ~/.pilot/memory]"),
 ]
-Automated = Annotated[bool, typer.Option("--automated", help="Include automated sessions.")]
+Automated = Annotated[
+    bool, typer.Option("--automated", help="Include sessions that a program started.")
+]
 
 
 class NoteKind(StrEnum):
@@ -33,8 +38,10 @@ class NoteKind(StrEnum):
 
 @app.command()
 def note(
-    text: str,
-    kind: Annotated[NoteKind, typer.Option(case_sensitive=False)] = NoteKind.plain,
+    text: Annotated[str, typer.Argument(help="What to remember.")],
+    kind: Annotated[
+        NoteKind, typer.Option(case_sensitive=False, help="What it records.")
+    ] = NoteKind.plain,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -45,9 +52,12 @@ def note(
 
 @app.command()
 def search(
-    term: str, automated: Automated = False, store: Store = None, as_json: Json = False
+    term: Annotated[str, typer.Argument(help="The text to find, or an id.")],
+    automated: Automated = False,
+    store: Store = None,
+    as_json: Json = False,
 ) -> None:
-    """List the newest rows that hold an exact string, in any case. An id shows its whole row."""
+    """List the newest entries that hold some text, in any case. An id shows its whole entry."""
     found, text = _memory(_existing(store)).lookup(term, automated)
     rows = [row.record() for row in found.rows]
     emit({"matched": found.matched, "rows": rows}, text, as_json)
@@ -55,13 +65,13 @@ def search(
 
 @app.command()
 def recent(automated: Automated = False, store: Store = None, as_json: Json = False) -> None:
-    """List the newest rows."""
+    """List the newest entries."""
     search("", automated, store, as_json)
 
 
 @app.command()
 def digest(store: Store = None, as_json: Json = False) -> None:
-    """Print at most 800 characters for the start of a session."""
+    """Print a summary, of at most 800 characters, to give an agent as its session starts."""
     text, ids = _memory(_existing(store)).digest()
     emit({"text": text, "ids": ids}, text, as_json)
 
@@ -70,19 +80,24 @@ def digest(store: Store = None, as_json: Json = False) -> None:
 def ingest(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="Transcripts, or folders of them. [default: both programs' own]"),
+        typer.Argument(
+            help="Transcripts, or folders of them. By default, where Claude Code and Codex keep "
+            "them.",
+        ),
     ] = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Add one line for each Claude Code or Codex session. Safe to repeat."""
+    """Add an entry for each past Claude Code or Codex session. Safe to repeat."""
     from pilot.addons.memory import ingest as library
+    from pilot.progress import working
 
-    done = library.ingest(_memory(store).store, paths or library.usual_folders())
+    with working("Reading transcripts"):
+        done = library.ingest(_memory(store).store, paths or library.usual_folders())
     text = f"Read {count(done.sessions, 'session')}; {done.added:,} new or changed."
     if done.skipped:
         text += f" Skipped {count(len(done.skipped), 'file')} with no question from a user."
-    emit(asdict(done), text, as_json)
+    emit(asdict(done), text, as_json, "pilot memory recent")
 
 
 @app.command()
@@ -97,23 +112,28 @@ def serve(store: Store = None) -> None:
 def value(
     sources: Annotated[
         list[Path] | None,
-        typer.Argument(help="Cheaper sources: repositories, archives, other memory. [default: .]"),
+        typer.Argument(
+            help="Where else an agent could look: repositories, documents, another memory. By "
+            "default, this folder.",
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Draws the sample of terms.")] = 0,
+    seed: Annotated[int, typer.Option(help="Picks the sample of search terms.")] = 0,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether the memory is unique, precise and cheap."""
+    """Say whether the memory holds what other sources lack, finds it well, and costs little."""
     from pilot.audit.live import live_value
     from pilot.audit.value import render
+    from pilot.progress import working
 
-    result = live_value(_existing(store), sources or [Path()], seed)
+    with working("Searching the other sources"):
+        result = live_value(_existing(store), sources or [Path()], seed)
     emit(result, f"{render(result)}\n\nProbed: {'; '.join(result.sources)}", as_json)
 
 
 @app.command()
 def guard(store: Store = None, as_json: Json = False) -> None:
-    """Report the decisions of the pilot-guard hook, and what those turns cost."""
+    """Report on pilot-guard, the hook that has an agent search its memory before the files."""
     from pilot.addons.memory import lines
     from pilot.audit.guard import hook_report, render
 

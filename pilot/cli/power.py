@@ -20,41 +20,73 @@ USUAL_EFFECTS = (5, 10, 15, 20, 30)
 def power(
     effect: Annotated[
         str | None,
-        typer.Option(help="The difference in success rate: 0.1, 10 and 10% are ten points."),
+        typer.Option(help="The gain in pass rate to look for: 0.1, 10 and 10% are ten points."),
     ] = None,
     tasks: Annotated[
-        int | None, typer.Option(min=1, max=20_000, help="Independent tasks, or groups, at hand.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=20_000,
+            help="How many tasks you have. A 'group' of related tasks counts as one.",
+        ),
     ] = None,
-    repeats: Annotated[int, typer.Option(min=1, max=100, help="Pairs in a task or group.")] = 1,
-    arms: Annotated[int, typer.Option(min=2, max=100, help="Arms, the baseline included.")] = 2,
+    repeats: Annotated[
+        int, typer.Option(min=1, max=100, help="How many pairs each task, or group, gets.")
+    ] = 1,
+    arms: Annotated[
+        int,
+        typer.Option(
+            min=2, max=100, help="How many arms, with the one that the others are compared to."
+        ),
+    ] = 2,
     discordance: Annotated[
-        str | None, typer.Option(help="The share of pairs whose arms differ: 30% by default.")
+        str | None,
+        typer.Option(help="The share of pairs in which only one arm passes: 30% by default."),
     ] = None,
-    alpha: Annotated[float, typer.Option(help="The test's level.")] = 0.05,
-    anytime: Annotated[bool, typer.Option("--anytime", help="Allow an early stop.")] = False,
+    alpha: Annotated[
+        float, typer.Option(help="The risk you accept of finding a difference where there is none.")
+    ] = 0.05,
+    anytime: Annotated[
+        bool,
+        typer.Option(
+            "--anytime", help="Plan for a study that may stop as soon as the answer is clear."
+        ),
+    ] = False,
     trial: Annotated[
         str | None,
-        typer.Option("--trial", "--from", metavar="ID", help="Plan from a trial, or any run."),
+        typer.Option(
+            "--trial",
+            "--from",
+            metavar="ID",
+            help="Take costs and pass rates from this trial or study.",
+        ),
     ] = None,
     budget: Annotated[
-        str | None, typer.Option(metavar="USD", help="Say which questions this can settle.")
+        str | None,
+        typer.Option(metavar="USD", help="Say which questions this many dollars can answer."),
     ] = None,
     saving: Annotated[
-        str | None, typer.Option(help="Plan for this saving of cost, such as 20%.")
+        str | None, typer.Option(help="Plan to show that an arm is this much cheaper, such as 20%.")
     ] = None,
     margin: Annotated[
-        str, typer.Option(help="With --saving, the points of success that it may lose.")
+        str,
+        typer.Option(help="With --saving, the points of pass rate that the cheaper arm may lose."),
     ] = "10",
-    cost: Annotated[str | None, typer.Option(metavar="USD", help="Of one attempt.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="USD", help="What one attempt costs.")] = None,
     unknown: Annotated[
         str | None, typer.Option(help="The share of attempts that end with no outcome.")
     ] = None,
-    jobs: Annotated[int, typer.Option(min=1, help="Pairs at a time, for the hours.")] = 1,
+    jobs: Annotated[int, typer.Option(min=1, help="How many pairs will run at once.")] = 1,
     as_json: Json = False,
 ) -> None:
-    """Say what each question takes in pairs, dollars and hours, and what a budget can settle."""
+    """Estimate the tasks, dollars and hours that a study needs to reach an answer. Free.
+
+    'Power' is the chance of finding a difference that is really there. A 'point' is a percentage
+    point of the pass rate: from 50% to 60% is ten points.
+    """
     from msgspec import to_builtins
 
+    from pilot.progress import working
     from pilot.stats import power as sizing
     from pilot.stats.planning import USUAL_QUESTIONS, Planner
     from pilot.stats.question import Question
@@ -81,8 +113,9 @@ def power(
     needed = [sizing.units_needed(size, assumed, measured) for size in effects]
     chances = [sizing.power(tasks, size, assumed, measured) if tasks else None for size in effects]
     found = sizing.detectable(tasks, assumed, measured) if tasks else None
-    plans = planner.plans(questions)
-    chosen = planner.choose(questions) if tasks or budget else None
+    with working("Simulating studies"):
+        plans = planner.plans(questions)
+        chosen = planner.choose(questions) if tasks or budget else None
     document = {
         "assumptions": asdict(assumed),
         "tasks": tasks,
@@ -100,7 +133,12 @@ def power(
     parts.append(planner.table(plans).as_text().strip())
     parts += [_choice(planner, chosen)] if chosen else []
     planned = to_builtins({"expected": expected, "questions": plans, "choice": chosen})
-    emit(document | planned, "\n\n".join(parts), as_json)
+    emit(
+        document | planned,
+        "\n\n".join(parts),
+        as_json,
+        "set the tasks and repeats in your design, and register it.",
+    )
 
 
 def _expected(trial: str | None, cost: str | None, unknown: str | None) -> "Expectations":

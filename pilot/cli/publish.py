@@ -12,19 +12,29 @@ def publish(
     wanted: Id,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     timestamp: Annotated[
-        str | None, typer.Option(metavar="URL", help="An RFC 3161 authority, to date the results.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The address of a timestamp service (RFC 3161), to prove when the results "
+            "existed.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a public bundle: hashes, outcomes and the report, with no transcript or diff."""
+    """Write a folder that is fit to share: the report, outcomes and hashes, but no code.
+
+    This 'bundle' holds no transcript or patch either. Nothing is uploaded.
+    """
     from dataclasses import asdict
 
+    from pilot.progress import working
     from pilot.publish import bundle
     from pilot.publish.authority import TimestampAuthority
     from pilot.study import open_study
 
     authority = None if timestamp is None else TimestampAuthority(timestamp)
-    done = bundle.publish(open_study(wanted), out, authority)
+    with working("Writing the bundle"):
+        done = bundle.publish(open_study(wanted), out, authority)
     lines = [
         done.verdict,
         f"Wrote {len(done.files)} files to {out}. The bundle's SHA-256 is {done.sha256}.",

@@ -35,29 +35,41 @@ def reconcile(
     context: typer.Context,
     id: Id,
     statements: Annotated[
-        list[Path] | None, Argument(metavar="STATEMENT", help="CSV, JSON or JSON Lines.")
+        list[Path] | None,
+        Argument(
+            metavar="STATEMENT", help="Your provider's usage export: CSV, JSON or JSON Lines."
+        ),
     ] = None,
     also: Annotated[
-        list[str] | None, Option(metavar="ID", help="Another registration on the same bill.")
+        list[str] | None, Option(metavar="ID", help="Another study on the same bill.")
     ] = None,
     fetch: Annotated[
-        ServiceChoice | None, Option(case_sensitive=False, help="Get the rows from the gateway.")
+        ServiceChoice | None,
+        Option(case_sensitive=False, help="Download the bill from this kind of proxy."),
     ] = None,
     key_env: Annotated[
-        str | None, Option(metavar="NAME", help="The variable with the token for --fetch.")
+        str | None,
+        Option(metavar="NAME", help="The environment variable with the token for --fetch."),
     ] = None,
-    user: Annotated[int | None, Option(help="Your user id, if new-api asks for it.")] = None,
+    user: Annotated[
+        int | None, Option(help="Your user id, if a new-api proxy asks for it.")
+    ] = None,
     column_map: Annotated[
         Path | None, Option("--map", help="A YAML file that says what the columns hold.")
     ] = None,
-    encoding: Annotated[str, Option(help="Of the files.", show_default="UTF-8")] = "utf-8-sig",
-    decimal: Annotated[DecimalMarkChoice | None, Option(help="The decimal mark.")] = None,
-    dates: Annotated[
-        DateOrderChoice | None, Option(case_sensitive=False, help="Day or month first.")
+    encoding: Annotated[
+        str, Option(help="The files' text encoding.", show_default="UTF-8")
+    ] = "utf-8-sig",
+    decimal: Annotated[
+        DecimalMarkChoice | None, Option(help="What stands before the cents.")
     ] = None,
-    zone: Annotated[str | None, Option(help="The zone of times that name none.")] = None,
+    dates: Annotated[
+        DateOrderChoice | None,
+        Option(case_sensitive=False, help="Whether dates have the day or the month first."),
+    ] = None,
+    zone: Annotated[str | None, Option(help="The time zone of times that name none.")] = None,
     quota_per_unit: Annotated[
-        int, Option(min=1, max=10**15, help="new-api's quota for one dollar.")
+        int, Option(min=1, max=10**15, help="How many of a new-api proxy's units make one dollar.")
     ] = 500_000,
     replace: Annotated[bool, Option("--replace", help="Set earlier statements aside.")] = False,
     cost: Annotated[
@@ -68,9 +80,9 @@ def reconcile(
     ] = LayoutChoice.TEXT,
     as_json: Json = False,
 ) -> None:
-    """Match recorded usage to billing rows, and say what the study cost.
+    """Match the study's requests to your provider's bill, and say what it really cost.
 
-    With no statement, it reports what is already known. Exits 1 if there is a discrepancy.
+    With no statement, it reports what is already known. Exits 1 if the two disagree.
     """
     import gc
 
@@ -103,6 +115,6 @@ def reconcile(
     study, *others = map(refreshed, named)
     summary = billing.summarise(study, others)
     render = {"text": billing.as_text, "markdown": billing.as_markdown, "csv": billing.as_csv}
-    emit(billing.as_json(summary), render[layout](summary), as_json)
+    emit(billing.as_json(summary), render[layout](summary), as_json, f"pilot report {id}")
     if summary.discrepancies:
         raise typer.Exit(1)

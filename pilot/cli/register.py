@@ -5,7 +5,11 @@ import typer
 from pilot.cli.common import DesignFile, Json, Rehearse, emit
 
 Timestamp = Annotated[
-    str | None, typer.Option(metavar="URL", help="An RFC 3161 authority, to date the registration.")
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="The address of a timestamp service (RFC 3161), to prove when the plan was fixed.",
+    ),
 ]
 
 
@@ -15,9 +19,13 @@ def register(
     timestamp: Timestamp = None,
     as_json: Json = False,
 ) -> None:
-    """Freeze a design, its tasks and its schedule under a SHA-256."""
+    """Freeze a design and its tasks as a study, so that nobody can change the plan afterwards.
+
+    The study is known by its name and by the hash (SHA-256) of all that was frozen.
+    """
     import msgspec
 
+    from pilot.progress import working
     from pilot.publish.authority import TimestampAuthority, stamp_registration
     from pilot.register import freeze, read_draft, summary
     from pilot.runner.prior_exposure import seen_elsewhere
@@ -26,7 +34,8 @@ def register(
 
     project = Project()
     authority = None if timestamp is None else TimestampAuthority(timestamp)
-    registration = freeze.register(project, read_draft(design, project, rehearsal))
+    with working("Freezing the design and its tasks"):
+        registration = freeze.register(project, read_draft(design, project, rehearsal))
     if authority:
         stamp_registration(project, registration, authority)
     study, token = Study(project, registration), registration.timestamp_path

@@ -20,16 +20,21 @@ def review(
     wanted: Id,
     panel: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A YAML file with a `review:` block, marked post hoc."),
+        typer.Option(
+            metavar="FILE",
+            help="Other raters than the design's: a YAML file with a `review:` block. Reported "
+            "as added afterwards.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Write the packets under packets/; call nothing.")
+        bool, typer.Option("--dry-run", help="Write the packets under packets/, and call no model.")
     ] = False,
     export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write packets and a sheet for people.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Write packets and a spreadsheet for people to fill in."),
     ] = None,
     sheet: Annotated[
-        Path | None, typer.Option("--import", metavar="FILE", help="Read a filled sheet.")
+        Path | None, typer.Option("--import", metavar="FILE", help="Read the filled spreadsheet.")
     ] = None,
     who: Annotated[
         str | None, typer.Option(metavar="NAME", help="The rater of rows that name none.")
@@ -40,7 +45,11 @@ def review(
     jobs: Jobs = 4,
     as_json: Json = False,
 ) -> None:
-    """Have models or people rate every attempt blind, or resume."""
+    """Have models or people rate the quality of each attempt, without knowing its arm.
+
+    A rater gets a 'packet': the task and the attempt's work, with the arm's name removed. The same
+    command resumes.
+    """
     from pilot.review import export as packets
     from pilot.review.people import import_sheet
     from pilot.study import open_study
@@ -54,7 +63,7 @@ def review(
     study = open_study(wanted)
     if sheet:
         imported = import_sheet(study, sheet, who, encoding or "utf-8-sig")
-        emit(imported, _imported(imported), as_json)
+        emit(imported, _imported(imported), as_json, f"pilot report {wanted} --full")
     elif export:
         written = packets.export(study, panel, export)
         then = f"Raters start at README.md. Import {packets.SHEET} once it is filled."
@@ -79,7 +88,12 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
     own = next(row for row in summary.panels if row.panel == done.panel)
     text = "\n\n".join(section.as_text() for section in tables.panel_sections(summary, own))
     parts = (done, summary, posthoc.summarise(study), measure_quality(summary))
-    emit({key: value for part in parts for key, value in to_builtins(part).items()}, text, as_json)
+    emit(
+        {key: value for part in parts for key, value in to_builtins(part).items()},
+        text,
+        as_json,
+        None if done.fault else f"pilot report {study.registration.id[:12]} --full",
+    )
     if done.expired:
         note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")
     if done.fault:

@@ -24,14 +24,19 @@ Grace = Annotated[
     ),
 ]
 Ray = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the pairs on this Ray cluster.")
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Spread the work over the machines of this Ray cluster."),
 ]
 
 
 def run(
     wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = None, as_json: Json = False
 ) -> None:
-    """Run every arm on every task, or resume."""
+    """Run a study: every arm on every task. The same command resumes it.
+
+    It calls the model, and shows each attempt under way, the dollars spent and the time left. From
+    another terminal, watch it with: pilot status --follow
+    """
     from pilot.study import status
     from pilot.study.project import Project
 

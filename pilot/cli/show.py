@@ -8,7 +8,7 @@ from pilot.cli.common import Id, Json, emit
 
 Label = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TASK[/ARM[/REPEAT]]]", help="By default, every attempt."),
+    typer.Argument(metavar="[TASK[/ARM[/REPEAT]]]", help="Which attempts. By default, all."),
 ]
 
 

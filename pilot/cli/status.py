@@ -3,13 +3,15 @@ from typing import Annotated
 
 import typer
 
-from pilot.cli.common import Json, emit
+from pilot.cli.common import Json, emit, study_names
 from pilot.errors import BadInput
 
 AnyId = Annotated[
     str | None,
     typer.Argument(
-        metavar="[ID]", help="A study's name, or the start of its hash. By default, all."
+        metavar="[ID]",
+        help="A study's name, or the start of its hash. By default, all.",
+        autocompletion=study_names,
     ),
 ]
 Follow = Annotated[

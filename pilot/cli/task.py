@@ -15,7 +15,10 @@ from pilot.errors import BadInput
 if TYPE_CHECKING:
     from pilot.design.sandbox import SandboxSettings
 
-app = typer.Typer(no_args_is_help=True, help="Import, build, archive and validate tasks.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Get tasks from a repository or a public set, and make sure that they are sound.",
+)
 
 
 class BackendChoice(StrEnum):
@@ -29,11 +32,13 @@ BackendOption = Annotated[
     typer.Option(
         "--sandbox",
         case_sensitive=False,
-        help="By default docker, or bubblewrap if no engine answers.",
+        help="What isolates the checks. By default docker, or bubblewrap (Linux) if Docker "
+        "is not running.",
     ),
 ]
 Image = Annotated[
-    str | None, typer.Option(help="For tasks that name no image. By default pilot-python.")
+    str | None,
+    typer.Option(help="The Docker image for tasks that name none. By default pilot-python."),
 ]
 
 
@@ -56,40 +61,58 @@ def import_(
     origin: Annotated[
         str,
         typer.Argument(
-            metavar="SOURCE", help="A git repository, SWE-bench instances or Harbor tasks."
+            metavar="SOURCE",
+            help="A git repository, a SWE-bench data file, or a folder of Harbor tasks.",
         ),
     ],
     out: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="Gets a folder for each task. One commit fills a new DIR itself."
+            metavar="DIR",
+            help="Where each task's folder goes. For a single commit, a new DIR is itself the "
+            "task.",
         ),
     ] = Path("tasks"),
     wanted: Annotated[
         int | None,
-        typer.Option("--count", min=1, help="How many tasks to find in recent history: 20."),
+        typer.Option(
+            "--count", min=1, help="How many tasks to find in recent history. By default 20."
+        ),
     ] = None,
     commit: Annotated[list[str] | None, _many("SHA", "A commit, or a range A..B.")] = None,
     check: Annotated[
         str | None,
         typer.Option(
-            metavar="CMD", help="The test command. {tests} stands for the held-out modules."
+            metavar="CMD",
+            help="The test command. {tests} stands for the test files, which the agent does not "
+            "see.",
         ),
     ] = None,
     editable: Annotated[
-        list[str] | None, _many("GLOB", "What agents may change, or 'solution' for its files.")
+        list[str] | None,
+        _many(
+            "GLOB", "Files that agents may change, or 'solution' for those that the commit changed."
+        ),
     ] = None,
     tests: Annotated[
         list[str] | None, _many("GLOB", "Which of a commit's files are tests.")
     ] = None,
     clone: Annotated[
-        str | None, typer.Option(metavar="REPO", help="Use this copy of the instances' repository.")
+        str | None,
+        typer.Option(metavar="REPO", help="A local copy of the SWE-bench tasks' repository."),
     ] = None,
     issues: Annotated[
-        list[Path] | None, _many("FILE", "Pull requests or issues from gh, for the prompts.")
+        list[Path] | None,
+        _many(
+            "FILE", "Pull requests or issues, as JSON from GitHub's gh, to write the prompts from."
+        ),
     ] = None,
     flagged: Annotated[
-        bool, typer.Option("--keep-flagged", help="Keep commits whose prompts are unfair.")
+        bool,
+        typer.Option(
+            "--keep-flagged",
+            help="Keep tasks whose prompt gives the answer away, or omits what the tests need.",
+        ),
     ] = False,
     dockerfile: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Build the tasks' image from this.")
@@ -99,17 +122,24 @@ def import_(
     ] = False,
     external: Annotated[
         bool,
-        typer.Option("--external", help="Keep solutions that only an external agent can make."),
+        typer.Option(
+            "--external",
+            help="Keep tasks that pilot's own simple agent cannot do, but a program such as "
+            "Codex can.",
+        ),
     ] = False,
     timeout: Annotated[
-        int | None, typer.Option(metavar="SECONDS", min=1, max=604800, help="The check's limit.")
+        int | None,
+        typer.Option(metavar="SECONDS", min=1, max=604800, help="The time limit for the tests."),
     ] = None,
     backend: BackendOption = None,
-    image: Annotated[str | None, typer.Option(help="The image that the tasks run in.")] = None,
+    image: Annotated[
+        str | None, typer.Option(help="The Docker image that the tasks run in.")
+    ] = None,
     jobs: Jobs = 2,
     as_json: Json = False,
 ) -> None:
-    """Turn commits, SWE-bench instances or Harbor folders into tasks, and try each one."""
+    """Make tasks from git commits or a public set (SWE-bench, Harbor), and try each one."""
     from pilot.sandbox import temporary_sandbox
     from pilot.tasks.importers.from_repository import DEFAULT_COUNT, SKIM_PAGE, import_repository
     from pilot.tasks.importers.importing import ImportOptions, import_all
@@ -146,8 +176,9 @@ def import_(
         document |= {"choices": done.choices, "shortfall": done.shortfall}
         text = f"{import_text(results) if commit else search_text(done)} {tried}"
         text += f"\nSkim them in {out / SKIM_PAGE}" if done.tasks and not commit else ""
-    emit(document | {"sources": [*map(asdict, results)]}, text, as_json)
     statuses = {result.status for result in results}
+    then = f"pilot task validate {out}" if statuses - {"refused", "unknown"} else None
+    emit(document | {"sources": [*map(asdict, results)]}, text, as_json, then)
     sifted = any(".." in revision for revision in commit) if commit else sources is None
     unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
     raise typer.Exit(2 if statuses == {"refused"} else int(unfinished))
@@ -158,17 +189,21 @@ def build(
     folders: Annotated[
         list[Path] | None, typer.Argument(metavar="[DIR]...", help="Tasks, or folders of them.")
     ] = None,
-    lock: Annotated[list[Path] | None, _many("FILE", "Replaces the snapshot's lock files.")] = None,
+    lock: Annotated[
+        list[Path] | None, _many("FILE", "A lock file to use in place of the repository's.")
+    ] = None,
     agent: Annotated[
-        list[str] | None, _many("NAME", "Add a preset's program, such as codex.")
+        list[str] | None, _many("NAME", "Also install this agent program, such as codex.")
     ] = None,
     image: Annotated[
-        str | None, typer.Option(help="The base. By default the task's image, or pilot-python.")
+        str | None,
+        typer.Option(help="The image to build on. By default the task's image, or pilot-python."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Install dependencies into an image, and name it in each task."""
+    """Install a task's dependencies into a Docker image, and set the task to use it."""
     from pilot.parallel import run_with_progress
+    from pilot.progress import working
     from pilot.sandbox import temporary_sandbox
     from pilot.tasks.drafts import task_folders
     from pilot.tasks.environments.agents import preset_names
@@ -182,11 +217,17 @@ def build(
         raise BadInput("name the tasks to build, a lock file with --lock, or an --agent")
     with temporary_sandbox(_settings(BackendChoice.docker, image)) as sandbox:
         if not tasks:
-            name = build_image(sandbox.settings.image, wanted.locked, wanted.agents, sandbox)
+            with working("Building the image"):
+                name = build_image(sandbox.settings.image, wanted.locked, wanted.agents, sandbox)
             emit({"image": name}, name, as_json)
             return
         built = run_with_progress(tasks, lambda it: build_task(it, wanted, sandbox), 1, "tasks")
-    emit({"tasks": [*map(asdict, built)]}, build_text(built), as_json)
+    emit(
+        {"tasks": [*map(asdict, built)]},
+        build_text(built),
+        as_json,
+        f"pilot task validate {' '.join(map(str, folders or []))}",
+    )
     raise typer.Exit(2 if any(task.refused for task in built) else 0)
 
 
@@ -194,13 +235,23 @@ def build(
 def archive(
     folders: Folders,
     git: Annotated[
-        str | None, typer.Option(metavar="REPO", help="Its log. With no source, the snapshot's.")
+        str | None,
+        typer.Option(
+            metavar="REPO", help="Take this repository's log. With no source, the task's own."
+        ),
     ] = None,
-    transcripts: Annotated[list[Path] | None, _many("PATH", "Of Claude Code or Codex.")] = None,
-    issues: Annotated[list[Path] | None, _many("FILE", "Exported from GitHub as JSON.")] = None,
+    transcripts: Annotated[
+        list[Path] | None, _many("PATH", "Transcripts of Claude Code or Codex.")
+    ] = None,
+    issues: Annotated[
+        list[Path] | None, _many("FILE", "Issues, exported from GitHub as JSON.")
+    ] = None,
     before: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The cutoff. By default, the snapshot commit's time."),
+        typer.Option(
+            metavar="TIME",
+            help="Leave out anything later. By default, the time of the task's commit.",
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The newest this many of each kind.")] = 200,
     full: Annotated[bool, typer.Option("--full", help="Show each entry whole.")] = False,
@@ -209,7 +260,7 @@ def archive(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Preview, then write, a task's history from git log, transcripts and issue threads."""
+    """Give a task a history for a memory to learn from: commits, transcripts and issues."""
     from pilot.addons.memory.lines import moment
     from pilot.parallel import run_with_progress
     from pilot.tasks.drafts import task_folders
@@ -236,11 +287,13 @@ def validate(
     folders: Folders,
     backend: BackendOption = None,
     image: Image = None,
-    repeats: Annotated[int, typer.Option(min=1, help="Runs of each check on each side.")] = 3,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="How often to run each check, before and after the solution.")
+    ] = 3,
     jobs: Jobs = 2,
     as_json: Json = False,
 ) -> None:
-    """Show that checks fail before the solution and pass after it, and that nothing leaks."""
+    """Show that checks fail before the solution and pass after, and that nothing gives it away."""
     from pilot.tasks.drafts import task_folders
     from pilot.tasks.summaries import validation_text
     from pilot.tasks.validate import validate_all
@@ -250,8 +303,11 @@ def validate(
     results = validate_all(tasks, settings, repeats, jobs)
     document = {"sandbox": settings.backend, "repeats": repeats, "tasks": [*map(asdict, results)]}
     footer = f"Each check ran {count(repeats, 'time')} on each side, in {settings.backend}."
-    emit(document, f"{validation_text(results)} {footer}", as_json)
     statuses = {result.status for result in results}
+    unsound = statuses & {"unreadable", "flagged", "unknown"}
+    then = "mend those that are not valid, or set them aside with 'pilot task drop'."
+    then = then if unsound else "name them under 'tasks' in your design, and run pilot doctor"
+    emit(document, f"{validation_text(results)} {footer}", as_json, then)
     raise typer.Exit(
         2 if "unreadable" in statuses else int(bool(statuses & {"flagged", "unknown"}))
     )
@@ -259,7 +315,7 @@ def validate(
 
 @app.command()
 def corpus(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one folder for each task.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where each task's folder goes.")],
     only: Annotated[
         list[str] | None, typer.Option(metavar="ID...", help="These tasks or projects.")
     ] = None,
@@ -270,7 +326,7 @@ def corpus(
     jobs: Jobs = 4,
     as_json: Json = False,
 ) -> None:
-    """Build the starter set: repairs from the releases of public Python projects."""
+    """Download and build ready-made tasks: real bug fixes from public Python projects."""
     from pilot.tasks.importers.corpus import build_corpus, entries
 
     built = build_corpus(entries([*(only or []), *(more or [])], limit), out, jobs)

@@ -16,15 +16,27 @@ Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or
 def draft(
     folders: Folders,
     design: Annotated[
-        Path, typer.Option(metavar="FILE", help="Gives the gateway, the model and its prices.")
+        Path,
+        typer.Option(metavar="FILE", help="The design whose gateway, model and prices to use."),
     ] = Path("design.yaml"),
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Not the design's.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use this model in place of the design's.")
+    ] = None,
     budget: Annotated[
         float | None, typer.Option(metavar="USD", help="Start no call once this is spent.")
     ] = None,
-    flagged: Annotated[bool, typer.Option("--flagged", help="Only unfair prompts.")] = False,
-    again: Annotated[bool, typer.Option("--again", help="Also those drafted before.")] = False,
-    rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Ask the free stand-in.")] = False,
+    flagged: Annotated[
+        bool,
+        typer.Option(
+            "--flagged", help="Only prompts that give the answer away, or omit what the tests need."
+        ),
+    ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also prompts that a model already wrote.")
+    ] = False,
+    rehearsal: Annotated[
+        bool, typer.Option("--rehearsal", help="Use a free stand-in for the model.")
+    ] = False,
     jobs: Jobs = 4,
     as_json: Json = False,
 ) -> None:
@@ -37,22 +49,34 @@ def draft(
     usd = None if budget is None else Decimal(str(budget))
     options = DraftOptions(design, model, rehearsal, usd, flagged, again)
     results = draft_prompts(task_folders(folders), options, jobs)
-    emit({"tasks": results, "cost_usd": total_cost(results)}, drafts_text(results), as_json)
+    emit(
+        {"tasks": results, "cost_usd": total_cost(results)},
+        drafts_text(results),
+        as_json,
+        f"pilot task skim {' '.join(map(str, folders))}",
+    )
     raise typer.Exit(int(any(result.status in ("refused", "unknown") for result in results)))
 
 
 def skim(
     folders: Folders,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("tasks.html"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")] = Path(
+        "tasks.html"
+    ),
     as_json: Json = False,
 ) -> None:
-    """Write a page on which to read the tasks' prompts, and tick those to drop."""
+    """Write a web page on which to read the tasks' prompts, and tick those to drop."""
     from pilot.tasks.drafts import task_folders
     from pilot.tasks.fairness.page import write_skim_page
 
     tasks = task_folders(folders)
     write_skim_page(tasks, out)
-    emit({"page": out, "tasks": tasks}, f"Wrote {out}, with {count(len(tasks), 'task')}.", as_json)
+    emit(
+        {"page": out, "tasks": tasks},
+        f"Wrote {out}, with {count(len(tasks), 'task')}.",
+        as_json,
+        "open it in a browser.",
+    )
 
 
 def drop(

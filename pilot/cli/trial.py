@@ -15,7 +15,10 @@ def trial(
     rehearsal: Rehearse = False,
     as_json: Json = False,
 ) -> None:
-    """Run a design on a few tasks, to find its faults and its cost. They then count as seen."""
+    """Try a design on a few tasks, to find its faults and its cost before the real study.
+
+    It calls the model. A later study's report says that these tasks had been tried before.
+    """
     from pilot import register
     from pilot.register.trial import full_pairs, trial_of
     from pilot.report import trial as findings
@@ -25,6 +28,7 @@ def trial(
     draft = register.read_draft(design, project, rehearsal)
     study = run_registration(project, register.register(project, trial_of(draft, tasks)), jobs)
     document = findings.summarise(study, full_pairs(draft))
-    emit(document, findings.as_text(document), as_json)
+    then = None if study.finished else "run the same command to resume."
+    emit(document, findings.as_text(document), as_json, then)
     if not study.finished:
         raise typer.Exit(1)

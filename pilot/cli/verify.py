@@ -1,5 +1,6 @@
 """`pilot verify`"""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -13,20 +14,25 @@ def verify(
     wanted: Annotated[
         str,
         typer.Argument(
-            metavar="ID|BUNDLE", help="A registration's name or hash prefix, or a bundle's folder."
+            metavar="ID|BUNDLE",
+            help="A study's name, the start of its hash, or a published folder.",
         ),
     ],
     trust_root: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="PEM certificates of timestamp authorities you trust."),
+        typer.Option(
+            metavar="FILE", help="Certificates (PEM) of the timestamp services that you trust."
+        ),
     ] = None,
     rerun_checks: Annotated[
-        bool, typer.Option("--rerun-checks", help="Run the frozen checks on each candidate again.")
+        bool,
+        typer.Option("--rerun-checks", help="Also run the checks again on each attempt's code."),
     ] = False,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Check a study's results, or a published bundle, against their hashes."""
+    """Check that a study's results, or a folder from 'pilot publish', were not changed."""
+    from pilot.progress import working
     from pilot.study.project import Project
     from pilot.verify.ledger import verify_results
     from pilot.verify.names import MANIFEST, is_bundle
@@ -36,16 +42,19 @@ def verify(
     trust = read_trust(trust_root) if trust_root else None
     rerun_jobs = jobs if rerun_checks else 0
     folder = path.parent if path.name == MANIFEST else path
+    shown = nullcontext() if rerun_checks else working("Checking hashes")  # Reruns have a bar.
     if wanted and is_bundle(folder):
         from pilot.verify.bundle import verify_bundle
 
-        verification = verify_bundle(folder, project, trust, rerun_jobs)
+        with shown:
+            verification = verify_bundle(folder, project, trust, rerun_jobs)
     else:
         if path.parent in (project.registrations, project.results):
             wanted = path.name
         elif "/" in wanted:
             raise BadInput(f"{wanted} is not a bundle: there is no {path / MANIFEST}")
-        verification = verify_results(project, wanted, trust, rerun_jobs)
+        with shown:
+            verification = verify_results(project, wanted, trust, rerun_jobs)
     emit(verification.document(), verification.as_text(), as_json)
     if not verification.ok:
         raise typer.Exit(1)
