@@ -1,4 +1,4 @@
-"""pilot beside a bare httpx loop and Inspect AI: CPU, concurrency, start-up and checks."""
+"""pilot beside a bare httpx loop and Inspect AI: CPU, concurrency, start-up, checks, sessions."""
 
 import subprocess
 import sys
@@ -19,6 +19,7 @@ from measuring import (
     verdict,
     write_files,
 )
+from session import session_seconds
 
 from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
@@ -93,6 +94,12 @@ def check_cost():
             yield row(name, f"{pilot:.3f} s", f"docker run {docker:.3f} s", pilot / docker, 1.3)
 
 
+def session_cost(turns=5):
+    pilot, docker = session_seconds(turns)
+    name = "A session of Claude Code"
+    yield row(name, f"{pilot:.2f} s", f"docker run {docker:.2f} s", pilot / docker, 1.2)
+
+
 def timed(work):
     started = time.perf_counter()
     work()
@@ -108,6 +115,7 @@ PARTS = {
     "concurrency": concurrency,
     "start": start_up,
     "checks": check_cost,
+    "session": session_cost,
 }
 
 if __name__ == "__main__":
