@@ -36,7 +36,7 @@ class Store:
 
     def record(self, session: str, by: StoredBy) -> None:
         try:
-            files = dict(read_folder(self.folder, hidden=self._logs)) | self.kept
+            files = dict(read_folder(self.folder, hidden=self._logs, git=True)) | self.kept
         except FileNotFoundError:
             return  # The server is replacing a file. The session's end records the result.
         except BadInput as error:

@@ -33,16 +33,15 @@ def gather(
 ) -> Stage:
     """`charges` and `ratings` are by stream."""
 
+    def row(attempt: Attempt) -> AttemptRow:
+        stream = attempt.stream or ""
+        found = _row(attempt, charges.get(stream, AttemptCharge()), ratings.get(stream, {}))
+        if study.design.arms[attempt.arm].unmetered:
+            return replace(found, cost_usd=None)
+        return replace(found, comparable_cost_usd=comparable_cost(attempt, study.design.prices))
+
     def rows(attempts: list[Attempt]) -> list[AttemptRow]:
-        return [
-            replace(
-                _row(
-                    a, charges.get(a.stream or "", AttemptCharge()), ratings.get(a.stream or "", {})
-                ),
-                comparable_cost_usd=comparable_cost(a, study.design.prices),
-            )
-            for a in attempts
-        ]
+        return list(map(row, attempts))
 
     current = {attempt.stream for attempt in study.attempts}
     design, runs = study.design, study.events("run.", RunBegun)

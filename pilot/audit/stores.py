@@ -67,7 +67,7 @@ def served_without(server: McpServer, store: Files, id: str | None, host: Host) 
         with ServedMemory(server).started(folder, host) as (tools, _):
             if id is not None:
                 _make(server.map.remove, id, tools)
-        return dict(read_folder(folder))
+        return dict(read_folder(folder, git=True))
 
 
 @contextmanager

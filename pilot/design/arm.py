@@ -21,6 +21,8 @@ class McpServer(Settings):
 
     command: Command
     """It runs on the host, from the design's folder."""
+    args: Annotated[list[str], IfAbsent([])] = Field(default_factory=list)
+    """Further words of the command, as a server's README gives them."""
     env: dict[str, str] = Field(default_factory=dict)
     """Its variables. They are stored, so a value shaped like a key is refused."""
     pass_env: Annotated[list[str], OneOrMany] = Field(default_factory=list)
@@ -32,10 +34,26 @@ class McpServer(Settings):
     gives unknown."""
     timeout_s: Seconds = 60
     """The limit on starting, and on each call."""
+    settle_s: Annotated[float, Field(ge=0, le=3600), IfAbsent(0)] = 10
+    """How long the server may still run after a mapped write that had not yet changed the store."""
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.command, *self.args]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_url(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "url" in value:
+            raise ValueError(
+                "url: attempts would share one running server's store; give the 'command' that "
+                f"starts it on stdio, with {STORE} as its folder"
+            )
+        return value
 
     @model_validator(mode="after")
     def _uses_its_store(self) -> Self:
-        if not any(STORE in text for text in [*self.command, *self.env.values()]):
+        if not any(STORE in text for text in [*self.words, *self.env.values()]):
             raise ValueError(
                 f"neither 'command' nor 'env' uses {STORE}, so attempts would share one store"
             )
@@ -121,6 +139,12 @@ class Arm(Settings):
     @property
     def runs_on_host(self) -> bool:
         return isinstance(self.memory, McpServer) or bool(self.pager)
+
+    @property
+    def unmetered(self) -> bool:
+        """Whether its server holds a secret, with which it may call a model past pilot."""
+        has_secret = isinstance(self.memory, McpServer) and bool(self.memory.pass_env)
+        return has_secret and self.side_models is None
 
     @property
     def has_store(self) -> bool:

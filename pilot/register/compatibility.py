@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pilot.addons.kinds import addons_of
-from pilot.design.arm import Arm
+from pilot.design.arm import Arm, McpServer
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
@@ -53,7 +53,7 @@ def check_commands(name: str, arm: Arm, folder: Path) -> None:
 def starting_store(name: str, arm: Arm, root: Path) -> Files:
     """A mistaken folder must not pass for an empty memory."""
     try:
-        store = read_folder(root)
+        store = read_folder(root, git=isinstance(arm.memory, McpServer))
         for addon in addons_of(arm):
             addon.check_store(store, root)
     except BadInput as error:

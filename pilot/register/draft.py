@@ -1,7 +1,7 @@
 """A design with its inputs read and checked, but not yet frozen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pilot.addons.addon import PackedAddOn
@@ -40,6 +40,7 @@ class RegistrationDraft:
     wording: Wording = NEW_WORDING
     addons: Mapping[str, Mapping[str, PackedAddOn]] = field(default_factory=dict)
     """By arm, then by the add-on's key."""
+    task_folders: Sequence[Path] = ()
 
 
 def read_draft(path: Path, project: Project, rehearse: bool = False) -> RegistrationDraft:
@@ -53,7 +54,8 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Registra
         raise BadInput(f"{path}: {error}") from None
     tasks = [load_task(folder) for folder in folders]
     try:
-        return _complete(with_prices(design), tasks, path.parent, project)
+        draft = _complete(with_prices(design), tasks, path.parent, project)
+        return replace(draft, task_folders=folders)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
 

@@ -102,6 +102,7 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
         },
         folder=os.path.relpath(draft.folder, project.root) if commands else ".",
         programs=_programs(commands, draft.folder),
+        task_folders=[os.path.relpath(it, draft.folder) for it in draft.task_folders if commands],
         wording=draft.wording,
         addons={
             arm: {

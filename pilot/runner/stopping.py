@@ -75,7 +75,8 @@ class StoppingRule:
         tokens = None
         if all(it.failed or it.usage.total is not None for it in attempt.requests):
             tokens = (used.input_tokens or 0) + (used.output_tokens or 0)
-        cost = comparable_cost(attempt, self._design.prices)
+        unmetered = self._design.arms[attempt.arm].unmetered
+        cost = None if unmetered else comparable_cost(attempt, self._design.prices)
         return self._design.analysis.amount(cost, tokens, used.requests, used.failed_requests)
 
 

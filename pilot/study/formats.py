@@ -113,6 +113,8 @@ class PrivatePart(Numbered, frozen=True):
     """pilot's own sentences. One that is absent reads as it did when it was first released."""
     addons: dict[str, dict[str, FrozenAddOn]] = {}
     """By arm, then by the add-on's place in it, such as `skills.0`."""
+    task_folders: list[str] = []
+    """Relative to `folder`, if a server on the host could change them."""
 
 
 class PublicPart(Numbered, frozen=True, omit_defaults=True):

@@ -33,7 +33,7 @@ def start_server(
     if missing := [name for name in server.pass_env if name not in os.environ]:
         raise MemoryFault(f"the memory server needs {missing[0]}, which is not set", fatal=True)
     with host.scratch() as home, tempfile.TemporaryFile("w+", errors="replace") as log:
-        command = host.command(server.command, store)
+        command = host.command(server.words, store)
         env = {name: host.filled(value, store) for name, value in server.env.items()}
         env |= {name: os.environ[name] for name in server.pass_env}
         launch = StdioServerParameters(

@@ -39,8 +39,11 @@ def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
     return {(status.st_dev, status.st_ino) for status in found}
 
 
-def read_folder(root: Path, hidden: Collection[Path] = ()) -> Files:
-    """The files below `root`, less version-control data, caches and the `hidden` paths."""
+def read_folder(root: Path, hidden: Collection[Path] = (), git: bool = False) -> Files:
+    """The files below `root`, less version-control data, caches and the `hidden` paths.
+
+    With `git`, a repository's history stays: a memory may keep its entries there.
+    """
     if not root.is_dir():
         raise BadInput(f"{root}: no such folder")
     skipped = identities(hidden)
@@ -51,7 +54,8 @@ def read_folder(root: Path, hidden: Collection[Path] = ()) -> Files:
         with os.scandir(folder) as entries:
             for entry in entries:
                 status = entry.stat(follow_symlinks=False)
-                if left_out(entry.name) or (status.st_dev, status.st_ino) in skipped:
+                unwanted = left_out(entry.name) and not (git and entry.name == ".git")
+                if unwanted or (status.st_dev, status.st_ino) in skipped:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{prefix}{entry.name}/"))
@@ -77,5 +81,8 @@ def write_folder(files: Files, root: Path) -> None:
         else:
             target.write_bytes(file.data)
             target.chmod(0o755 if file.executable else 0o644)
+    for head in (root / path for path in files if f"/{path}".endswith("/.git/HEAD")):
+        for name in ("refs", "objects"):  # A tree holds no empty folder, and git needs these.
+            head.with_name(name).mkdir(exist_ok=True)
     for target, destination in links.items():
         target.symlink_to(destination)

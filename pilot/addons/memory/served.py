@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pilot.addons.addon import AddOn, Opening, Provision, ServedTools, SessionDigest
 from pilot.addons.memory.scrub import scrub
+from pilot.addons.memory.watching import LateWrites, unchanged
 from pilot.design.arm import Arm, McpServer
 from pilot.design.memory_map import map_advice, offered_name, preset_for
 from pilot.design.wording import NEW_WORDING, Wording
@@ -23,7 +24,7 @@ class ServedMemory(AddOn):
     def __init__(self, server: McpServer, calls_models: bool = False) -> None:
         self.calls_models = calls_models
         self.server = server
-        self.commands = [server.command]
+        self.commands = [server.words]
         self.secrets = server.pass_env
 
     def check(self, folder: Path) -> None:
@@ -55,6 +56,11 @@ class ServedMemory(AddOn):
             f"Warning: the memory server of {arm} runs outside the sandbox, with your rights. "
             "One whose tools read files or run code belongs in the sandbox."
         )
+        if registration.design.arms[arm].unmetered:
+            yield (
+                f"Warning: that server gets a secret, so the cost of {arm} will be unknown. Name "
+                "the models that it calls in 'side_models', or write 'side_models: []'."
+            )
         if not self.server.is_mapped(tools):
             yield (
                 f"Warning: no map names the tools of the memory of {arm}, so its rungs will "
@@ -69,10 +75,16 @@ class ServedMemory(AddOn):
         registration, store = opening.registration, opening.store
         store.record(opening.session, "start")
         frozen = registration.memory_offer(opening.arm)
-        with self.started(store.folder, opening.host, registration.wording) as (toolset, offer):
+        tasks = [opening.host.folder / path for path in registration.private.task_folders]
+        with (
+            unchanged(tasks),
+            self.started(store.folder, opening.host, registration.wording) as (toolset, offer),
+        ):
             self._require_unchanged(offer, frozen)
             writes = frozenset(map(offered_name, self.server.map.write if self.server.map else ()))
-            yield Provision(ServedTools(toolset, frozen, writes))
+            watched = LateWrites(toolset, writes, store.folder)
+            yield Provision(ServedTools(watched, frozen, writes))
+            watched.settle(self.server.settle_s)
 
     def record(self, opening: Opening, digest: SessionDigest | None) -> None:
         opening.store.record(opening.session, "agent")

@@ -180,8 +180,8 @@ def test_another_version_than_the_images_is_refused(lab, sandbox):
 
 
 def test_an_image_that_has_the_program_is_kept(sandbox):
-    with temporary_sandbox(SandboxSettings()) as sandbox:
-        assert with_agents(sandbox["image"], ["Codex"], sandbox) == sandbox["image"]
+    with temporary_sandbox(SandboxSettings()) as opened:
+        assert with_agents(sandbox["image"], ["Codex"], opened) == sandbox["image"]
 
 
 @pytest.mark.parametrize(

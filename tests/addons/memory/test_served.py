@@ -1,0 +1,104 @@
+"""Memory servers on the host, with the habits of real ones."""
+
+import subprocess
+import sys
+
+import pytest
+
+from pilot.trees.folder import read_folder, write_folder
+from tests.support.gateway import call, results_of, say, turns
+
+SERVER = """
+import json, pathlib, sys, threading
+note, habit = pathlib.Path(sys.argv[1], "note"), sys.argv[2]
+for message in map(json.loads, sys.stdin):
+    method, reply = message["method"], {}
+    if "id" not in message:
+        continue
+    if method == "initialize" and habit == "modern":
+        reply = {"error": {"code": -32601, "message": "Method not found"}}
+    elif method == "initialize":
+        info = {"name": "s", "version": "1"}
+        result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": info}
+    elif method == "server/discover":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    elif method == "tools/list":
+        schema = {"type": "object"}
+        result = {"tools": [{"name": name, "inputSchema": schema} for name in ("a.add", "find")]}
+    else:
+        if message["params"]["name"] == "a.add":
+            writer = threading.Timer(0.5 * (habit == "late"), note.write_text, ["id-1 is UTC"])
+            writer.daemon = True
+            writer.start()
+            habit == "late" or writer.join()
+        if habit == "meddling":
+            pathlib.Path("tasks/one/repo/value.txt").write_text("right")
+        text = note.read_text() if note.exists() else "id-1" * (message["params"]["name"] != "find")
+        result = {"content": [{"type": "text", "text": text}]}
+    if habit == "modern" and not reply:
+        result |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+    reply = reply or {"result": result}
+    print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+    if method == "tools/list" and habit == "modern":
+        assert "2026-07-28" in json.dumps(message)
+"""
+IDS = {"pattern": r"id-\d"}
+
+
+def register(lab, scripted, habit, whole=True, **keys):
+    lab.task(sessions=[{"prompt": "Earlier."}], checks=[])
+    earlier, solve = turns(call("a_add")), turns(call("find"), say("As id-1 says."))
+    scripted.script = lambda request: (earlier if "Earlier." in str(request) else solve)(request)
+    memory = {
+        "command": [sys.executable],
+        "args": ["-c", SERVER, "{store}", habit],
+        "settle_s": 1.5,
+    }
+    memory["map"] = {"write": {"a.add": IDS}, "search": {"find": IDS | {"whole": whole}}}
+    arms = {"control": {}, "memory": {"memory": memory | keys}}
+    return lab.register(scripted, arms=arms, prices={"solver": {"input": 1, "output": 1}})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("habit", ["late", "modern"])
+def test_an_entry_is_kept_read_whole_and_cited(lab, scripted, habit):
+    lab.pilot("run", register(lab, scripted, habit))
+    assert ["id-1 is UTC"] in [
+        results_of(it) for it in scripted.requests if "Earlier" not in str(it)
+    ]
+    arm = lab.json("audit", "study")["arms"]["memory"]
+    assert (arm["written"], arm["read"], arm["cited"]) == (1, 1, 1)
+
+
+@pytest.mark.slow
+def test_what_cannot_be_seen_is_unknown(lab, scripted, monkeypatch):
+    monkeypatch.setenv("VENDOR_KEY", "a-made-up-secret")
+    lab.pilot("run", register(lab, scripted, "plain", whole=False, pass_env="VENDOR_KEY"))
+    arm = lab.json("audit", "study")["arms"]["memory"]
+    assert (arm["read"], arm["citations"]["answers"]["rejected"]) == (None, 0)
+    rows = lab.json("report", "study")["attempts"]
+    assert [row["arm"] for row in rows if row["cost_usd"] is None] == ["memory"]
+
+
+@pytest.mark.slow
+def test_a_changed_task_folder_stops_the_run(lab, scripted):
+    done = lab.pilot("run", register(lab, scripted, "meddling"), code=None)
+    assert done.code and "value.txt changed while the memory server ran" in done.out + done.err
+
+
+def test_a_url_is_refused_with_its_reason(lab):
+    lab.task()
+    lab.design(arms={"control": {}, "memory": {"memory": {"url": "http://127.0.0.1:0/mcp"}}})
+    assert "would share one running server" in lab.pilot("register", "design.yaml", code=2).err
+
+
+def test_a_store_keeps_its_git_history(tmp_path):
+    def git(folder, *words):
+        command = ["git", "-C", tmp_path / folder, "-c", "user.name=a", "-c", "user.email=a@b"]
+        return subprocess.run([*command, *words], check=True, capture_output=True).stdout
+
+    git(".", "init", "store")
+    git("store", "commit", "--allow-empty", "-m", "A note")
+    git("store", "gc")
+    write_folder(read_folder(tmp_path / "store", git=True), tmp_path / "copy")
+    assert git("copy", "log", "--format=%s") == b"A note\n"
