@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from pilot.design.base import Command, Name, OneOrMany, Seconds, Settings, Text
+from pilot.design.stored import IfAbsent
 from pilot.trees.files import is_inside
 
 
@@ -49,6 +50,10 @@ class Check(Settings):
     """Environment variables for the command."""
     timeout_s: Seconds | None = None
     """Replaces the sandbox's time limit."""
+    memory_mb: Annotated[int | None, Field(ge=16, le=2**30), IfAbsent(None)] = None
+    """Replaces the sandbox's `memory_mb`."""
+    disk_mb: Annotated[int | None, Field(ge=1, le=2**30), IfAbsent(None)] = None
+    """Replaces the sandbox's `disk_mb`."""
 
     @field_validator("env")
     @classmethod

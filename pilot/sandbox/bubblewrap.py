@@ -77,7 +77,7 @@ class BubblewrapSandbox(SandboxBase):
     def start(self, job: Job, argv: list[str], stdin: bool) -> "Namespaces":
         with faults("start"):
             common = self._common()
-            isolated = Namespaces(self._folder(), self.settings.memory_mb * MIB)
+            isolated = Namespaces(self._folder(), (job.memory_mb or self.settings.memory_mb) * MIB)
             try:
                 isolated.fill(job.files)
                 isolated.start([*common, *self._arguments(job, isolated.folder), *argv], stdin)
@@ -137,7 +137,7 @@ class BubblewrapSandbox(SandboxBase):
             return self.common
 
     def _arguments(self, job: Job, folder: Path) -> list[str]:
-        disk = self.settings.disk_mb * MIB
+        disk = (job.disk_mb or self.settings.disk_mb) * MIB
         size = ["--size", str(disk)] if "--size" in self.options else []
         arguments = ["--bind", str(folder / TOP), TREE, "--chdir", TREE]
         for path in SCRATCH:

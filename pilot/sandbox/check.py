@@ -1,6 +1,7 @@
 """Judging a candidate by one check."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from pilot import clock
@@ -14,6 +15,7 @@ from pilot.sandbox.junit import MAX_JUNIT_BYTES, required_results
 from pilot.sandbox.reward import read_reward
 from pilot.trees.files import File, Files, Overlay
 
+_BYTECODE = "__pycache__"
 STOPS = {"timeout": "timed out", "memory": "out of memory"}
 
 
@@ -52,6 +54,8 @@ def run_check(
         collect=results,
         collect_bytes=MAX_JUNIT_BYTES,
         cut_notice=cut_notice,
+        memory_mb=check.memory_mb,
+        disk_mb=check.disk_mb,
     )
     done, waited_s = _run_unhindered(sandbox, job)
     if check.junit:
@@ -91,13 +95,17 @@ def _lay_over(candidate: Files, overlay: Files, results: list[str]) -> Files:
     """Clear whatever could stand in for the check's files or its results, then add the files."""
     taken = {*overlay, *results}
     folders = {folder for path in taken for folder in parents(path)}
-    cleared: dict[str, File | None] = {
-        path: None
-        for path in candidate
-        if path in folders
-        or not taken.isdisjoint(parents(path))
-        or "__pycache__" in path.split("/")  # cached bytecode can outrank its source
-    }
+
+    @cache  # A large tree has far fewer folders than files.
+    def blocked(folder: str) -> bool:
+        # Cached bytecode can outrank its source.
+        return not taken.isdisjoint([folder, *parents(folder)]) or _BYTECODE in folder.split("/")
+
+    cleared: dict[str, File | None] = {}
+    for path in candidate:
+        folder, _, name = path.rpartition("/")
+        if path in folders or name == _BYTECODE or blocked(folder):
+            cleared[path] = None
     tree = Overlay(Overlay(candidate, cleared), overlay)
     return Overlay(tree, dict.fromkeys(results))
 

@@ -1,10 +1,12 @@
 """The Docker backend. Nothing of the host is mounted, so the engine may be remote."""
 
+import logging
 import socket
 import time
 import uuid
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from docker import APIClient
@@ -18,22 +20,46 @@ from pilot.sandbox.archive import pack
 from pilot.sandbox.engine import connect, faults, no_image
 from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, Job
 from pilot.sandbox.running import CHUNK, ENVIRONMENT, SandboxBase
+from pilot.sandbox.shared_trees import SharedTrees, TreeLayer
 
 LABEL = "pilot.owner"
 CONFLICT = 409
+
+log = logging.getLogger(__name__)
 
 
 class DockerSandbox(SandboxBase):
     def __init__(self, settings: SandboxSettings, owner: str) -> None:
         super().__init__(settings, owner)
         self.api = connect().api
+        self._shared = SharedTrees(self.api, {LABEL: owner})
+        self._can_share = True
 
     def start(self, job: Job, argv: list[str], stdin: bool) -> "Container":
-        container = Container(self.api, f"pilot-{uuid.uuid4().hex}")
+        if self._can_share and not (stdin or job.collect_tree):
+            try:
+                with faults("share a snapshot"):
+                    layer = self._shared.layer(job.files, job.image or self.settings.image)
+                if layer:
+                    return self._start(job, layer.command(argv), stdin, layer)
+            except SandboxFault as fault:  # Not every engine can mount an overlay.
+                copied = self._start(job, argv, stdin)
+                self._can_share = False
+                log.warning("large snapshots are copied for each check from now on: %s", fault)
+                return copied
+        return self._start(job, argv, stdin)
+
+    def _start(
+        self, job: Job, argv: list[str], stdin: bool, layer: TreeLayer | None = None
+    ) -> "Container":
+        release = partial(self._shared.release, layer) if layer else None
+        container = Container(self.api, f"pilot-{uuid.uuid4().hex}", release)
         try:
             with faults("start a container"):
-                self._create(container.name, job, argv, stdin)
-                self.api.put_archive(container.name, ROOT, pack(job.files))
+                self._create(container.name, job, argv, stdin, layer)
+                self.api.put_archive(
+                    container.name, ROOT, pack(layer.added if layer else job.files)
+                )
                 container.start(stdin)
         except BaseException:
             with suppress(SandboxFault):
@@ -46,15 +72,19 @@ class DockerSandbox(SandboxBase):
         with faults("remove this run's containers"):
             for found in self.api.containers(all=True, filters=mine):
                 Container(self.api, found["Id"]).remove()
+            self._shared.drop_idle()
             for volume in self.api.volumes(filters=mine)["Volumes"] or []:
                 with suppress(NotFound):
                     self.api.remove_volume(volume["Name"])
 
     def close(self) -> None:
         super().close()
+        self._shared.drop_idle()
         self.api.close()
 
-    def _create(self, name: str, job: Job, argv: list[str], stdin: bool) -> None:
+    def _create(
+        self, name: str, job: Job, argv: list[str], stdin: bool, layer: TreeLayer | None
+    ) -> None:
         image = job.image or self.settings.image
         try:
             self.api.create_container(
@@ -70,13 +100,15 @@ class DockerSandbox(SandboxBase):
                 stdin_open=stdin,
                 labels={LABEL: self.owner},
                 healthcheck={"Test": ["NONE"]},
-                host_config=self._limits(job),
+                host_config=self._limits(job, layer),
             )
         except ImageNotFound as error:
             raise no_image(image) from error
 
-    def _limits(self, job: Job) -> HostConfig:
-        memory, disk = self.settings.memory_mb * MIB, self.settings.disk_mb * MIB
+    def _limits(self, job: Job, layer: TreeLayer | None) -> HostConfig:
+        own = Mount(ROOT, None, labels={LABEL: self.owner})
+        memory = (job.memory_mb or self.settings.memory_mb) * MIB
+        disk = (job.disk_mb or self.settings.disk_mb) * MIB
         return self.api.create_host_config(
             network_mode="none",
             cap_drop=["ALL"],
@@ -91,14 +123,17 @@ class DockerSandbox(SandboxBase):
             ],
             log_config=LogConfig(type="none"),
             # Unlike a tmpfs, a volume can be filled before the start and read after the end.
-            mounts=[Mount(ROOT, None, labels={LABEL: self.owner})],
+            mounts=[Mount(ROOT, layer.volume, no_copy=True) if layer else own],
             tmpfs=dict.fromkeys([HOME, "/tmp"], f"exec,size={disk},uid={USER},gid={USER}"),
         )
 
 
 class Container:
-    def __init__(self, api: APIClient, name: str) -> None:
+    def __init__(
+        self, api: APIClient, name: str, release: Callable[[], None] | None = None
+    ) -> None:
         self.api = api
+        self.release = release
         self.name = name
         self.started = 0.0
         self.stream: Any = None
@@ -151,3 +186,5 @@ class Container:
                 if error.status_code != CONFLICT:  # somebody else is removing it
                     raise
                 self.api.wait(self.name, timeout=60, condition="removed")
+        if self.release:
+            self.release()

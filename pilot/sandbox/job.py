@@ -37,6 +37,9 @@ class Job:
     collect_bytes: int = 512 * MIB
     cut_notice: str = NEW_WORDING.output_cut
     """Stands for the middle of an output that is too long."""
+    memory_mb: int | None = None
+    disk_mb: int | None = None
+    """For both, None is the limit in the settings."""
 
 
 @dataclass(frozen=True, slots=True)
