@@ -7,8 +7,9 @@ from pathlib import Path
 from pilot.errors import BadInput, Expired
 from pilot.ledger.blobs import replace_file
 from pilot.study import Study
-from pilot.study.evidence import read_candidate
+from pilot.study.evidence import Candidate, read_candidate
 from pilot.tasks.records import read_records
+from pilot.trees.patch import make_text_patch
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,17 @@ def predictions(study: Study, arm: str, repeat: int) -> Predictions:
                 left_out[attempt.task] = f"no candidate ({attempt.stop})"
             else:
                 row = {"instance_id": instance, "model_name_or_path": name}
-                rows[instance] = row | {"model_patch": candidate.patch.decode()}
-        except UnicodeDecodeError:
-            left_out[attempt.task] = "its patch is not UTF-8, which JSON cannot carry"
+                rows[instance] = row | {"model_patch": _text(candidate, study, attempt.task)}
         except Expired:
             left_out[attempt.task] = "its candidate has expired"
     return Predictions(list(rows.values()), left_out)
+
+
+def _text(candidate: Candidate, study: Study, task: str) -> str:
+    try:
+        return candidate.patch.decode()
+    except UnicodeDecodeError:  # JSON carries only text.
+        return make_text_patch(study.tasks[task].load().snapshot, candidate.changes)
 
 
 def write_predictions(rows: list[dict[str, str]], path: Path) -> None:

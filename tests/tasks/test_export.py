@@ -41,3 +41,15 @@ def test_a_rehearsal_is_marked_and_other_files_are_safe(lab):
     assert instances.read_text() == '{"instance_id": "one"}\n'
     assert "control, memory" in export(lab, arm="other", code=2).err
     assert ".jsonl" in export(lab, "out.csv", code=2).err
+
+
+def test_a_latin_1_file_is_a_binary_hunk(lab, scripted):
+    folder = lab.task()
+    (folder / "repo/value.txt").write_bytes(b"caf\xe9\nwrong\n" + bytes(range(128, 256)))
+    wanted = (folder / "repo/value.txt").read_bytes().replace(b"wrong", b"right")
+    lab.run(scripted)
+    export(lab)
+    patch = json.loads((lab.root / "out.jsonl").read_text())["model_patch"]
+    assert "GIT binary patch" in patch
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=folder / "repo", check=True)
+    assert (folder / "repo/value.txt").read_bytes() == wanted

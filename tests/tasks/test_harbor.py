@@ -22,11 +22,11 @@ FILES = {
 }
 
 
-def imported(lab, changes, code):
+def imported(lab, changes, code, *options):
     for path, text in (FILES | changes).items():
         if text is not None:
             lab.write(f"harbor/value/{path}", text)
-    words = ["harbor", "--out", "tasks", "--sandbox", "docker"]
+    words = ["harbor", "--out", "tasks", "--sandbox", "docker", *options]
     return lab.json("task", "import", *words, code=code)["sources"][0]
 
 
@@ -65,3 +65,31 @@ def test_a_harbor_task_runs_with_its_scripts_unchanged(lab, scripted):
 def test_what_cannot_be_honoured_is_refused_by_name(lab, changes, cause):
     assert cause in imported(lab, changes, 2)["reason"]
     assert not (lab.root / "tasks").exists()
+
+
+def test_limits_skills_folders_and_named_rewards_are_honoured(lab):
+    recipe = """FROM absent.invalid/base:1
+WORKDIR /app
+RUN mkdir empty
+COPY skills /app/.claude/skills
+COPY skills /etc/agent/skills
+"""
+    verifier = """#!/bin/bash
+test -e /etc/agent/skills -o -e .claude && exit
+n=0; test -f /output/a -a "$(ls -A empty)" = b && n=1
+echo "{\\"correctness\\": $n}" >/logs/verifier/reward.json
+"""
+    changes = {
+        "task.toml": '[environment]\nmemory = "2G"\nstorage_mb = 2000\n',
+        "instruction.md": "Write /output/a and empty/b.",
+        "environment/Dockerfile": recipe,
+        "environment/skills/write/SKILL.md": "How to write.",
+        "tests/test.sh": verifier,
+        "solution/solve.sh": "cp .claude/skills/write/SKILL.md /output/a && echo b >empty/b",
+    }
+    imported(lab, changes, 0, "--image", "pilot-python", "--build")
+    task = load_task(lab.root / "tasks/value")
+    assert list(task.snapshot) == [".outside/output/.pilot-keep", "empty/.pilot-keep"]
+    assert (lab.root / "tasks/value/skills/write/SKILL.md").read_text() == "How to write."
+    [check] = task.spec.checks
+    assert (check.memory_mb, check.disk_mb, check.reward.key) == (2048, 2000, "correctness")

@@ -5,12 +5,13 @@ import yaml
 
 from pilot.errors import BadInput
 from pilot.study.task_folders import load_task
+from pilot.tasks.environments.images import add_to_image
 from pilot.tasks.importers.importing import RunnerResult
-from pilot.tasks.importers.swebench import _must_start, _must_stay
+from pilot.tasks.importers.swebench import _built, _must_start, _must_stay
 from pilot.trees.files import File
 from pilot.trees.patch import apply_patch
 from tests.support.gateway import call, turns
-from tests.tasks.support import FIXED, OLD_TESTS, QUICK, spec_of, with_bug
+from tests.tasks.support import BROKEN, FIXED, OLD_TESTS, QUICK, spec_of, with_bug
 
 TESTS = (
     "import pytest\n"
@@ -97,6 +98,7 @@ def test_what_cannot_be_kept_is_refused_by_name(lab, row):
         "patch is missing or empty": {"patch": ""},
         "fail_only": {"eval_type": "fail_only"},
         "image assets": {"image_assets": '{"patch": ["https://example.invalid/a.png"]}'},
+        "SWE-smith": {"image_name": "some-image", "test_patch": None},
         "owner/name": {"repo": "../../x"},
         "does not apply": {"patch": row["patch"].replace("//", "%")},
         "not plainly one of": {"eval_script": SCRIPT.replace("pytest", "tox")},
@@ -108,11 +110,13 @@ def test_what_cannot_be_kept_is_refused_by_name(lab, row):
 
 
 def test_listed_ids_must_be_met_by_the_solution():
-    after = RunnerResult(True, {"f::a[x y]": "passed", "f::a[x z]": "failed", "f::b": "passed"}, "")
+    after = RunnerResult(
+        True, {"f::a[x y]": "passed", "f::a[x z]": "failed", "f::b": "passed"}, "E boom"
+    )
     for ids, cause in [(["f::a[x"], "failed, passed"), (["f::c"], "never ran")]:
         with pytest.raises(BadInput, match=cause):
             _must_start(ids, RunnerResult(False, {}, ""), after)
-        with pytest.raises(BadInput, match=cause):
+        with pytest.raises(BadInput, match=f"{cause}.*\nE boom"):
             _must_stay(ids, after, [])
     with pytest.raises(BadInput, match="passes without"):
         _must_start(["f::b"], after, after)
@@ -153,3 +157,62 @@ def test_a_listed_module_is_out_of_reach_of_a_broad_glob(lab):
     imported(lab, [row], "--check", "python3 -m pytest {tests}", "--editable", "**")
     [overlay] = load_task(lab.root / "tasks" / NAME).check_files.values()
     assert overlay["tests/test_other.py"].data == other.encode()
+
+
+RUNTESTS = """import sys, unittest  # django
+sys.path.append(".")
+unittest.main(None)
+"""
+CASES = """import unittest
+from stats import mean
+
+class Mean(unittest.TestCase):
+    def test_whole(self):
+        '''
+        A whole mean stays whole.
+        '''
+        assert mean([2, 4]) == 3
+"""
+
+
+def test_djangos_ids_are_names_or_docstrings(lab):
+    repository = with_bug(lab.root / "lib")
+    suite = {
+        "tests/runtests.py": RUNTESTS,
+        "tests/app/__init__.py": "",
+        "tests/app/tests.py": CASES,
+    }
+    base = repository.commit("A suite", suite)
+    new = CASES + "\n    def test_half(self):\n        assert mean([1, 2]) == 1.5\n"
+    repository.commit("Repair", {"stats.py": FIXED, "tests/app/tests.py": new})
+    row = {
+        "instance_id": NAME,
+        "repo": "owner/lib",
+        "base_commit": base,
+        "problem_statement": "A mean loses its fraction.",
+        "patch": repository.git("diff", base, "--", "stats.py"),
+        "test_patch": repository.git("diff", base, "--", "tests"),
+        "FAIL_TO_PASS": ["test_half (app.tests.Mean.test_half)"],
+        "PASS_TO_PASS": ["A whole mean stays whole.", "test_whole (app.tests.Mean)"],
+    }
+    imported(lab, [row])
+    required = spec_of(lab.root / "tasks" / NAME)["checks"][0]["required"]
+    assert required == ["app.tests.Mean::test_half", "app.tests.Mean::test_whole"]
+
+
+@pytest.mark.engine
+def test_what_the_image_built_is_kept_and_its_testbed_is_the_candidate(lab, row):
+    files = {"stats.py": BROKEN, "tests/test_stats.py": OLD_TESTS, "_version.py": "v = 1\n"}
+    additions = {f"/testbed/{path}": File(text.encode()) for path, text in files.items()}
+    add_to_image("pilot-python", additions, "pilot-test-testbed")
+    command = "PYTHONPATH=/testbed python3 -P -m pytest -p _version {tests}"
+    lab.write("rows.jsonl", json.dumps(row | {"image": "pilot-test-testbed"}))
+    words = ["rows.jsonl", "--clone", "lib", "--sandbox", "docker", "--check", command]
+    lab.pilot("task", "import", *words, "--out", "tasks")
+    assert load_task(lab.root / "tasks" / NAME).snapshot["_version.py"] == File(b"v = 1\n")
+
+
+def test_an_image_of_a_later_commit_gives_no_file():
+    testbed, notes = {"a.py": File(b"fixed"), "build/a.py": File(b"fixed")}, []
+    assert _built(testbed, {"a.py": File(b"broken")}, {"a.py": File(b"fixed")}, notes) == {}
+    assert "another commit" in notes[0]

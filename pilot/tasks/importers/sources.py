@@ -22,7 +22,7 @@ def published_sources(origin: str, out: Path, options: ImportOptions) -> list[Im
     }
     if harbor := [folder for folder in folders if (folder / CONFIG).is_file()]:
         unused = {"check": options.check, "clone": options.clone, "timeout": options.timeout_s}
-        refuse_unused("Harbor tasks", build=options.build, **unused, **for_commits)
+        refuse_unused("Harbor tasks", **unused, **for_commits)
         return harbor_sources(harbor, out, options)
     if instances := [path] if path.is_file() else list(filter(is_instance_folder, folders)):
         refuse_unused("SWE-bench instances", **for_commits)

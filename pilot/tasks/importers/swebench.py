@@ -12,19 +12,22 @@ import yaml
 
 from pilot.design.base import check_name
 from pilot.errors import BadInput
-from pilot.sandbox import Sandbox
+from pilot.sandbox import TREE, Sandbox, engine
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, as_name, below
-from pilot.tasks.importers import importing
+from pilot.tasks.importers import importing, unittest_ids
 from pilot.tasks.importers.commits import runnable
+from pilot.tasks.importers.image_folders import files_in, with_links
 from pilot.tasks.importers.importing import ImportOptions, ImportSource, RunnerResult
 from pilot.tasks.importers.repository import git_text, local_copy
+from pilot.tasks.importers.snapshots import FOLDER, keep_snapshot
 from pilot.tasks.records import read_records, read_text
 from pilot.tasks.solutions import some
+from pilot.tasks.test_runners.django import Django
 from pilot.tasks.test_runners.ids import shortened
 from pilot.tasks.test_runners.runner import RunnerCommand
 from pilot.tasks.test_runners.runners import RUNNER_NAMES, plan_runner
-from pilot.trees.files import File, Files, matches
+from pilot.trees.files import Changes, File, Files, Overlay, matches
 from pilot.trees.git import read_commit
 from pilot.trees.patch import apply_patch, make_patch
 
@@ -36,6 +39,7 @@ FIELD_FILES = {
     "test_patch": "test.patch",
     "eval_script": "eval.sh",
 }
+TESTBED = "/testbed"
 CONDA_PATH = "/opt/miniconda3/envs/testbed/bin:/usr/local/bin:/usr/bin:/bin"
 _TEST_STEP = re.compile(
     r">>>>> Start Test Output.*?\n(.*?)\n[^\n]*>>>>> End Test Output", re.DOTALL
@@ -91,28 +95,43 @@ def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -
         raise BadInput("FAIL_TO_PASS is empty, so anything would pass")
     with _cloning:
         origin = options.clone or f"https://github.com/{row['repo']}.git"
-        repository = local_copy(origin, out / ".repositories" / as_name(row["repo"]))
+        repository = local_copy(origin, out / FOLDER / as_name(row["repo"]))
     snapshot = read_commit(repository, commit)
     changed = apply_patch(snapshot, _patch(row, "test_patch"), "test_patch")
     tests = {path: file for path, file in changed.items() if file}
     changes = apply_patch(snapshot, _patch(row, "patch"), "patch")
     solution, notes = importing.fit_solution(snapshot, changes, options)
+    base = options.image or str(row.get("image") or "") or None
+    source = {"git": importing.git_source(repository, out / name), "commit": commit}
+    if base and sandbox.settings.backend == "docker" and (testbed := _testbed(base)):
+        # The project is installed from there, so the candidate has to be there.
+        base = with_links(base, "testbed", {TESTBED: TREE})
+        if built := _built(testbed, snapshot, {**changes, **changed}, notes):
+            snapshot = Overlay(snapshot, built)
+            whole = git_text(repository, "rev-parse", commit)
+            store = out / FOLDER / f"{as_name(row['repo'])}-built"
+            source = keep_snapshot(repository, whole, snapshot, store, out / name)
     editable = importing.editable_for(snapshot, solution, options.editable)
     named = {test.split("::")[0] for test in fail_to_pass + pass_to_pass}
-    modules = sorted(path for path in named if path in snapshot or path in tests)
-    runner = _runner(row, options, snapshot, modules or runnable(tests))
+    tested = Overlay(snapshot, tests)
+    modules = sorted(path for path in named if path in tested)
+    if logged := unittest_ids.modules_of(fail_to_pass + pass_to_pass, tested):
+        modules = sorted({*modules, *logged, *Django().modules(list(tests))})
+    runner = _runner(row, options, snapshot, modules or runnable(tests), bool(logged))
     # A glob can open a listed module that the test patch left alone.
     exposed = (p for p in modules if p in snapshot and p not in changes and matches(p, editable))
     overlay = {path: snapshot[path] for path in exposed}
     overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
-    base = options.image or str(row.get("image") or "") or None
     image = importing.image_for(snapshot, base, sandbox, options)
     before, after = importing.try_runner(sandbox, image, runner, snapshot, overlay, solution)
+    sources = {path: tested[path] for path in [*modules, *tests]}
+    fail_to_pass = unittest_ids.translated(fail_to_pass, after.tests, sources)
+    pass_to_pass = unittest_ids.translated(pass_to_pass, after.tests, sources)
     required = _must_start(fail_to_pass, before, after) + _must_stay(pass_to_pass, after, notes)
     spec = {
         "prompt": row["problem_statement"],
         "instance_id": name,
-        "snapshot": {"git": importing.git_source(repository, out / name), "commit": commit},
+        "snapshot": source,
         "editable": editable,
         "group": as_name(row["repo"]),
         "order": int(git_text(repository, "rev-list", "--count", commit, "--")) + 1,
@@ -124,7 +143,26 @@ def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -
     return TaskDraft(importing.given(spec), files, notes)
 
 
+def _testbed(image: str) -> Files:
+    engine.inspect(image)  # Names an image that has not been pulled.
+    return files_in(image, TESTBED)
+
+
+def _built(testbed: Files, snapshot: Files, patched: Changes, notes: list[str]) -> Files:
+    """The files that building the image added to the repository."""
+    if any(testbed.get(path) != snapshot.get(path) for path in patched):
+        notes.append(f"the image's {TESTBED} is of another commit, so none of its files is kept")
+        return {}
+    built = {path: testbed[path] for path in testbed if path not in snapshot}
+    if built:
+        notes.append(f"kept from the image's {TESTBED}: {some(sorted(built))}")
+    return built
+
+
 def _refuse_unfit(row: Instance) -> None:
+    if "image_name" in row and not row.get("test_patch"):
+        cause = "its patch makes the bug, and does not mend it"
+        raise BadInput(f"it is a SWE-smith row, which pilot does not import: {cause}")
     for key in TEXT_FIELDS:
         if not isinstance(row.get(key), str) or not row[key].strip():
             raise BadInput(f"{key} is missing or empty")
@@ -156,11 +194,13 @@ def _ids(row: Instance, key: str) -> list[str]:
 
 
 def _runner(
-    row: Instance, options: ImportOptions, snapshot: Files, modules: list[str]
+    row: Instance, options: ImportOptions, snapshot: Files, modules: list[str], unittest: bool
 ) -> RunnerCommand:
     script = str(row.get("eval_script") or "")
     step = _TEST_STEP.search(script)
     command = options.check or (step[1].strip() if step else None)
+    if not command and unittest:
+        command = Django().default_command(snapshot)
     if not command:
         raise BadInput(
             "it has no test command; give one, as in --check 'python3 -m pytest {tests}'"
@@ -209,4 +249,5 @@ def _must_stay(ids: list[str], after: RunnerResult, notes: list[str]) -> list[st
 
 def _why(ids: list[str], run: RunnerResult) -> str:
     results = {i: sorted({run.tests[test] for test in _meant_by(i, run)}) for i in ids}
-    return some([f"{i} ({', '.join(found) or 'never ran'})" for i, found in results.items()])
+    tests = some([f"{i} ({', '.join(found) or 'never ran'})" for i, found in results.items()])
+    return f"{tests}\n{run.output}".strip()
