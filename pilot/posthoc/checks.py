@@ -127,7 +127,11 @@ def _read_check(file: Path, item: Check) -> _NewAddition:
         files = read_folder(file.parent / item.files, [file]) if item.files else {}
     except BadInput as error:
         raise BadInput(f"{file}: checks.{item.name}.files: {error}") from None
-    settings = {"settings": Payload("check", canonical(item.model_dump(mode="json")))}
+    # Without them, a check that an earlier release added still has the same digest.
+    unset = {key for key in ("memory_mb", "disk_mb") if getattr(item, key) is None}
+    settings = {
+        "settings": Payload("check", canonical(item.model_dump(mode="json", exclude=unset)))
+    }
     return _NewAddition(CheckAdded, item.name, tree_payloads("check", files) | settings)
 
 
