@@ -145,5 +145,6 @@ class SharedTrees:
 def _flattened(files: Files) -> tuple[Files, Changes]:
     changes: dict[str, File | None] = {}
     while isinstance(files, Overlay):
-        files, changes = files.base, {**files.changes, **changes}
+        changes = {**files.changes, **changes}
+        files = files.base
     return files, changes
