@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from msgspec import UNSET
 from msgspec.structs import astuple
 
 from pilot.audit import value
@@ -11,6 +12,7 @@ from pilot.design.memory_map import map_advice
 from pilot.display import Table, count, shown
 
 MAX_ENTRIES = 40
+LINE_CHARS = 60
 REHEARSAL = "A rehearsal: a stand-in gave the answers, so this says nothing of any memory."
 
 STEPS = {
@@ -118,6 +120,7 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
             f"{count(arm.cut_short, 'attempt')} did not end ({arm.memory_faults} by a fault "
             "of the memory), so counts are lower bounds and no choice of the agent's"
         )
+    yield from _kept_notes(arm)
     writes, reads, citations, others = arm.writes, arm.reads, arm.citations, arm.other_entries
     if not (writes and reads and citations and others):
         return
@@ -156,6 +159,14 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         yield f"of its entries, {arm.ablated:,} were tested by running again without them"
 
 
+def _kept_notes(arm: ArmAudit) -> Iterator[str]:
+    if arm.unseen_files is not UNSET:
+        yield "its entries are lines of kept text; whether one was retrievable or cited is unknown"
+    if arm.unseen_files:
+        unseen = count(arm.unseen_files, "kept file")
+        yield f"pilot cannot see into {unseen}, such as a database, so counts are lower bounds"
+
+
 def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[object]]:
     for name, arm in arms.items():
         if arm.writes and arm.reads:
@@ -191,7 +202,7 @@ def _entries(entries: list[EntryAudit]) -> Iterator[Table]:
     rows = [
         [
             it.attempt,
-            " ".join(it.id.split()),
+            " ".join(it.id.split()) + (f" {it.text:.{LINE_CHARS}}" if it.text else ""),
             it.written.session if it.written else "not the agent",
             it.accessible,
             ", ".join(sorted({read.how for read in it.reads})) or it.read,

@@ -35,7 +35,7 @@ def test_a_line_is_written_when_it_appears_and_read_in_a_later_request(lab):
         FACT: (True, True),
         "Never shown.": (True, False),
     }
-    assert "NOTES.md#" in lab.pilot("audit", "study").out
+    assert FACT in lab.pilot("audit", "study").out
     lab.pilot("publish", "study", "--out", "bundle")
     lab.pilot("verify", "bundle")
     study = lab.study()
