@@ -1,0 +1,92 @@
+"""The guides: their length, and that what they tell a user to type works.
+
+In a guide, an `sh` block is run, a `python` block too, and a `yaml` block that opens with a file's
+name is saved under it. A `console` block needs a key or the network, so it is only parsed.
+"""
+
+import contextlib
+import glob
+import io
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from scripts.reference.commands import commands
+from tests.support.lab import REPOSITORY, Lab
+from tests.tasks.test_search import repair, start
+
+GUIDES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*GUIDES, *sorted(REPOSITORY.glob("docs/reference/*.md"))]
+FOLLOWED = {
+    "test-a-memory": ["slugify/memory"],
+    "publish": ["Verified"],
+    "extend": ["slugify 1       failed  passed"],
+    "test-an-add-on": ["AGENTS.md", "1 of 1"],
+    "choose-a-question": ["$64.80", "$173", "$86.40"],
+    "get-tasks": ["1 valid"],
+}
+"""In the order in which they share one project, each with words that it must print."""
+
+
+def test_all_but_the_reference_is_short():
+    assert sum(len(page.read_text().split()) for page in GUIDES) <= 12_000
+
+
+def test_the_readme_leads_to_every_guide_and_the_reference_lists_its_pages():
+    for index, pages in (("README.md", "docs/*.md"), ("docs/reference/README.md", "*.md")):
+        index = REPOSITORY / index
+        names = {str(page.relative_to(index.parent)) for page in index.parent.glob(pages)}
+        assert names - set(re.findall(r"\]\(([^)#]*)", index.read_text())) <= {"README.md"}
+
+
+@pytest.fixture(scope="module")
+def options():
+    return {
+        it.command_path: {"--help", *(o for p in it.command.params for o in p.opts)}
+        for it in commands()
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_every_command_and_option_that_a_page_shows_exists(page, options):
+    shown = re.findall(r"(?:`|^\$ |^    |^(?=pilot .*--))(pilot [a-z][^`#\n]*)", page.read_text(), re.M)
+    for line in shown:
+        words = line.split()
+        command = next((it for it in options if it.split() == words[: len(it.split())]), None)
+        assert command or words[1] in ("task", "memory") and len(words) == 2, line
+        assert set(re.findall(r" (--[\w-]+)", line)) <= options.get(command, set()), line
+
+
+def follow(guide, lab):
+    """Do what a guide says, and return what that printed."""
+    printed = io.StringIO()
+    text = (REPOSITORY / f"docs/{guide}.md").read_text()
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
+        if kind == "yaml" and (name := re.match(r"# (\S+\.yaml)\n", block)):
+            lab.write(name[1], block)
+        elif kind == "python":
+            with contextlib.chdir(lab.root), contextlib.redirect_stdout(printed):
+                exec(block, {})
+        elif kind == "sh" and not block.startswith("pilot "):
+            subprocess.run(["bash", "-euc", block], cwd=lab.root, check=True)
+        elif kind == "sh":
+            for line in block.splitlines():
+                words = shlex.split(line, comments=True)[1:]
+                found = (glob.glob(word, root_dir=lab.root) or [word] for word in words)
+                printed.write(lab.pilot(*(word for some in found for word in some)).out)
+    return printed.getvalue()
+
+
+@pytest.mark.slow
+def test_the_guides_can_be_followed_in_one_project(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+    repair(start(tmp_path / "my-repo", "ranges"), "ranges")
+    lab = Lab(tmp_path / "project")
+    lab.root.mkdir()
+    lab.pilot("init")
+    for guide, expected in FOLLOWED.items():
+        printed = follow(guide, lab)
+        assert [words for words in expected if words not in printed] == [], f"{guide}\n{printed}"
+    assert len(list(lab.root.glob("tasks/*/task.yaml"))) == 3
