@@ -5,7 +5,6 @@ name is saved under it. A `console` block needs a key or the network, so it is o
 """
 
 import contextlib
-import glob
 import io
 import re
 import shlex
@@ -20,12 +19,12 @@ from tests.tasks.test_search import repair, start
 GUIDES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 PAGES = [*GUIDES, *sorted(REPOSITORY.glob("docs/reference/*.md"))]
 FOLLOWED = {
-    "test-a-memory": ["slugify/memory"],
+    "test-a-memory": ["slugify/memory: passed"],
     "publish": ["Verified"],
     "extend": ["slugify 1       failed  passed"],
     "test-an-add-on": ["AGENTS.md", "1 of 1"],
     "choose-a-question": ["$64.80", "$173", "$86.40"],
-    "get-tasks": ["1 valid"],
+    "get-tasks": ["1 imported", "2 valid", "1 valid"],
 }
 """In the order in which they share one project, each with words that it must print."""
 
@@ -51,11 +50,13 @@ def options():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_every_command_and_option_that_a_page_shows_exists(page, options):
-    shown = re.findall(r"(?:`|^\$ |^    |^(?=pilot .*--))(pilot [a-z][^`#\n]*)", page.read_text(), re.M)
+    shown = re.findall(
+        r"(?:`|^\$ |^    |^(?=pilot .*--))(pilot [a-z][^`#\n]*)", page.read_text(), re.M
+    )
     for line in shown:
         words = line.split()
         command = next((it for it in options if it.split() == words[: len(it.split())]), None)
-        assert command or words[1] in ("task", "memory") and len(words) == 2, line
+        assert command or (words[1] in ("task", "memory") and len(words) == 2), line
         assert set(re.findall(r" (--[\w-]+)", line)) <= options.get(command, set()), line
 
 
@@ -74,7 +75,7 @@ def follow(guide, lab):
         elif kind == "sh":
             for line in block.splitlines():
                 words = shlex.split(line, comments=True)[1:]
-                found = (glob.glob(word, root_dir=lab.root) or [word] for word in words)
+                found = (lab.root.glob(word) if "*" in word else [word] for word in words)
                 printed.write(lab.pilot(*(word for some in found for word in some)).out)
     return printed.getvalue()
 

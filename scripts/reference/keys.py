@@ -29,6 +29,14 @@ Places = dict[type[Settings], str]
 """Each mapping's heading, which is the first key under which it may stand."""
 
 
+def bounds(field: FieldInfo) -> str:
+    low, high = (
+        next((getattr(it, name) for it in field.metadata if hasattr(it, name)), None)
+        for name in ("ge", "le")
+    )
+    return "" if low is None or high is None else f", {low:,} to {high:,}"
+
+
 def spell(hint: Any, key: str, places: Places) -> str:
     """A type in words. `places` gains the mappings that it names."""
     origin, inner = get_origin(hint), get_args(hint)
@@ -39,7 +47,7 @@ def spell(hint: Any, key: str, places: Places) -> str:
     if origin is Literal:
         return ", ".join(f"`{value}`" for value in inner)
     if origin is Annotated:
-        return spell(inner[0], key, places)
+        return spell(inner[0], key, places) + bounds(FieldInfo.from_annotation(hint))
     if origin is dict:
         return f"map to {spell(inner[1], f'{key}.NAME', places)}"
     if origin is list:
@@ -67,7 +75,7 @@ def describe(cls: type[Settings], prefix: str, places: Places) -> Iterator[str]:
         yield f"{one_line(cls.__doc__)}\n"
     yield "| Key | Holds | Default | Meaning |\n|---|---|---|---|"
     for key, field in cls.model_fields.items():
-        holds = spell(field.annotation, prefix + key, places)
+        holds = spell(field.annotation, prefix + key, places) + bounds(field)
         yield f"| `{key}` | {holds} | {default(field)} | {one_line(field.description)} |"
     yield ""
 
