@@ -30,7 +30,7 @@ def run(*command, **options):
 def test_the_tutorial_ends_in_a_verified_bundle(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.S)
     printed = run("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=tmp_path)
-    assert "Inconclusive, rehearsal only" in printed
+    assert "Rehearsal only: the arm" in printed
     assert printed.splitlines()[-1].startswith("Verified")
 
 
