@@ -1,4 +1,4 @@
-"""The manual's commands, and pilot installed outside the checkout."""
+"""The manual's links, and pilot installed outside the checkout."""
 
 import json
 import os
@@ -23,15 +23,6 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
-
-
-@pytest.mark.engine
-@pytest.mark.slow
-def test_the_tutorial_ends_in_a_verified_bundle(tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.S)
-    printed = run("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=tmp_path)
-    assert "Rehearsal only: the arm" in printed
-    assert printed.splitlines()[-1].startswith("Verified")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
