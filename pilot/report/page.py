@@ -1,35 +1,74 @@
-"""The report as one HTML file, with no script and no request to any other file."""
+"""The report as one HTML file, which requests no other file and reads without its script."""
 
-import math
-from collections.abc import Sequence
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pilot.display import Table, count, printable, shown
+from pilot.analysis.decisions import compared_usd
+from pilot.display import Table, count, dollars, printable, shown
+from pilot.report.answer import answer_of
 from pilot.report.blocks import Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
-from pilot.report.plain import task_grid
-from pilot.report.plots import plots
-from pilot.report.private import Side, Words, read_pairs
+from pilot.report.entries import MAX_ENTRIES, ListedEntry, read_entries
+from pilot.report.pairs import GROUPS, ListedPair, anchor, list_pairs
+from pilot.report.plots import cost_chart, plots
+from pilot.report.private import Words
+from pilot.report.sides import Side, read_sides, session_names
 from pilot.study import Study
 
 MARKS = {"passed": "✓", "failed": "✗", "unverified": "○", "unknown": "?"}
-GRID_COLUMNS = 3
 
 
 def public_page(report: Report) -> str:
     """From the public document alone, so it cannot hold a transcript or a diff."""
-    return _render(report, None, None, 0)
+    return _render(report, list_pairs(report.stage), None, {}, [])
 
 
 def full_page(report: Report, study: Study, words: Words) -> str:
-    return _render(report, words, *read_pairs(study, words))
+    pairs = list_pairs(report.stage)
+    sides = read_sides(report, study, words, pairs)
+    return _render(report, pairs, words, sides, read_entries(study))
 
 
 def _render(
-    report: Report, words: Words | None, pairs: Sequence[list[Side]] | None, left_out: int
+    report: Report,
+    pairs: Sequence[ListedPair],
+    words: Words | None,
+    sides: Mapping[tuple[str, int], list[Side]],
+    entries: Sequence[ListedEntry],
 ) -> str:
+    answer = answer_of(report)
+    script = files("pilot.report").joinpath("templates/report.js").read_text("utf-8")
+    groups = {name: [pair for pair in pairs if pair.group == name] for name in GROUPS}
+    begun = sum(any(row.ran for row in pair.rows) for pair in pairs)
+    template = _environment().get_template("report.html")
+    page = template.render(
+        stage=report.stage,
+        answer=answer,
+        decisions=answer.decisions or report.findings.lead,
+        chart=cost_chart(report, answer),
+        plots=plots(report),
+        groups={name: own for name, own in groups.items() if own},
+        titles=GROUPS,
+        marks=MARKS,
+        private=words is not None,
+        sides=sides,
+        left_out=max(0, begun - len(sides)),
+        entries=entries[:MAX_ENTRIES],
+        more_entries=len(entries[MAX_ENTRIES:]),
+        linked={step.anchor for pair in sides.values() for side in pair for step in side.uses},
+        parts=parts(report, words),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return printable(page)
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("pilot.report"),
         autoescape=True,
@@ -37,23 +76,15 @@ def _render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": shown, "counted": count}
+    environment.filters |= {
+        "shown": shown,
+        "counted": count,
+        "anchor": anchor,
+        "cost": lambda row: dollars(compared_usd(row)),
+        "session_names": session_names,
+    }
     environment.tests |= {
         "table": lambda block: isinstance(block, Table),
         "bullets": lambda block: isinstance(block, Bullets),
     }
-    grid = list(task_grid(report).items())
-    height = max(6, math.ceil(len(grid) / GRID_COLUMNS))
-    firsts = (pair[0].attempt for pair in pairs or ())
-    page = environment.get_template("report.html").render(
-        stage=report.stage,
-        found=report.findings,
-        parts=parts(report, words),
-        plots=plots(report),
-        grids=[grid[start : start + height] for start in range(0, len(grid), height)],
-        marks=MARKS,
-        pairs=pairs,
-        anchors={(attempt.task, attempt.repeat): n for n, attempt in enumerate(firsts, 1)},
-        left_out=left_out,
-    )
-    return printable(page)
+    return environment

@@ -1,11 +1,14 @@
-"""Where the marks of an interval plot go, in percent of its width."""
+"""Where the marks of the page's plots go, in percent of their width and height."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 
 from pilot.analysis.success import Comparison
 from pilot.analysis.wording import level, percents, points, span
+from pilot.display import dollars
+from pilot.report.answer import Answer
 from pilot.report.content import MEASURES, RATIOS
 from pilot.report.document import Report
 from pilot.stats.intervals import Interval
@@ -30,6 +33,57 @@ class Plot:
     lines: list[Line]
     ticks: list[tuple[float, str]]
     """The middle one, at 50%, is no effect."""
+
+
+@dataclass(frozen=True)
+class ArmPoint:
+    arm: str
+    figures: str
+    x: float
+    y: Interval
+    """From the top: a point, or the stretch that unknown outcomes leave open."""
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class CostChart:
+    points: list[ArmPoint]
+    ticks: list[tuple[float, str]]
+    caption: str
+
+
+def cost_chart(report: Report, answer: Answer) -> CostChart:
+    """The figures of the answer's table. An arm that lacks one is named, and not drawn."""
+    costs = {it.arm: it.usd_per_task for it in answer.arms if it.tried}
+    known = {arm: usd for arm, usd in costs.items() if usd is not None}
+    dearest = max(known.values(), default=Decimal(0)) or Decimal(1)
+    sizes = (Decimal(size).scaleb(dearest.adjusted() - 1) for size in (12, 20, 40, 60, 80, 120))
+    reach = next(size for size in sizes if size >= dearest)
+    intervals = {it.arm: it.interval for it in report.findings.arms}
+
+    def height(rate: float) -> float:
+        return 100 - 100 * rate
+
+    drawn = [
+        ArmPoint(
+            it.arm,
+            f"{it.passed:,} of {it.tried:,} at {dollars(known[it.arm])}",
+            round(float(100 * known[it.arm] / reach), 2),
+            _placed((it.passed / it.tried, (it.passed + it.unknown) / it.tried), height),
+            _placed(interval, height) if (interval := intervals[it.arm]) else None,
+        )
+        for it in answer.arms
+        if it.arm in known
+    ]
+    caption = ["Higher is better, and further left is cheaper."] if drawn else []
+    if any(point.interval for point in drawn):
+        caption.append(f"A thin line is the {level(report.stage.plan.analysis.alpha)} interval.")
+    if any(point.y[0] != point.y[1] for point in drawn):
+        caption.append("A bar spans the worst and best case of the unknown outcomes.")
+    if missing := [it.arm for it in answer.arms if it.arm not in known]:
+        caption.append(f"Not drawn, as cost or success is unknown: {', '.join(missing)}.")
+    ticks = [(50.0 * n, f"${(reach * n / 2).normalize():,f}") for n in range(3)]
+    return CostChart(drawn, ticks, " ".join(caption))
 
 
 def plots(report: Report) -> list[Plot]:
@@ -66,7 +120,7 @@ def _success(report: Report) -> Plot:
     if any(item.difference is None for item in found):
         caption += " The bar spans the worst and best case of the unknown outcomes."
     ticks = [(50.0 + 25 * step, points(reach * step / 2)) for step in range(-2, 3)]
-    return Plot(f"Verified success against {plan.baseline}, in points", caption, lines, ticks)
+    return Plot(f"Pass rate against {plan.baseline}, in points", caption, lines, ticks)
 
 
 def _share_line(item: Comparison) -> Line:
@@ -104,7 +158,8 @@ def _ratios(report: Report) -> Plot:
     ]
     return Plot(
         f"Use, as a multiple of {plan.baseline}'s",
-        f"Secondary: the {RATIOS[plan.analysis.ratio]}, on a logarithmic scale.",
+        f"The {RATIOS[plan.analysis.ratio]}, over the pairs in which both arms' use is known, so "
+        "it can differ from the table's means. The scale is logarithmic.",
         lines,
         [(50.0 + 25 * power, f"{round(step**power, 2):g}") for power in range(-2, 3)],
     )

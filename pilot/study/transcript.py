@@ -21,10 +21,10 @@ class Step:
 
 def read_transcript(ledger: Ledger, stream: str) -> list[Step]:
     payloads = ledger.payloads(stream)
-    return [step for record in ledger.records(stream) for step in _steps(record, payloads)]
+    return [step for record in ledger.records(stream) for step in steps_of(record, payloads)]
 
 
-def _steps(record: Record, payloads: Payloads) -> Iterator[Step]:
+def steps_of(record: Record, payloads: Payloads) -> Iterator[Step]:
     def text(name: str) -> str:
         found = payloads.text(record, name) if name in record.payloads else ""
         return "[expired]" if found is None else found

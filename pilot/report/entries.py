@@ -1,0 +1,73 @@
+"""Each memory entry for the private page: its text, and where it was written and read."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pilot.audit.results import map_of, words_of
+from pilot.audit.rungs import StoreHistory, follow, sharing
+from pilot.audit.trace import MemoryUse
+from pilot.errors import Expired
+from pilot.report.excerpts import both_ends
+from pilot.report.pairs import anchor
+from pilot.study import Attempt, Study
+
+ENTRY_CHARS = 1000
+MAX_ENTRIES = 2000
+
+
+@dataclass(frozen=True)
+class EntryPlace:
+    label: str
+    attempt: str
+    step: str
+    """Anchors. The step's is on the page only if the step is."""
+
+
+@dataclass(frozen=True)
+class ListedEntry:
+    id: str
+    arm: str
+    text: str
+    """As last written or, if the agent did not write it, the text in which it was first read."""
+    written: list[EntryPlace]
+    read: list[EntryPlace]
+    blind: bool
+    """Whether it could have been read without a trace."""
+    cited: bool
+
+
+def read_entries(study: Study) -> list[ListedEntry]:
+    """Those that were read come first. A store whose transcripts have expired gives none."""
+    entries: list[ListedEntry] = []
+    for name, arm in study.design.arms.items():
+        for attempts in sharing(study, name) if arm.memory else ():
+            with suppress(Expired):
+                if map_of(study, name):
+                    entries += _entries(follow(study, attempts), name)
+    return sorted(entries, key=lambda entry: not entry.read)
+
+
+def _entries(history: StoreHistory, arm: str) -> Iterator[ListedEntry]:
+    owners = {id(use.record): trace.attempt for trace in history.traces for use in trace.uses}
+    for entry in history.entries.values():
+        if entry.writes:
+            trace, use = entry.writes[-1]
+            text = words_of(use.rule, trace.arguments(use), entry.id) if use.rule else ""
+            text = text or trace.text(use.record, "arguments")
+        else:
+            text = entry.reads[0].text if entry.reads else "[only listed by a search]"
+        yield ListedEntry(
+            entry.id,
+            arm,
+            both_ends(text, ENTRY_CHARS),
+            [_place(trace.attempt, use) for trace, use in entry.writes],
+            [_place(owners[id(use.record)], use) for use in entry.reads],
+            history.blind,
+            entry.cited,
+        )
+
+
+def _place(attempt: Attempt, use: MemoryUse) -> EntryPlace:
+    label = f"{attempt.label}, session {use.event.session}"
+    return EntryPlace(label, anchor(attempt), anchor(attempt, use.record.seq))
