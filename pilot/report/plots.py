@@ -158,8 +158,8 @@ def _ratios(report: Report) -> Plot:
     ]
     return Plot(
         f"Use, as a multiple of {plan.baseline}'s",
-        f"The {RATIOS[plan.analysis.ratio]}, over the pairs in which both arms' use is known, so "
-        "it can differ from the table's means. The scale is logarithmic.",
+        f"Compared {RATIOS[plan.analysis.ratio]}, in the pairs where both figures are known, so "
+        "it can differ from the table. The scale is logarithmic.",
         lines,
         [(50.0 + 25 * power, f"{round(step**power, 2):g}") for power in range(-2, 3)],
     )

@@ -152,11 +152,11 @@ def _use(
     if not (call := record.read(events.ToolCalled)):
         return None
     if call.toolset == "memory":
-        return replace(step, use=f"memory: {call.name}")
+        return replace(step, use=f"memory call {call.name}")
     for addon in used:
         named = spelled(addon.name) in spelled(f"{step.title} {step.text}")
         if named and addon.session == call.session:
-            return replace(step, use=f"names the {addon.kind} {addon.name}")
+            return replace(step, use=f"a call names the {addon.kind} {addon.name}")
     return None
 
 
