@@ -32,11 +32,15 @@ def demo(folder: Folder = None, as_json: Json = False) -> None:
             ["review", "--jobs", "4"],
             ["reconcile", str(bill_of(open_study("demo")))],
             ["audit"],
-            ["report", "--html", "report.html"],
             ["verify"],
+            ["report", "--html", "report.html"],
         ):
             steps[command] = _step(as_json, command, "demo", *words)
-    text = f"\nThat was a rehearsal, in {backend}. Open {folder / 'report.html'} in a browser."
+    steps["verify"] = steps.pop("verify")  # The screen ends in the report, and the JSON in this.
+    text = (
+        f"\nThat was a rehearsal, in {backend}. Open {folder / 'report.html'} in a browser.\n"
+        "Next, in a repository of yours: pilot compare --file AGENTS.md --rehearsal"
+    )
     emit({"folder": folder, "sandbox": backend, "rehearsal": True, "steps": steps}, text, as_json)
 
 

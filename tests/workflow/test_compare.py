@@ -3,7 +3,6 @@
 import io
 import json
 import shlex
-import shutil
 from decimal import Decimal
 
 import pytest
@@ -97,6 +96,10 @@ def test_no_request_is_sent_without_a_yes_and_an_edit_is_kept(lab, scripted, mon
     assert not scripted.requests
     assert not (lab.root / "out/results").exists()
 
+    start(lab.root / "other", "z")
+    lab.write("other/NOTES.md", RULE)
+    assert "was not made of" in lab.pilot(*words, "--repo", "other", code=2).err
+
     edited = (lab.root / "out/design.yaml").read_text() + "seed: 3\n"
     lab.write("out/design.yaml", edited)
     assert "is not as 'pilot compare' wrote it" in lab.pilot(*words, "--yes", code=2).err
@@ -115,13 +118,12 @@ def test_a_memory_goes_through_the_history_after_an_earlier_session(lab):
 
 
 @pytest.mark.slow
-def test_a_study_that_was_cut_short_asks_again_and_resumes(lab, monkeypatch):
+def test_a_registered_study_asks_again_and_resumes(lab, monkeypatch):
     monkeypatch.setattr(plan, "STAND_IN_QUESTIONS", plan.STAND_IN_QUESTIONS[-1:])
     lab.pilot(*NOTES, "--budget", "20", code=1)
     lab.root, root = lab.root / "out", lab.root
     lab.pilot("register", "design.yaml")
     lab.root = root
-    shutil.rmtree(root / "lib/.git")
     assert "Resume notes-rehearsal" in lab.pilot(*NOTES, "--budget", "20", code=1).err
     assert "registered with more" in lab.pilot(*NOTES, "--budget", "10", "--yes", code=2).err
     lab.pilot(*NOTES, "--budget", "20", "--yes")

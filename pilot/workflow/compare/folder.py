@@ -5,13 +5,17 @@ from pathlib import Path
 
 from pilot.addons.kinds import frozen_packages
 from pilot.agents.presets import with_versions
+from pilot.design.reader import read_yaml
+from pilot.design.task import GitSnapshot, TaskSpec
 from pilot.errors import BadInput
 from pilot.ledger.blobs import replace_file, sha256
 from pilot.register.draft import RegistrationDraft
 from pilot.study import Study
 from pilot.study.project import Project
+from pilot.study.task_folders import TASK_FILE
 from pilot.study.total_budget import TotalBudget
 from pilot.tasks.drafts import dump
+from pilot.trees.git import git
 from pilot.workflow.compare.options import Keys
 
 _SET_UP = {"model", "gateway", "rehearsal", "sandbox", "arms"}
@@ -35,6 +39,15 @@ def check_unedited(path: Path) -> None:
 
 def _heading(body: bytes) -> bytes:
     return f"# By 'pilot compare', which never replaces an edit ({sha256(body)[:8]}).".encode()
+
+
+def check_made_of(repository: Path, tasks: Path) -> None:
+    """Or another repository's result would pass for this one's."""
+    specs = (read_yaml(path, TaskSpec) for path in tasks.glob(f"[!.]*/{TASK_FILE}"))
+    if commits := [it.snapshot.commit for it in specs if isinstance(it.snapshot, GitSnapshot)]:
+        found = git(repository, "cat-file", "--batch-check", stdin="\n".join(commits).encode())
+        if b" commit " not in found:
+            raise BadInput(f"{tasks} was not made of {repository}; name another --out")
 
 
 def studies_in(project: Project, purpose: str) -> list[Study]:

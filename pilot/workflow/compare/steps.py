@@ -61,6 +61,7 @@ def compare(options: CompareOptions, out: Path, operator: Operator) -> Study:
     """Take `out` to a verified study that has run, or that its budget stopped."""
     check_options(options, out)
     folder.check_unedited(out / DESIGN)
+    folder.check_made_of(options.repo, out / TASKS)
     out.mkdir(parents=True, exist_ok=True)
     operator.show("cd", os.path.relpath(out))
     with contextlib.chdir(out):
@@ -138,7 +139,7 @@ class _Steps:
         if trial:
             return self._run(trial)
         self._write(TRIAL, self._chosen(list(trial_of(draft, TRIAL_TASKS).tasks)), cap)
-        status = self._operator.run("trial", str(TRIAL), *("--tasks", str(TRIAL_TASKS)), *_JOBS)
+        status = self._operator.run("trial", str(TRIAL), "--tasks", str(TRIAL_TASKS), *_JOBS)
         trials = folder.studies_in(self._project, "trial")
         trial = next((it for it in trials if folder.is_of(it, draft)), None)
         if status and not (trial and trial.stopped):
@@ -149,7 +150,9 @@ class _Steps:
         options, trials = self._options, folder.studies_in(self._project, "trial")
         seen = {name for it in trials if it.history for name in it.tasks}
         tasks = [task for task in draft.tasks if task.name not in seen]
-        left = options.budget and max(_cents(options.budget - folder.spent_on(trials)), Decimal(0))
+        left = options.budget and _cents(options.budget - folder.spent_on(trials))
+        if left is not None and left <= 0:
+            raise BadInput("--budget: earlier trials in this folder have used all of it")
         expected = expectations_of(trial) if trial else Expectations()
         planner = Planner(
             tasks=len(tasks),
