@@ -12,6 +12,8 @@ GLOSSARY = {
     "design": "The YAML file that names a study's tasks, arms, model and budget.",
     "study": "A design that was registered (frozen), with its results. ID is its name.",
     "gateway": "The model's API: a provider such as Anthropic, or a proxy in front of one.",
+    "session": "One conversation with the model. Its turns are the model's answers.",
+    "sandbox": "The container, with no network, in which the agent's code runs.",
     "rehearsal": "A free run in which a scripted stand-in answers in place of a model.",
 }
 

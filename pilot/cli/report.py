@@ -31,6 +31,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give a study's answer on one screen, or all the figures behind it."""
+    from pilot.progress import working
     from pilot.report.document import build_report
     from pilot.report.page import full_page
     from pilot.report.plain import COMMENT_CHARACTERS, as_csv, as_markdown, as_text
@@ -46,9 +47,10 @@ def report(
             )
     gc.set_threshold(100_000)  # Rows hold no cycles, and scanning them takes a tenth of the time.
     study = open_study(id)
-    built, words = build_report(study), read_words(study)
-    if html:
-        _write(html, full_page(built, study, words))
+    with working("Building the report"):
+        built, words = build_report(study), read_words(study)
+        if html:
+            _write(html, full_page(built, study, words))
     if markdown:
         _write(markdown, as_markdown(built, words, None if full else COMMENT_CHARACTERS))
     if csv:
