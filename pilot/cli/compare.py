@@ -43,7 +43,10 @@ def compare(
         typer.Option(case_sensitive=False, help="pilot's memory, or the agent program's own."),
     ] = None,
     agent: Annotated[
-        str | None, _option("NAME|loop", "By default the provider's own program, or the loop.")
+        str | None,
+        _option(
+            "NAME|loop", "An agent program, or pilot's simple one: loop. By default the provider's."
+        ),
     ] = None,
     provider: Annotated[str | None, _option("NAME", "By default one whose key is set.")] = None,
     model: Annotated[str | None, _option("NAME", "By default the provider's usual one.")] = None,

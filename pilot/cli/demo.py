@@ -15,7 +15,7 @@ Folder = Annotated[
 
 
 def demo(folder: Folder = None, as_json: Json = False) -> None:
-    """Rehearse a whole pilot on the example tasks, with no key and at no cost."""
+    """Rehearse a whole study on the example tasks, with no key and at no cost."""
     from pilot.cli.starter.scaffold import examples, scaffold, usable_backend
     from pilot.rehearsal.study import bill_of
     from pilot.study import open_study
