@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
-from pilot.addons.kinds import memory_kind
+from pilot.addons.kinds import counted, memory_kind
 from pilot.analysis.evidence import (
+    AddOnName,
+    AddOnRow,
     ArmFacts,
     AttemptCharge,
     AttemptRow,
@@ -40,17 +42,14 @@ def gather(
             return replace(found, cost_usd=None)
         return replace(found, comparable_cost_usd=comparable_cost(attempt, study.design.prices))
 
-    def rows(attempts: list[Attempt]) -> list[AttemptRow]:
-        return list(map(row, attempts))
-
     current = {attempt.stream for attempt in study.attempts}
     design, runs = study.design, study.events("run.", RunBegun)
     return Stage(
         registration=study.registration.id,
         name=design.name,
         plan=_plan(study),
-        attempts=rows(study.attempts),
-        replaced=rows([attempt for attempt in study.history if attempt.stream not in current]),
+        attempts=[replace(row(it), addons=_addon_rows(it)) for it in study.attempts],
+        replaced=[row(attempt) for attempt in study.history if attempt.stream not in current],
         calls=_calls(study.requests),
         question=design.question,
         parent=study.registration.parent,
@@ -64,6 +63,10 @@ def gather(
         gaps=len(study.ledger.gaps),
         refusals=_refusals(study),
     )
+
+
+def _addon_rows(attempt: Attempt) -> list[AddOnRow]:
+    return [AddOnRow(it.kind, it.name, it.arrived, it.used) for it in attempt.addons]
 
 
 def _refusals(study: Study) -> dict[str, int]:
@@ -121,6 +124,10 @@ def _plan(study: Study) -> PlanFacts:
             model_written=task.spec.drafted_by is not None,
         )
         tasks.append(facts)
+    addons = {
+        arm: [AddOnName(kind, packed.name) for _, kind, packed in counted(study.registration, arm)]
+        for arm in design.arms
+    }
     return PlanFacts(
         arms=[_arm(design, name) for name in design.arms],
         baseline=design.baseline,
@@ -129,6 +136,7 @@ def _plan(study: Study) -> PlanFacts:
         repeats=design.repeats,
         rounds=design.rounds,
         purpose=study.registration.protocol.purpose,
+        addons={arm: own for arm, own in addons.items() if own},
     )
 
 

@@ -12,7 +12,6 @@ from pilot import audit, billing, posthoc, review
 from pilot.analysis.evidence import AttemptCharge, Rating, Stage, is_adaptive
 from pilot.analysis.findings import Findings, analyse
 from pilot.analysis.gather import family, gather
-from pilot.analysis.gather_addons import with_addons
 from pilot.billing import CostSummary
 from pilot.billing.differences import BillDifference, by_kind
 from pilot.billing.facts import plain
@@ -80,7 +79,7 @@ def build_report(study: Study) -> Report:
     costs = billing.summarise(studies[0], studies)
     reviews = [review.summarise(item) for item in studies]
     stages = [
-        with_addons(gather(s, _charges(s, costs), registered_ratings(rated.ratings)), s)
+        gather(s, _charges(s, costs), registered_ratings(rated.ratings))
         for s, rated in zip(studies, reviews, strict=True)
     ]
     stages = [
