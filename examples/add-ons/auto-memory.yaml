@@ -3,6 +3,7 @@ name: auto-memory
 tasks: [tasks-with-sessions/*]
 model: claude-haiku-4-5
 agent: claude-code
+rounds: 100
 arms:
   control: {}
   auto-memory:

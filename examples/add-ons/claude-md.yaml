@@ -3,6 +3,7 @@ name: claude-md
 tasks: [tasks-with-sessions/*]
 model: claude-haiku-4-5
 agent: claude-code
+rounds: 100
 arms:
   control: {}
   claude-md:
