@@ -4,7 +4,6 @@
 names. The studies stay in .cache/addons until the next run of the same design.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -44,15 +43,12 @@ def run_example(name, agent):
     design = yaml.safe_load((root / f"{name}.yaml").read_text())
     with temporary_sandbox(SandboxSettings()) as sandbox:
         image = with_agents(DEFAULT_IMAGE, [agent], sandbox)
-    if (root / "prepare" / name).exists():
-        subprocess.run([f"prepare/{name}", image], cwd=root, check=True)
     design = {"sandbox": {"image": image}} | design | {"agent": agent}
     design["rehearsal"]["overload_rate"] = 0
     (root / "design.yaml").write_text(yaml.safe_dump(design, sort_keys=False))
-    env = os.environ | {"PIP_FIND_LINKS": str(root / "wheels")}
     with (root / "log").open("w") as log:
         for step in (("register", "design.yaml"), ("run", name), ("verify", name)):
-            subprocess.run([PILOT, *step], cwd=root, env=env, check=True, stdout=log)
+            subprocess.run([PILOT, *step], cwd=root, check=True, stdout=log)
     return open_study(name, root)
 
 
