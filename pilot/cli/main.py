@@ -31,6 +31,7 @@ from pilot.cli import (
     report,
     review,
     run,
+    shadow,
     show,
     status,
     task,
@@ -79,7 +80,7 @@ def _stage(name: str, *commands: Callable[..., None]) -> None:
 
 _stage("Start", compare.compare, demo.demo, init.init, doctor.doctor)
 _stage("Plan", power.power, trial.trial, register.register, enrol.enrol)
-_stage("Run", run.run, status.status)
+_stage("Run", run.run, shadow.shadow, status.status)
 _stage("Read the results", report.report, show.show)
 _stage("Look closer", review.review, check.check, correct.correct, reconcile.reconcile)
 _stage("Study an arm's memory", audit.audit, ablate.ablate)

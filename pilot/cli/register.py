@@ -52,4 +52,5 @@ def register(
         lines.append("Timestamped. 'pilot verify --trust-root FILE' checks the token's signature.")
     else:
         lines.append("Not independently timestamped.")
-    emit(document, "\n".join([*lines, f"Next: pilot run {registration.id[:12]}"]), as_json)
+    command = "shadow" if registered.repository else "run"
+    emit(document, "\n".join([*lines, f"Next: pilot {command} {registration.id[:12]}"]), as_json)

@@ -66,7 +66,24 @@ class Amendment(Settings):
 
 class Enrolment(Settings):
     target: Count
-    """The number of tasks at which `pilot enrol` closes."""
+    """The number of tasks at which enrolment closes."""
+    repository: Annotated[Text | None, IfAbsent(None)] = None
+    """A git repository's folder, relative to this file. `pilot shadow` enrols the commits that it
+    gains after registration, and nobody enrols by hand."""
+    branch: Annotated[Text | None, IfAbsent(None)] = None
+    """Whose commits count. By default, the branch that is checked out at registration."""
+    paths: Annotated[list[Text], OneOrMany, IfAbsent([])] = Field(default_factory=list)
+    """Globs. If there are any, a commit counts only if it changes a file that matches one."""
+    check: Annotated[Text | None, IfAbsent(None)] = None
+    """The test command, as for `pilot task import --check`. By default pilot finds the runner."""
+    after: Annotated[Text | None, IfAbsent(None)] = None
+    """The branch's newest commit at registration. `register` fills it in."""
+
+    @model_validator(mode="after")
+    def _has_a_repository(self) -> Self:
+        if not self.repository and (self.branch or self.paths or self.check or self.after):
+            raise ValueError("only 'target' means anything without a 'repository'")
+        return self
 
 
 class Design(Settings):

@@ -345,6 +345,10 @@ class TaskEnrolled(Event, frozen=True):
     """The order of the arms in each repeat."""
     files: list[str]
     """Every file of the task in `files/`."""
+    commit: str | None = None
+    """The commit that `pilot shadow` took it from."""
+    patch_id: str | None = None
+    """git's stable patch id of that commit's change, without context lines."""
 
 
 class TaskExcluded(Event, frozen=True):
@@ -353,6 +357,10 @@ class TaskExcluded(Event, frozen=True):
     type = "excluded"
     task: str
     reason: str
+    commit: str | None = None
+    """The commit that `pilot shadow` took it from."""
+    patch_id: str | None = None
+    """git's stable patch id of that commit's change, without context lines."""
 
 
 COMMON_EVENTS = (

@@ -16,6 +16,7 @@ from pilot.register.compatibility import check_commands, check_tasks, starting_s
 from pilot.register.continuation import continued_stores, continued_task
 from pilot.register.prices import with_prices
 from pilot.register.question import check_question
+from pilot.register.shadowing import with_starting_point
 from pilot.study import Study
 from pilot.study.formats import Purpose
 from pilot.study.project import Project
@@ -84,6 +85,7 @@ def _complete(
         raise BadInput("tasks: name at least one task folder, or register an 'enrolment' target")
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
+    design = with_starting_point(design, tasks, folder, project.root)
     check_tasks(design, tasks)
     check_question(design, tasks)
     trees = [task.snapshot for task in tasks]

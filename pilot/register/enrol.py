@@ -16,8 +16,16 @@ from pilot.study.task import Task
 from pilot.study.task_folders import find_tasks
 
 
-def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[TaskEnrolled]:
+def enrol(
+    study: Study,
+    writer: Writer,
+    tasks: Sequence[Task],
+    commit: str | None = None,
+    patch_id: str | None = None,
+) -> list[TaskEnrolled]:
     """Freeze each task, and only then draw its arm order. All are enrolled, or none."""
+    if commit is None:
+        _check_by_hand(study)
     tasks = sorted(tasks, key=lambda task: task.spec.order or 0)
     _check_room(study, len(tasks))
     _check_new(study, tasks)
@@ -29,13 +37,15 @@ def enrol(study: Study, writer: Writer, tasks: Sequence[Task]) -> list[TaskEnrol
         for task, image in zip(tasks, images, strict=True):
             frozen = FrozenTask(task.name, freeze_task(writer.files, task, image), writer.files)
             files = sorted(frozen.named_blobs())
-            enrolled.append(TaskEnrolled(task.name, frozen.digest, _draw_orders(study), files))
+            orders = _draw_orders(study)
+            enrolled.append(TaskEnrolled(task.name, frozen.digest, orders, files, commit, patch_id))
             stream.append(enrolled[-1], durable=True)
     return enrolled
 
 
 def exclude(study: Study, writer: Writer, folders: Sequence[Path], reason: str) -> None:
     """Only before a task has run, so that no result can sway the choice."""
+    _check_by_hand(study)
     _check_room(study, 0)
     if not reason.strip():
         raise BadInput("--exclude: give the reason")
@@ -51,6 +61,15 @@ def exclude(study: Study, writer: Writer, folders: Sequence[Path], reason: str) 
     with writer.stream("enrolment") as stream:
         for name in sorted(names):
             stream.append(TaskExcluded(name, reason))
+
+
+def _check_by_hand(study: Study) -> None:
+    if study.design.enrolment and study.design.enrolment.repository:
+        name = study.registration.name
+        raise BadInput(
+            f"{name} takes its tasks from a repository by a registered rule, so nobody enrols or "
+            f"excludes by hand; run: pilot shadow {name}"
+        )
 
 
 def _check_room(study: Study, more: int) -> None:

@@ -90,10 +90,13 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
     agents = agent_versions(design)
     fields = design.model_dump(mode="json")
     fields["tasks"] = []
+    public = {key: value for key, value in fields.items() if key in PUBLIC_FIELDS}
+    if enrolment := design.enrolment:  # A repository's paths and commands are private.
+        public["enrolment"] = {"target": enrolment.target}
     commands = _commands(design)
     private = PrivatePart(
         format=PrivatePart.FORMAT,
-        design={key: value for key, value in fields.items() if key not in PUBLIC_FIELDS},
+        design={key: value for key, value in fields.items() if (key, value) not in public.items()},
         tools=[spec for spec in OWN_TOOLS if design.tools is None or spec.name in design.tools],
         memory=_memory_offers(draft),
         stores={
@@ -117,7 +120,7 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
         harness=__version__,
         purpose=draft.purpose,
         parent=draft.parent,
-        design={key: value for key, value in fields.items() if key in PUBLIC_FIELDS},
+        design=public,
         arms=list(design.arms),
         private=blobs.put(canonical(private)),
         tasks={

@@ -14,6 +14,7 @@ from pilot.register.images import saving_advice
 from pilot.register.outlook import Outlook, outlook, smallest_effect
 from pilot.register.prices import doubtful_prices, price_lines
 from pilot.register.risky_settings import risky_settings
+from pilot.register.shadowing import forecast
 from pilot.register.worst_case import WorstCase, worst_case
 from pilot.stats.power import DetectableEffect
 from pilot.study import Study
@@ -43,7 +44,9 @@ class RegistrationSummary(Struct, frozen=True):
     context_files: dict[str, int]
     """The snapshots' own files for agents, each with the number of tasks that have it."""
     notes: list[str]
-    """The prices that were frozen, and how to keep the images."""
+    """The forecast of looks, the frozen prices, and how to keep the images."""
+    repository: str | None = None
+    """The one whose new commits `pilot shadow` enrols."""
 
 
 def summarise(study: Study) -> RegistrationSummary:
@@ -72,7 +75,8 @@ def summarise(study: Study) -> RegistrationSummary:
         outlook=outlook(study, power),
         worst_case=worst_case(study),
         warnings=[*_warnings(study), *(f"Warning: {it}" for it in doubtful_prices(design))],
-        notes=[*price_lines(design), *saving_advice(study)],
+        notes=[*forecast(study), *price_lines(design), *saving_advice(study)],
+        repository=design.enrolment.repository if design.enrolment else None,
     )
 
 
@@ -119,12 +123,13 @@ def as_text(summary: RegistrationSummary) -> str:
     schedule = summary.schedule
     first = Counter(pair.arms[0] for pair in schedule)
     order = ", ".join(f"{arm} in {first[arm]}" for arm in summary.arms)
+    adds = "shadow" if summary.repository else "enrol"
     lines = [
         f"Registered {summary.name}{' (a rehearsal)' if summary.rehearsal else ''}",
         f"SHA-256 {summary.registration}",
         f"{count(len(summary.tasks), 'task')}, {count(len(summary.arms), 'arm')}, "
         f"{count(len(schedule), 'pair')}. "
-        + (f"Goes first: {order}." if schedule else "Add tasks with 'pilot enrol'."),
+        + (f"Goes first: {order}." if schedule else f"Add tasks with 'pilot {adds}'."),
     ]
     for arm, differences in summary.arm_differences.items():
         lines.append(f"{arm} differs from {summary.baseline} in:")

@@ -35,6 +35,8 @@ class Status(Struct, frozen=True):
     usage: UsageTotal
     pending_by_arm: dict[str, int]
     activity: Activity
+    shadows: bool
+    """Whether its tasks are a repository's new commits."""
 
 
 def summarise(study: Study) -> Status:
@@ -65,6 +67,7 @@ def summarise(study: Study) -> Status:
         usage=totals(study.requests),
         pending_by_arm={arm: pending[arm] for arm in study.design.arms},
         activity=activity,
+        shadows=bool(enrolment and enrolment.repository),
     )
 
 
@@ -137,7 +140,7 @@ def _next_step(status: Status) -> str:
     if status.activity.running:
         return f"pilot status {name} --follow"
     if status.awaiting_checks or not status.sealed or (status.pending and not status.stopped):
-        return f"pilot run {name}"
+        return f"pilot {'shadow' if status.shadows else 'run'} {name}"
     if status.tasks < status.target_tasks and not status.stopped:
-        return f"pilot enrol {name} TASK..."
+        return f"pilot shadow {name}" if status.shadows else f"pilot enrol {name} TASK..."
     return f"pilot report {name}"

@@ -67,7 +67,7 @@ def named_commits(repository: Path, revisions: Sequence[str]) -> list[Commit]:
     for revision in revisions:
         choice = ["--reverse", "--no-merges"] if ".." in revision else ["--no-walk"]
         try:
-            commits = _log(repository, *choice, "--end-of-options", revision)
+            commits = list_commits(repository, *choice, "--end-of-options", revision)
         except BadInput:
             commits = []
         if not commits:
@@ -79,7 +79,7 @@ def named_commits(repository: Path, revisions: Sequence[str]) -> list[Commit]:
 def recent_changes(repository: Path, most: int) -> list[list[Commit]]:
     """Newest first: a commit, or a merged pull request and then the commits that it is made of."""
     try:
-        commits = _log(repository, "--date-order", f"--max-count={most}", "HEAD")
+        commits = list_commits(repository, "--date-order", f"--max-count={most}", "HEAD")
     except BadInput as error:
         raise BadInput(f"{repository}: has no commit to import ({error})") from None
     known = {commit.id: commit for commit in commits}
@@ -130,7 +130,7 @@ def version_at(repository: Path, commit: str) -> str:
     return found[0] if (found := re.search(r"\d+(?:\.\d+)+", tag)) else "0.0.0"
 
 
-def _log(repository: Path, *choice: str) -> list[Commit]:
+def list_commits(repository: Path, *choice: str) -> list[Commit]:
     # With no renames, git needs no file's content, which a partial clone would have to fetch.
     shape = ("--format=%x00%H %ct %P%n%B", "-z", "--name-status", "--no-renames", "--no-relative")
     options = ("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8")

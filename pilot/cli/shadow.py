@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pilot.cli.common import Id, Json, emit, note
+from pilot.cli.run import Grace
+
+Repository = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the repository is, if not where it was registered."),
+]
+Images = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Save tasks' images here, and load those that Docker lacks."),
+]
+TakeOver = Annotated[
+    bool, typer.Option("--take-over", help="Go on although a dead run's claim has not lapsed.")
+]
+
+
+def shadow(
+    wanted: Id,
+    repository: Repository = None,
+    images: Images = None,
+    take_over: TakeOver = False,
+    grace: Grace = None,
+    as_json: Json = False,
+) -> None:
+    """Enrol and run the commits made since registration.
+
+    It is for a design with 'enrolment: {target: N, repository: PATH}', and is safe to repeat from
+    cron or CI. If this folder is a git repository of its own with a remote, it commits and pushes
+    the study's records there.
+
+    Next: pilot report ID
+    """
+    from pilot.display import count
+    from pilot.study import open_study, status
+    from pilot.workflow import shadow as workflow
+
+    before = open_study(wanted)
+    had, ran = len(before.tasks) + len(before.excluded), len(before.history)
+    options = workflow.ShadowOptions(repository, images, take_over, grace)
+    study = workflow.shadow(before, options, note)
+    commits, attempts = len(study.tasks) + len(study.excluded) - had, len(study.history) - ran
+    document, name = status.summarise(study), study.registration.id[:12]
+    lines = [
+        f"This run took {count(commits, 'new commit')} and made {count(attempts, 'attempt')}.",
+        f"{document.name} ({name}) is {status.state(document)}.",
+        *([status.REHEARSAL] if study.rehearsal else []),
+        f"Next: pilot {'report' if study.finished or study.stopped else 'shadow'} {name}",
+    ]
+    emit(document, "\n".join(lines), as_json)
+    if workflow.has_work_left(study):
+        raise typer.Exit(1)
