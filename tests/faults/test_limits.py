@@ -38,7 +38,7 @@ DESIGNS = {
     "a cycle": ("params: &a {a: *a}", "32 levels"),
     "nesting": ("params: " + "[" * 10**5, "limit of 32"),
     "size": ("#" * 2**21, "1 MiB"),
-    "a long number": ("params: {n: " + "1:" * 5000 + "1}", "100 characters"),
+    "a long number": ("params: {n: " + "1" * 10_000 + "}", "100 characters"),
 }
 
 
