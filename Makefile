@@ -1,4 +1,4 @@
-# `make demo` and `make test` are all that a fresh machine needs. See docs/development.md.
+# `make demo` and `make test` are all that a fresh machine needs. See docs/reference/development.md.
 
 NPM_TOOLS := @modelcontextprotocol/server-memory@2026.8.31
 PYTEST_ARGS ?= -n 3
