@@ -101,6 +101,19 @@ def test_each_new_commit_is_enrolled_or_explained_once(lab, team):
     lab.pilot("verify", "bundle")
 
 
+def test_the_test_runner_is_found_if_the_rule_names_none(lab, team):
+    team.commit("Add a module", {"size.py": "def size():\n    return 1\n"})
+    register(lab, rule={"check": None})
+    case = "class Size(unittest.TestCase):\n    def test_size(self):\n        assert size() == 2\n"
+    files = {
+        "size.py": "def size():\n    return 2\n",
+        "test_size.py": f"import unittest\nfrom size import size\n{case}",
+    }
+    team.commit("Make size count both ends of the range, as its callers expect", files)
+    assert lab.json("shadow", "study")["excluded"] == {}
+    assert [attempt.outcome for attempt in lab.study().attempts] == ["passed"] * 2
+
+
 def test_a_rebased_change_is_known_by_its_patch_id(lab, team):
     older = repair(team, "a").removeprefix("commit-")
     register(lab)
