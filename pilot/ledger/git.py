@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pilot.errors import Damaged
-from pilot.ledger.blobs import replace_file
+from pilot.ledger.blobs import PARTIAL, replace_file
 
 ATTRIBUTES = b"# These bytes are hashed, so git must never convert their line endings.\n* -text\n"
 
@@ -12,6 +12,8 @@ def keep_line_endings(folder: Path) -> None:
     """Without this, a clone under `core.autocrlf` looks tampered with."""
     path = folder / ".gitattributes"
     if not path.exists():
+        for leftover in folder.glob(f"{PARTIAL}*"):  # A kill here leaves no gap to recover from.
+            leftover.unlink()
         replace_file(path, ATTRIBUTES)
 
 
