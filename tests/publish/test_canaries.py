@@ -86,6 +86,7 @@ def test_nothing_private_leaves(lab, scripted, monkeypatch, tmp_path):
         },
     }
     gateway = {"base_url": f"{scripted.base_url}/{canary('url')}", "api_key_env": canary("keyname")}
+    gateway["retry"] = {"attempts": 1}  # So that the faulty task's attempts are recorded as such.
     path = lab.design(scripted, **design)
     path.write_text(
         re.sub(r"gateway:\n(  .*\n)+", f"gateway: {json.dumps(gateway)}\n", path.read_text())
