@@ -10,6 +10,8 @@ from pilot.study.evidence import last_store
 from tests.agents.external.support import Seen, run, script
 from tests.support.lab import FACT
 
+pytestmark = pytest.mark.slow
+
 SERVER = {"command": "serena", "args": ["start-mcp-server", "--project", "."]}
 TRUE = {"command": ["true"]}
 PLANTED = {

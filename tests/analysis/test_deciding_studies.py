@@ -7,6 +7,8 @@ import pytest
 from tests.support.gateway import FIX_CALL, say, tools_of, turn_of, turns
 from tests.verify.support import forge, problems
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"solver": {"input": 3, "output": 15}}
 CARRIED = {"control": {}, "memory": {"memory": "builtin", "carry": True}}
 
@@ -19,7 +21,6 @@ def only_memory_solves(request):
     return turns(*[FIX_CALL] * has_memory(request))(request)
 
 
-@pytest.mark.slow
 def test_a_planted_saving_is_recovered_stops_the_run_and_is_verified(lab, scripted):
     draw = random.Random(3)
 

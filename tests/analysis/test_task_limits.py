@@ -4,6 +4,8 @@ import pytest
 
 from tests.agents.external.support import Seen, arms, script
 
+pytestmark = pytest.mark.slow
+
 REWRITE = script("open('tests/expected', 'w').write('wrong\\n')")
 
 

@@ -8,6 +8,8 @@ from pilot.ledger.stop import Stop
 from tests.analysis.rows import findings, stage
 from tests.support.gateway import say, tools_of
 
+pytestmark = pytest.mark.slow
+
 
 def limits(text, arms=("memory",), tasks=8, **changes):
     base = stage(text)

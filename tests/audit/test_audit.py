@@ -10,6 +10,8 @@ from pilot.audit.details import FullAudit
 from tests.support.gateway import call, calls, error, results_of, say, tools_of, turn_of
 from tests.support.lab import FACT, MCP_MEMORY
 
+pytestmark = pytest.mark.slow
+
 RUNGS = ("written", "accessible", "read", "cited")
 EARLIER = [{"prompt": "Look around."}]
 
@@ -217,7 +219,6 @@ def test_a_starting_stores_notes_count_though_none_was_looked_up(lab, scripted):
     assert (worth["conditions"]["has curated notes"], worth["net_positive"]) == (True, None)
 
 
-@pytest.mark.slow
 def test_the_control_fails_for_a_server_that_keeps_nothing_in_its_store(lab, scripted):
     lab.task(checks=[])
     forgetful = {

@@ -9,6 +9,8 @@ from pilot.trees.files import File
 from tests.agents.external.support import run, script
 from tests.support.lab import FACT
 
+pytestmark = pytest.mark.slow
+
 NOTES = script(f"""
     if not os.path.exists("NOTES.md") or "right" not in open("NOTES.md").read():
         open("NOTES.md", "a").write("{FACT}\\n---\\nNever shown.\\n")

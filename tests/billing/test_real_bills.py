@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.gateway import FIX_CALL, turns
 
+pytestmark = pytest.mark.slow
+
 SONNET = "claude-sonnet-5-5"
 COSTS = json.loads((Path(__file__).parent / "statements/two-workspaces.json").read_text())
 

@@ -8,6 +8,8 @@ import pilot
 from tests.support.gateway import call, error, turns
 from tests.support.lab import MCP_MEMORY, REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.engine
 def test_init_gives_a_project_that_validates_and_never_overwrites(lab):

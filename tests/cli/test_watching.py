@@ -15,6 +15,8 @@ from pilot.progress import duration
 from pilot.study.activity import Watcher
 from tests.support.gateway import error
 
+pytestmark = pytest.mark.slow
+
 PRICED = {"prices": {"solver": {"input": 1000, "output": 1000}}, "budget": {"run": {"usd": 5}}}
 """Each answer costs 11 cents."""
 

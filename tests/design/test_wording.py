@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from pilot.addons.memory import guard
 from pilot.design.wording import NEW_WORDING, Wording
@@ -15,6 +16,8 @@ from tests.agents.external.support import Seen, arms, run, script
 from tests.review.support import PANEL, packet_of, system_of, verdict
 from tests.support.gateway import FIX_CALL, calls, results_of, say, turn_of, turns
 from tests.support.lab import CHECK
+
+pytestmark = pytest.mark.slow
 
 SENTENCES = msgspec.structs.asdict(NEW_WORDING)
 MARKED = Wording(**{name: f"<{name}>{text}" for name, text in SENTENCES.items()})

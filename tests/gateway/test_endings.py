@@ -11,6 +11,8 @@ from tests.agents.external.support import run, script
 from tests.gateway.support import chat, reply, stream, talking
 from tests.support.gateway import FIX_CALL, say
 
+pytestmark = pytest.mark.slow
+
 LINES = Path(__file__).with_name("endings.jsonl").read_text().splitlines()
 CASES = {case["name"]: case for case in map(json.loads, LINES)}
 

@@ -9,6 +9,8 @@ from tests.review.support import has_memory, ran
 from tests.support.gateway import FIX_CALL, call, say, turn_of
 from tests.support.lab import FIX
 
+pytestmark = pytest.mark.slow
+
 
 def cells(document):
     (matrix,) = document["post_hoc_checks"]

@@ -10,6 +10,8 @@ from pilot.runner import judging
 from tests.support.lab import FACT
 from tests.verify.support import ARMS, PANEL, contents, notes, problems, state, verify
 
+pytestmark = pytest.mark.slow
+
 MEMORY = "attempts/one/memory.1.1"
 
 

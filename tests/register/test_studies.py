@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.gateway import FIX_CALL, call, results_of, tools_of, turns
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_amendment_shows_what_differs(lab, scripted):

@@ -10,6 +10,8 @@ from pilot.study.evidence import last_store
 from tests.support.gateway import call, calls, results_of, tools_of, turn_of, turns
 from tests.support.lab import FACT, MCP_MEMORY, REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 PLANTED = {"solve_rate": 0, "solve_rate_with_fact": 1, "overload_rate": 0}
 
 

@@ -7,6 +7,8 @@ from pilot.errors import SandboxFault
 from pilot.runner import judging
 from tests.support.gateway import FIX_CALL, call, calls, error, say, tools_of, turn_of, turns
 
+pytestmark = pytest.mark.slow
+
 
 def tasks(lab, number, **keys):
     for n in range(number):

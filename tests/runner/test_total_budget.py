@@ -10,6 +10,8 @@ from pilot.gateway.ceiling import HIDDEN_INPUT, UNLIMITED_OUTPUT, token_ceiling
 from tests.agents.external import support
 from tests.support.gateway import FIX_CALL, call, error, say, turn_of, turns
 
+pytestmark = pytest.mark.slow
+
 # Only output costs, so a request's worst case is its output limit: $1.
 PRICES = {"solver": {"input": 0, "output": 1000}}
 

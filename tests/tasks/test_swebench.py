@@ -13,6 +13,8 @@ from pilot.trees.patch import apply_patch
 from tests.support.gateway import call, turns
 from tests.tasks.support import BROKEN, FIXED, OLD_TESTS, QUICK, spec_of, with_bug
 
+pytestmark = pytest.mark.slow
+
 TESTS = (
     "import pytest\n"
     + OLD_TESTS

@@ -16,6 +16,8 @@ from pilot.verify.manifest import BundleManifest, manifest_bytes
 from tests.support.lab import REPOSITORY
 from tests.verify.support import forge, notes, problems, rehash, state, verify
 
+pytestmark = pytest.mark.slow
+
 RELEASED = REPOSITORY / "tests/releases/20d8c6c/finished/project"
 REPORTS = json.loads(
     gzip.decompress(Path(__file__).with_name("first_release_reports.json.gz").read_bytes())

@@ -20,6 +20,8 @@ from tests.support.gateway import call, results_of, say, tools_of, turns
 from tests.support.lab import Lab
 from tests.tasks.support import Repository
 
+pytestmark = pytest.mark.slow
+
 NAMES = "abcdefgh"
 CHECK = "sh tests/check.sh"
 
@@ -127,7 +129,6 @@ def test_a_rebased_change_is_known_by_its_patch_id(lab, team):
     assert list(lab.study().tasks) == [first]
 
 
-@pytest.mark.slow
 def test_memory_is_carried_across_fresh_checkouts_of_both_repositories(lab, team, scripted):
     register(lab, scripted, arms={"control": {}, "memory": {"memory": "builtin", "carry": True}})
     checkout = share(lab)
@@ -145,7 +146,6 @@ def test_memory_is_carried_across_fresh_checkouts_of_both_repositories(lab, team
     assert b"did-a" in notes and b"did-b" in notes
 
 
-@pytest.mark.slow
 def test_a_look_stops_enrolment(lab, team, scripted):
     def script(request):
         name = request["messages"][-1]["content"].partition("value in ")[2][:5]
@@ -174,7 +174,6 @@ def test_a_stale_copy_spends_nothing_and_can_be_pulled(lab, team, scripted):
     assert len(scripted.requests) == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("machine", ["kept", "lost"])
 def test_a_killed_run_keeps_its_order_and_its_finished_attempt(lab, team, scripted, machine):
     asked, killed = threading.Event(), threading.Event()

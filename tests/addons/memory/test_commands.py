@@ -10,6 +10,8 @@ from pilot.addons.memory.ingest import ingest
 from pilot.addons.memory.store import BuiltinStore
 from tests.addons.memory.samples import calls, codex, result, save, says, user
 
+pytestmark = pytest.mark.slow
+
 CLAUDE = [
     {"type": "queue-operation"},
     user("Caveat", isMeta=True),

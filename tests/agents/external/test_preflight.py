@@ -6,6 +6,8 @@ from pilot.errors import GatewayFault
 from pilot.gateway import Gateway
 from tests.agents.external.support import arms
 
+pytestmark = pytest.mark.slow
+
 CHAT = {"base_url": "http://127.0.0.1:9/v1"}
 
 
