@@ -112,7 +112,8 @@ def test_each_turn_starts_afresh_and_only_the_current_question_counts(tmp_path):
     assert (report.compliance, report.decisions["conversion"].turns) == (0.5, 1)
 
 
-def test_the_hook_denies_once_and_imports_nothing_heavy(tmp_path):
+def test_the_hook_denies_once_and_imports_nothing_heavy(tmp_path, monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # It would import its own.
     given = event(save(tmp_path / "t.jsonl", [user(WHY)]))
     assert json.loads(run(given))["hookSpecificOutput"]["permissionDecision"] == "deny"
     loaded = set(run(given, "import sys; print(*sys.modules)").split())
