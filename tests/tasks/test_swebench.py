@@ -67,7 +67,7 @@ def test_an_instance_goes_in_and_its_candidate_comes_out(lab, row, scripted):
     imported(lab, [row], "--check", "python3 -m pytest {tests}")
     folder = (lab.root / "tasks" / NAME).rename(lab.root / "tasks/renamed")
     task = load_task(folder)
-    assert task.spec.prompt == row["problem_statement"]
+    assert (task.spec.prompt, task.spec.editable) == (row["problem_statement"], ["**"])
     assert task.spec.checks[0].required == [f"{ID}test_fraction", f"{ID}test_whole"]
     scripted.script = turns(call("repo_replace", path="stats.py", old="//", new="/"))
     assert {attempt.outcome for attempt in lab.run(scripted).attempts} == {"passed"}
@@ -156,7 +156,7 @@ def test_a_listed_module_is_out_of_reach_of_a_broad_glob(lab):
         "FAIL_TO_PASS": [f"{ID}test_fraction[1"],
         "PASS_TO_PASS": ["tests/test_other.py::test_kept"],
     }
-    imported(lab, [row], "--check", "python3 -m pytest {tests}", "--editable", "**")
+    imported(lab, [row], "--check", "python3 -m pytest {tests}")
     [overlay] = load_task(lab.root / "tasks" / NAME).check_files.values()
     assert overlay["tests/test_other.py"].data == other.encode()
 

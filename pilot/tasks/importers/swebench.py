@@ -111,7 +111,7 @@ def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -
             whole = git_text(repository, "rev-parse", commit)
             store = out / FOLDER / f"{as_name(row['repo'])}-built"
             source = keep_snapshot(repository, whole, snapshot, store, out / name)
-    editable = importing.editable_for(snapshot, solution, options.editable)
+    editable = importing.editable_for(snapshot, solution, options.editable or ["**"])
     named = {test.split("::")[0] for test in fail_to_pass + pass_to_pass}
     tested = Overlay(snapshot, tests)
     modules = sorted(path for path in named if path in tested)
