@@ -108,7 +108,8 @@ class Design(Settings):
     arms: Annotated[dict[Name, Arm], Field(max_length=100, json_schema_extra={"minProperties": 2})]
     """The set-ups to compare, by name: two or more."""
     rounds: Count = 8
-    """Model turns in one session."""
+    """Model turns in one session. If a task's `editable` has `**`, as an imported one's does, the
+    default is 40, or 100 with an agent program."""
     reminder: bool = False
     """Whether the model is told after each round how many are left."""
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1

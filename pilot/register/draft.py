@@ -16,6 +16,7 @@ from pilot.register.compatibility import check_commands, check_tasks, starting_s
 from pilot.register.continuation import continued_stores, continued_task
 from pilot.register.prices import with_prices
 from pilot.register.question import check_question
+from pilot.register.rounds import with_rounds
 from pilot.register.shadowing import with_starting_point
 from pilot.study import Study
 from pilot.study.formats import Purpose
@@ -86,6 +87,7 @@ def _complete(
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     design = with_starting_point(design, tasks, folder, project.root)
+    design = with_rounds(design, (task.spec for task in tasks))
     check_tasks(design, tasks)
     check_question(design, tasks)
     trees = [task.snapshot for task in tasks]

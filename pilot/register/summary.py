@@ -14,6 +14,7 @@ from pilot.register.images import saving_advice
 from pilot.register.outlook import Outlook, outlook, smallest_effect
 from pilot.register.prices import doubtful_prices, price_lines
 from pilot.register.risky_settings import risky_settings
+from pilot.register.rounds import rounds_warnings
 from pilot.register.shadowing import forecast
 from pilot.register.worst_case import WorstCase, worst_case
 from pilot.stats.power import DetectableEffect
@@ -83,6 +84,7 @@ def summarise(study: Study) -> RegistrationSummary:
 def _warnings(study: Study) -> Iterator[str]:
     yield from addon_warnings(study)
     yield from risky_settings(study.design)
+    yield from rounds_warnings(study.design, (task.spec for task in study.tasks.values()))
     for name, arm in study.design.arms.items():
         for addon in addons_of(arm):
             yield from addon.warnings(study.registration, name)

@@ -8,7 +8,6 @@ gateway:
   base_url: http://127.0.0.1:8080/v1
   dialect: openai-chat            # or anthropic-messages, openai-responses
   api_key_env: GATEWAY_KEY        # the variable's name; the key itself is never stored
-rounds: 8
 sandbox: {backend: $backend}
 arms:
   control: {}
