@@ -38,9 +38,9 @@ def gather(
     def row(attempt: Attempt) -> AttemptRow:
         stream = attempt.stream or ""
         found = _row(attempt, charges.get(stream, AttemptCharge()), ratings.get(stream, {}))
-        if study.design.arms[attempt.arm].unmetered:
-            return replace(found, cost_usd=None)
-        return replace(found, comparable_cost_usd=comparable_cost(attempt, study.design.prices))
+        if study.design.arms[attempt.arm].unmetered:  # The gateway's bill is only a part.
+            found = replace(found, cost_usd=None)
+        return replace(found, comparable_cost_usd=comparable_cost(attempt, study.design))
 
     current = {attempt.stream for attempt in study.attempts}
     design, runs = study.design, study.events("run.", RunBegun)

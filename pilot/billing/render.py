@@ -119,7 +119,8 @@ def _amount(name: str, row: Amount, dollars: MoneyFormat) -> list[str]:
 
 def _per_success(row: SuccessCost, dollars: MoneyFormat) -> list[str]:
     bound = "at least " if row.unknown_requests and row.usd is not None else ""
-    each = bound + dollars(row.usd_per_success) if row.successes else "no pass"
+    each = dollars(None) if row.usd_per_success is None else bound + dollars(row.usd_per_success)
+    each = each if row.successes else "no pass"
     cost = bound + dollars(row.usd)
     return [row.stage, row.arm, str(row.successes), cost, each, _source(row.level)]
 

@@ -19,6 +19,8 @@ from pilot.study import Study
 from pilot.version import COST_SUMMARY_FORMAT
 
 REQUIRED_COSTS = ("labour", "compute")
+UNMETERED_COST = "add-on"
+"""Required too, where an arm's server may have called a model past pilot."""
 RATIO_PLACES = 9
 
 
@@ -126,7 +128,7 @@ def summarise(study: Study, also: Iterable[Study] = ()) -> CostSummary:
     others = [
         OtherCost(names[key], name, usd)
         for key, stage in stages.items()
-        for name, usd in (dict.fromkeys(REQUIRED_COSTS) | entered_costs(stage)).items()
+        for name, usd in (dict.fromkeys(_required_costs(stage)) | entered_costs(stage)).items()
     ]
     statements = {item.sha256: item for result in found for item in result.statements}
     return CostSummary(
@@ -159,6 +161,12 @@ def summarise(study: Study, also: Iterable[Study] = ()) -> CostSummary:
             *(note for key, s in stages.items() for note in _gaps(s, names[key], results[key])),
         ],
     )
+
+
+def _required_costs(study: Study) -> Iterator[str]:
+    yield from REQUIRED_COSTS
+    if any(arm.unmetered for arm in study.design.arms.values()):
+        yield UNMETERED_COST
 
 
 def _costs(study: Study, result: Reconciled | None) -> list[MatchedRequest]:
@@ -202,7 +210,7 @@ def _per_success(
         spent = amount(groups[arm])
         passed = sum(a.arm == arm and a.outcome == "passed" for a in study.attempts)
         ratio = None
-        if passed and spent.usd is not None:
+        if passed and spent.usd is not None and not study.design.arms[arm].unmetered:
             exact = EXACT.divide(spent.usd, passed)
             ratio = exact.quantize(Decimal(1).scaleb(-RATIO_PLACES), context=EXACT)
         yield SuccessCost(stage, arm, passed, ratio, **asdict(spent))
@@ -230,5 +238,10 @@ def _gaps(study: Study, stage: str, result: Reconciled | None) -> Iterator[str]:
         yield f"No statement has been imported for {stage}."
     elif later := len(study.requests) - result.requests:
         yield f"{count(later, 'request')} of {stage} came after it was last reconciled."
+    for arm in (name for name, arm in study.design.arms.items() if arm.unmetered):
+        yield (
+            f"The memory server of {arm} in {stage} may have called a model past pilot, so the "
+            "figures for that arm are the gateway's part alone."
+        )
     if not study.finished:
         yield f"The run of {stage} is unfinished, so these are its costs so far."

@@ -72,12 +72,14 @@ def run_registration(
 def _machines(
     study: "Study", settings: "GatewaySettings", ray: str | None, jobs: int
 ) -> AbstractContextManager["Executor"]:
+    from pilot.rehearsal.study import side_stand_in
+
     if ray is None:
         from pilot.runner.executor import this_machine
 
-        return this_machine(study, settings)
+        return this_machine(study, settings, side_stand_in)
     if find_spec("ray") is None:
         raise BadInput("--ray needs pilot's 'ray' extra: pip install '.[ray]' in pilot's folder")
     from pilot.runner.ray.driver import on_cluster
 
-    return on_cluster(study, settings, ray, jobs)
+    return on_cluster(study, settings, side_stand_in, ray, jobs)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pilot.design.gateway import GatewaySettings
+from pilot.design.rehearsal import Rehearsal
 from pilot.rehearsal.addons import StudyAddOns
 from pilot.rehearsal.server import RehearsalGateway
 from pilot.study import Study
@@ -41,5 +42,16 @@ def gateway_for(study: Study) -> Iterator[GatewaySettings]:
         )
         brief = {"max_wait_s": MAX_REHEARSAL_WAIT_S, "patience_s": patience_s}
         retry = design.retry.model_copy(update=brief)
-        keyless = settings.model_copy(update={"api_key_env": None, "headers": {}})
-        yield keyless.model_copy(update={"base_url": standin.base_url, "retry": retry})
+        yield _pointed_at(standin, settings).model_copy(update={"retry": retry})
+
+
+@contextmanager
+def side_stand_in(settings: GatewaySettings) -> Iterator[GatewaySettings]:
+    """Answers an add-on's own calls while an arm is only tried. It keeps no bill."""
+    with RehearsalGateway([], Rehearsal(overload_rate=0), seed=0) as standin:
+        yield _pointed_at(standin, settings)
+
+
+def _pointed_at(standin: RehearsalGateway, settings: GatewaySettings) -> GatewaySettings:
+    keyless = {"base_url": standin.base_url, "api_key_env": None, "headers": {}}
+    return settings.model_copy(update=keyless)

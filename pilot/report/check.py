@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from pilot.analysis.evidence import Stage, is_adaptive
+from pilot.billing.summary import UNMETERED_COST
 from pilot.errors import Damaged
 from pilot.report.document import Json, Report, read_report, registered_ratings, rounded
 from pilot.usage import TOKENS, add_totals
@@ -89,5 +90,7 @@ def _costs(report: Report) -> Iterator[str]:
     for arm in costs.per_success:
         spent = _sum(attempts[arm.stage, arm.arm], "known_cost_usd")
         each = Decimal(spent) / arm.successes if arm.successes else Decimal(0)
+        if arm.usd_per_success is None and any(c.name == UNMETERED_COST for c in costs.other_costs):
+            each = Decimal(0)
         if spent != (arm.usd or 0) or abs(each - (arm.usd_per_success or 0)) > Decimal("1e-9"):
             yield f"{arm.stage}: the cost of {arm.arm} is not that of its attempts"

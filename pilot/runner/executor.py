@@ -17,7 +17,7 @@ from pilot.gateway import Gateway
 from pilot.ledger.blobs import sha256
 from pilot.ledger.recorder import Recorder
 from pilot.runner.attempt import Slot, run_attempt
-from pilot.runner.first_request import require_arrival
+from pilot.runner.first_request import SideStandIn, require_arrival, task_to_try
 from pilot.runner.judging import Judge
 from pilot.sandbox import Sandbox, open_sandbox
 from pilot.study import Outcome, Study
@@ -96,8 +96,12 @@ def recheck(services: Services, task: FrozenTask, changes: Changes, recorder: Re
 
 
 @contextmanager
-def this_machine(study: Study, settings: GatewaySettings) -> Iterator[Executor]:
+def this_machine(
+    study: Study, settings: GatewaySettings, stand_in: SideStandIn
+) -> Iterator[Executor]:
     host = host_of(study.registration, study.project.root, owner_of(study))
     with open_services(study.registration, images_of(study), host, settings) as services:
-        require_arrival(study, services)
+        if task := task_to_try(study):
+            for doubt in require_arrival(services, task, stand_in):
+                log.warning("%s", doubt)
         yield Executor(partial(run_attempt, services), partial(recheck, services))

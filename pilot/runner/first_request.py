@@ -1,12 +1,18 @@
 """Start an arm's scored session, and end it at its first request, which is never sent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from itertools import count
 
 from pilot.addons.addon import FirstRequest
 from pilot.addons.watch import read_request
+from pilot.agents.external.side import SIDE_ROLE
 from pilot.agents.session import BudgetSpent, Services
+from pilot.design.arm import Arm
+from pilot.design.gateway import GatewaySettings
 from pilot.errors import Fault
+from pilot.gateway import Gateway
 from pilot.ledger.event import Event
 from pilot.ledger.events import RequestSent
 from pilot.ledger.recorder import Payload
@@ -14,39 +20,74 @@ from pilot.runner.attempt import Slot, run_scored_session
 from pilot.study import Study
 from pilot.study.frozen import FrozenTask
 
+SideStandIn = Callable[[GatewaySettings], AbstractContextManager[GatewaySettings]]
+"""Starts a stand-in on this machine, to answer side calls in that gateway's place."""
+
+
+class DoubtfulFault(Fault):
+    """It came after a stand-in had answered a side call, so a real answer might have avoided it."""
+
 
 class _NoBudget:
-    """A Recorder that keeps the first request, and allows none."""
+    """A Recorder that keeps the agent's first request, and allows only side calls."""
 
     def __init__(self) -> None:
         self.request: FirstRequest | None = None
+        self.side_calls = 0
         self._numbers = count(1)
 
     def append(
         self, event: Event, payloads: Mapping[str, Payload] | None = None, *, durable: bool = False
     ) -> int:
         if isinstance(event, RequestSent):
-            if event.role == "solve" and self.request is None:
-                self.request = read_request(event, payloads or {})
-            raise BudgetSpent
+            if event.role != SIDE_ROLE:
+                self.request = self.request or read_request(event, payloads or {})
+                raise BudgetSpent
+            self.side_calls += 1
         return next(self._numbers)
 
 
-def first_request(services: Services, task: FrozenTask, arm: str) -> FirstRequest | None:
-    """None if the agent made none, or an add-on called a model first. Raises a run's Faults."""
-    recorder = _NoBudget()
-    store = services.registration.first_store(arm, task.name)
-    run_scored_session(services, Slot(task, arm, store), recorder)
+def first_request(
+    services: Services, task: FrozenTask, arm: str, stand_in: SideStandIn
+) -> FirstRequest | None:
+    """None if the agent made none. Raises a run's Faults."""
+    recorder, registration = _NoBudget(), services.registration
+    slot = Slot(task, arm, registration.first_store(arm, task.name))
+    with ExitStack() as stack:
+        if registration.design.arms[arm].side_models:
+            settings = stack.enter_context(stand_in(services.gateway.settings))
+            services = replace(services, gateway=stack.enter_context(Gateway(settings)))
+        try:
+            run_scored_session(services, slot, recorder)
+        except Fault as fault:
+            if recorder.side_calls and not registration.design.rehearsal:
+                raise DoubtfulFault(f"{fault}, after a stand-in answered its side calls") from None
+            raise
     return recorder.request
 
 
-def require_arrival(study: Study, services: Services) -> None:
-    """Before a study's first model call, so that no arm spends for a pair that cannot be fair."""
-    design = study.design
-    if study.requests or not study.tasks or not any(study.registration.private.addons.values()):
-        return
-    for name in (name for name, arm in design.arms.items() if arm.agent):
+def task_to_try(study: Study) -> FrozenTask | None:
+    """The task on which to try the arms. None once a model was called, or with no add-on."""
+    arms = study.design.arms.values()
+    if study.requests or not (
+        any(study.registration.private.addons.values()) or any(map(_names_servers, arms))
+    ):
+        return None
+    return next(iter(study.tasks.values()), None)
+
+
+def _names_servers(arm: Arm) -> bool:
+    return bool(arm.agent and "mcp_servers" in arm.agent.settings)
+
+
+def require_arrival(services: Services, task: FrozenTask, stand_in: SideStandIn) -> list[str]:
+    """So that no arm spends for a pair that cannot be fair. Returns what it could not settle."""
+    doubts = []
+    for name in (name for name, arm in services.registration.design.arms.items() if arm.agent):
         try:
-            first_request(services, next(iter(study.tasks.values())), name)
+            first_request(services, task, name, stand_in)
+        except DoubtfulFault as fault:
+            doubts.append(f"arms.{name}: {fault}. Its first attempt will show if that is why")
         except Fault as fault:
             raise type(fault)(f"arms.{name}: {fault}. No model was called", True) from None
+    return doubts

@@ -75,8 +75,7 @@ class StoppingRule:
         tokens = None
         if all(it.failed or it.usage.total is not None for it in attempt.requests):
             tokens = (used.input_tokens or 0) + (used.output_tokens or 0)
-        unmetered = self._design.arms[attempt.arm].unmetered
-        cost = None if unmetered else comparable_cost(attempt, self._design.prices)
+        cost = comparable_cost(attempt, self._design)
         return self._design.analysis.amount(cost, tokens, used.requests, used.failed_requests)
 
 

@@ -1,30 +1,30 @@
 """What an attempt cost, in a form that can be compared between arms."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from pilot.design.money import Price
+from pilot.design.design import Design
 from pilot.study.rows import Attempt
 from pilot.usage import Usage
 
 
-def comparable_cost(attempt: Attempt, prices: Mapping[str, Price]) -> Decimal | None:
+def comparable_cost(attempt: Attempt, design: Design) -> Decimal | None:
     """Dollars for the attempt's answered requests, of every role, at the registered prices.
 
     Each is priced as if the attempt had the provider's cache to itself, so an arm gains nothing
     from a prefix that another attempt paid for. A refused request adds nothing. The cost is
-    unknown if a fault cut the attempt short, or if an answer has no token counts or no price.
+    unknown if a fault cut the attempt short, if an answer has no token counts or no price, or if
+    the arm's server may have called a model past pilot.
     """
-    if attempt.edited is None:
+    if attempt.edited is None or design.arms[attempt.arm].unmetered:
         return None
     total = Decimal(0)
     longest: dict[tuple[str, str], int] = defaultdict(int)
     for request in attempt.requests:
         if request.failed:
             continue
-        price, key = prices.get(request.model), (request.role, request.model)
+        price, key = design.prices.get(request.model), (request.role, request.model)
         cost = price.estimate(_own_cache(request.usage, longest[key])) if price else None
         if cost is None:
             return None

@@ -46,7 +46,6 @@ def _amount(study: Study, attempt: Attempt) -> float | None:
     """Tokens vary as cost does, so they stand in where there are no prices."""
     design = study.design
     if design.prices and design.analysis.primary != "tokens":
-        unmetered = design.arms[attempt.arm].unmetered
-        cost = None if unmetered else comparable_cost(attempt, design.prices)
+        cost = comparable_cost(attempt, design)
         return None if cost is None else float(cost)
     return None if attempt.edited is None else totals(attempt.requests).total

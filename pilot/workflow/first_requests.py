@@ -12,7 +12,7 @@ from pilot.display import count
 from pilot.errors import Fault, PilotError
 from pilot.register.draft import RegistrationDraft, read_draft
 from pilot.register.freeze import register
-from pilot.rehearsal.study import gateway_for
+from pilot.rehearsal.study import gateway_for, side_stand_in
 from pilot.runner.executor import host_of, images_of, open_services, owner_of
 from pilot.runner.first_request import first_request
 from pilot.study import Study
@@ -50,7 +50,7 @@ def preview_arms(draft: RegistrationDraft) -> list[ArmPreview]:
         ):
             for arm in design.arms:
                 try:
-                    requests[arm] = first_request(services, task, arm)
+                    requests[arm] = first_request(services, task, arm, side_stand_in)
                 except Fault as fault:
                     problems[arm] = str(fault)
         return [
@@ -78,7 +78,7 @@ def examine_first_requests(path: Path) -> list[ProbeResult]:
 def _lines(study: Study, arm: str, requests: dict[str, FirstRequest | None]) -> Iterator[str]:
     if (request := requests.get(arm)) is None:
         if arm in requests:
-            yield "unknown: the agent made none, or an add-on called a model before it"
+            yield "unknown: the agent made none"
         return
     addons = [f"{kind} {package.name}" for _, kind, package in counted(study.registration, arm)]
     size = f"{count(len(request.text), 'character')} and {count(len(request.tools), 'tool')}"

@@ -13,7 +13,7 @@ from pilot.ledger.holding import hold
 from pilot.ledger.recorder import Recorder
 from pilot.register.compatibility import check_tasks
 from pilot.register.enrol import enrol
-from pilot.rehearsal.study import gateway_for
+from pilot.rehearsal.study import gateway_for, side_stand_in
 from pilot.runner import run as runner
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, images_of, this_machine
@@ -159,7 +159,10 @@ class _Shadowing:
 
     @contextmanager
     def _executor(self, study: Study) -> Iterator[Executor]:
-        with gateway_for(study) as settings, this_machine(study, settings) as machine:
+        with (
+            gateway_for(study) as settings,
+            this_machine(study, settings, side_stand_in) as machine,
+        ):
 
             def attempt(slot: Slot, recorder: Recorder) -> Fault | None:
                 # If this machine is lost, the next finds an attempt that began, as after a kill.

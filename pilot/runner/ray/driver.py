@@ -23,6 +23,7 @@ from pilot.ledger.stop import Stop
 from pilot.parallel import SPARE_JOBS
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, host_of, images_of, owner_of, swept_sandbox
+from pilot.runner.first_request import SideStandIn, task_to_try
 from pilot.runner.judging import Judge
 from pilot.runner.ray.worker import Append, Ended, RayWorker, Setup
 from pilot.study import Outcome, Study
@@ -52,7 +53,7 @@ class _Worker:
 
 @contextmanager
 def on_cluster(
-    study: Study, settings: GatewaySettings, address: str, jobs: int
+    study: Study, settings: GatewaySettings, stand_in: SideStandIn, address: str, jobs: int
 ) -> Iterator[Executor]:
     """Every node that has CPUs is made ready, and tried, before any model is called."""
     setup = _setup(study, settings)
@@ -68,6 +69,8 @@ def on_cluster(
         stack.callback(_close, workers)
         for worker in workers:
             _open(worker, setup, rehearsal=study.design.rehearsal is not None)
+        if task := task_to_try(study):
+            _require_arrival(workers[0], task, stand_in)
         yield Executor(_Dispatcher(workers).attempt, recheck)
 
 
@@ -140,6 +143,20 @@ def _open(worker: _Worker, setup: Setup, rehearsal: bool) -> None:
     except (RayError, PilotError) as error:
         cause = str(error).strip().splitlines()[-1]
         raise PilotError(f"the worker {worker.name} is not ready: {cause}") from None
+
+
+def _require_arrival(worker: _Worker, task: FrozenTask, stand_in: SideStandIn) -> None:
+    """On one worker, since all have the same images."""
+    try:
+        _send(worker, task)
+        ended = ray.get(worker.actor.try_arms.remote(task.name, task.digest, stand_in))
+    except RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise PilotError(f"the worker {worker.name} could not try the arms: {cause}") from None
+    if ended.error:
+        raise ended.error
+    for doubt in ended.result:
+        log.warning("%s", doubt)
 
 
 def _close(workers: list[_Worker]) -> None:

@@ -19,6 +19,7 @@ from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.runner.attempt import Slot, run_attempt
 from pilot.runner.executor import open_services
+from pilot.runner.first_request import SideStandIn, require_arrival
 from pilot.study.frozen import FrozenTask
 from pilot.study.registration import PROTOCOL_FILE, Registration
 from pilot.tools.host import Host
@@ -123,6 +124,13 @@ class RayWorker:
     def receive(self, blobs: list[bytes]) -> None:
         for blob in blobs:
             self._registration.blobs.put(blob)
+
+    def try_arms(self, task: str, manifest: str, stand_in: SideStandIn) -> Ended:
+        frozen = FrozenTask(task, manifest, self._registration.blobs)
+        try:
+            return Ended(require_arrival(self._services, frozen, stand_in))
+        except PilotError as error:
+            return Ended(error=error)
 
     def start(self, key: str, task: str, manifest: str, arm: str, store: Files) -> Append | Ended:
         slot = Slot(FrozenTask(task, manifest, self._registration.blobs), arm, store)

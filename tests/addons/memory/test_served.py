@@ -43,10 +43,11 @@ for message in map(json.loads, sys.stdin):
         assert "2026-07-28" in json.dumps(message)
 """
 IDS = {"pattern": r"id-\d"}
+PASSES = [{"name": "any", "command": ["true"]}]
 
 
-def register(lab, scripted, habit, whole=True, **keys):
-    lab.task(sessions=[{"prompt": "Earlier."}], checks=[])
+def register(lab, scripted, habit, whole=True, checks=(), **keys):
+    lab.task(sessions=[{"prompt": "Earlier."}], checks=list(checks))
     earlier, solve = turns(call("a_add")), turns(call("find"), say("As id-1 says."))
     scripted.script = lambda request: (earlier if "Earlier." in str(request) else solve)(request)
     memory = {
@@ -73,11 +74,22 @@ def test_an_entry_is_kept_read_whole_and_cited(lab, scripted, habit):
 @pytest.mark.slow
 def test_what_cannot_be_seen_is_unknown(lab, scripted, monkeypatch):
     monkeypatch.setenv("VENDOR_KEY", "a-made-up-secret")
-    lab.pilot("run", register(lab, scripted, "plain", whole=False, pass_env="VENDOR_KEY"))
+    lab.pilot(
+        "run", register(lab, scripted, "plain", whole=False, checks=PASSES, pass_env="VENDOR_KEY")
+    )
     arm = lab.json("audit", "study")["arms"]["memory"]
     assert (arm["read"], arm["citations"]["answers"]["rejected"]) == (None, 0)
     rows = lab.json("report", "study")["attempts"]
     assert [row["arm"] for row in rows if row["cost_usd"] is None] == ["memory"]
+    costs = lab.json("reconcile", "study")
+    each = {
+        it["arm"]: (it["successes"], bool(it["usd_per_success"])) for it in costs["per_success"]
+    }
+    assert each == {"control": (1, True), "memory": (1, False)}
+    assert "add-on" in costs["total"]["missing"]
+    assert any("memory in study may have called a model" in note for note in costs["notes"])
+    lab.pilot("publish", "study", "--out", "bundle")
+    lab.pilot("verify", "bundle")
 
 
 @pytest.mark.slow

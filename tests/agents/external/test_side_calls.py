@@ -65,6 +65,28 @@ def test_only_its_own_mistakes_are_left_to_an_add_on(lab, scripted, status, stop
     assert [it.stop for it in lab.study().history if it.arm == "a"] == [stop]
 
 
+def test_the_stand_in_answers_side_calls_while_an_arm_is_only_tried(lab, scripted):
+    lab.task()
+    setup = script(EMBED + "assert embed('a')")["command"]
+    arm = {"agent": script("ask('Only here.')"), "setup": setup, **SIDE}
+    arms = {"control": {"agent": script("ask('Hi.')")}, "tested": arm}
+    lab.design(arms=arms)
+    assert "+ Only here." in lab.pilot("doctor").out
+    arms["broken"] = {"agent": script(""), "setup": "false"}
+    done = lab.pilot("run", lab.register(scripted, arms=arms), code=1)
+    assert "arms.broken: 'setup' failed" in done.err
+    assert "arms.tested" not in done.err
+    assert scripted.requests == []
+
+
+def test_an_add_on_that_needs_a_real_answer_is_not_stopped_by_the_stand_ins(lab, scripted):
+    scripted.script = lambda request: say("A real answer.")
+    setup = script("assert 'A real answer.' in ask('Hi.', model='small')[1]")["command"]
+    seen = run(lab, script("fix()"), scripted, SIDE | {"setup": setup})
+    assert "after a stand-in answered its side calls" in seen.done.err
+    assert (seen.ending, len(scripted.requests)) == (("passed", "answered"), 1)
+
+
 def test_side_models_need_something_that_could_call_them(lab):
     lab.task()
     lab.design(arms={"control": {}, "tested": SIDE})

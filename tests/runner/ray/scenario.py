@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.agents.external import support
 from tests.support.gateway import FIX_CALL, ScriptedGateway, call, turn_of, turns
 from tests.support.lab import Lab
 
@@ -44,6 +45,21 @@ def run_into_the_total(lab):
         lab.spawn("run", "study", "--ray", ADDRESS).communicate()
 
 
+def run_a_broken_arm(lab):
+    """What the run says, and how many requests it sent."""
+    lab.task()
+    side = support.script("assert ask('Hi.', model='small')[0] == 200")["command"]
+    arms = {
+        "control": {},
+        "side": {"agent": support.script(""), "setup": side, "side_models": "small"},
+    }
+    arms["broken"] = {"agent": support.script(""), "setup": "echo no database; exit 3"}
+    with ScriptedGateway() as gateway:
+        lab.register(gateway, sandbox={"backend": "docker"}, arms=arms)
+        _, said = lab.spawn("run", "study", "--ray", ADDRESS).communicate()
+    return said, len(gateway.requests)
+
+
 def main(folder):
     lab = Lab(folder / "project")
     for n in range(4):
@@ -55,6 +71,7 @@ def main(folder):
         for name in ("first", "second")
     ]
     run_into_the_total(Lab(folder / "capped"))
+    broken = run_a_broken_arm(Lab(folder / "broken"))
     both_busy, lock, durable = threading.Barrier(2, timeout=300), threading.Lock(), []
 
     def script(request):
@@ -83,7 +100,7 @@ def main(folder):
         )
         _, said = run.communicate()
     logs = b"".join(p.read_bytes() for p in Path("/dev/shm/ray").rglob("*") if p.is_file())
-    facts = {"code": run.returncode, "said": said, "sent": len(gateway.requests)}
+    facts = {"code": run.returncode, "said": said, "sent": len(gateway.requests), "broken": broken}
     print(json.dumps(facts | {"durable": durable, "key_logged": KEY.encode() in logs}))
 
 

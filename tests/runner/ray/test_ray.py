@@ -40,6 +40,9 @@ def test_a_run_survives_a_lost_worker_with_no_shared_disk(tmp_path):
     capped = Lab(tmp_path / "capped").study()
     assert [(it.outcome, it.stop) for it in capped.history] == [("unknown", "budget-fault")]
     assert (capped.stopped, len(capped.requests)) == ("budget", 3)
+    said, sent = seen["broken"]
+    assert "arms.broken: 'setup' failed (exit status 3: no database). No model was called" in said
+    assert sent == 0
 
 
 def test_a_bad_address_is_named_before_any_request(lab, scripted):
