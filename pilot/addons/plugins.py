@@ -36,7 +36,7 @@ def _manifest(files: Files) -> Json:
         raise BadInput(f"{MANIFEST} is not JSON: {error}") from None
 
 
-def _servers(package: PackedAddOn) -> dict[str, SandboxServer]:
+def servers_of(package: PackedAddOn) -> dict[str, SandboxServer]:
     files, declared = package.files, _manifest(package.files).get("mcpServers", [])
     variables = {
         "CLAUDE_PLUGIN_ROOT": f"{HOME}/{FOLDER}/{package.name}",
@@ -79,7 +79,7 @@ class Plugin(AddOn):
             name = string(_manifest(files).get("name")) or root.resolve().name
             if not re.fullmatch(r"\w[\w.-]*", name):
                 raise BadInput(f"{name!r} is not a usable name for a plugin")
-            _servers(PackedAddOn(name, files))
+            servers_of(PackedAddOn(name, files))
         except BadInput as error:
             raise BadInput(f"{root}: {error}") from None
         return PackedAddOn(name, files)
@@ -90,6 +90,9 @@ class Plugin(AddOn):
             if matches(path, _SKILLS):
                 skill = path.split("/")[1].removesuffix(".md")
                 yield from (skill, f"{package.name}:{skill}")
+            elif matches(path, ["agents/*.md"]):
+                yield posixpath.basename(path).removesuffix(".md")
+        yield from (name.removeprefix(f"plugin_{package.name}_") for name in servers_of(package))
 
     def provision(self, opening: Opening) -> Provision:
         package, arm = opening.frozen(self), opening.registration.design.arms[opening.arm]
@@ -97,13 +100,13 @@ class Plugin(AddOn):
         return Provision(
             home={f"{root}/{path}": file for path, file in package.files.items()},
             plugins={package.name: f"{HOME}/{root}"},
-            servers={name: runnable(it, {}, arm) for name, it in _servers(package).items()},
+            servers={name: runnable(it, {}, arm) for name, it in servers_of(package).items()},
         )
 
     def arrival(self, opening: Opening, request: FirstRequest) -> Arrival:
         """Hooks leave no mark of their own in a request. The program says if it loaded them."""
         package = opening.frozen(self)
-        files, servers, word = package.files, _servers(package), re.escape(package.name)
+        files, servers, word = package.files, servers_of(package), re.escape(package.name)
         for name, server in servers.items():
             if not has_tools(name, request):
                 return Arrival(False, no_tools(name, server))
@@ -118,9 +121,9 @@ class Plugin(AddOn):
 
     def leaked(self, opening: Opening, request: FirstRequest) -> bool:
         package = opening.frozen(self)
-        served = any(has_tools(name, request) for name in _servers(package))
+        served = any(has_tools(name, request) for name in servers_of(package))
         return served or _lists_skills(package.name, request)
 
 
-def of_arm(arm: Arm) -> list[AddOn]:
+def of_arm(arm: Arm) -> list[Plugin]:
     return [Plugin(number, source) for number, source in enumerate(arm.plugins)]

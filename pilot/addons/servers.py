@@ -18,7 +18,7 @@ from pilot.trees.files import Files
 
 LAUNCHERS = "/opt/pilot/addons/launchers"
 """In an image that `install` made: an `npx` and a `uvx` that run what is installed."""
-_DOWNLOADERS = {"npx": "npm", "uvx": "pip"}
+DOWNLOADERS = {"npx": "npm", "uvx": "pip"}
 
 
 def parse_servers(text: str, source: object) -> dict[str, SandboxServer]:
@@ -51,7 +51,7 @@ def runnable(server: SandboxServer, files: Files, arm: Arm) -> SandboxServer:
     """The server as the sandbox can start it, with no network and none of the host's files."""
     if not (words := pointed_at(files, words_of(server))):
         return server
-    if arm.install and words[0] in _DOWNLOADERS and getattr(arm.install, _DOWNLOADERS[words[0]]):
+    if arm.install and words[0] in DOWNLOADERS and getattr(arm.install, DOWNLOADERS[words[0]]):
         words[0] = f"{LAUNCHERS}/{words[0]}"
     return server.model_copy(update={"command": words[0], "args": words[1:]})
 
@@ -72,10 +72,10 @@ def has_tools(server: str, request: FirstRequest) -> bool:
 def no_tools(name: str, server: SandboxServer) -> str:
     problem = f"the first request has no tool of the server '{name}'"
     words = words_of(server)
-    if words and words[0] in _DOWNLOADERS:
+    if words and words[0] in DOWNLOADERS:
         return (
             f"{problem}; {words[0]} cannot download in the sandbox, so its package must be "
-            f"under 'install: {{{_DOWNLOADERS[words[0]]}: [...]}}', with versions of its "
+            f"under 'install: {{{DOWNLOADERS[words[0]]}: [...]}}', with versions of its "
             "dependencies that it works with"
         )
     return f"{problem}; see that '{server.url or shlex.join(words)}' works in the sandbox"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pilot.addons.memory.relocate import moved
 from pilot.errors import BadInput, MemoryFault
-from pilot.ledger.events import StoreChanged, StoredBy
+from pilot.ledger.events import StoreChanged, StoredBy, WritesMissed
 from pilot.ledger.recorder import Recorder
 from pilot.ledger.trees import tree_payloads
 from pilot.trees.files import File, Files, is_under
@@ -33,6 +33,9 @@ class Store:
     def replace(self, top: str, files: Files) -> None:
         others = {path: file for path, file in self.kept.items() if not is_under(path, top)}
         self.kept = others | dict(files)
+
+    def record_missing(self, session: str, calls: int) -> None:
+        self._recorder.append(WritesMissed(session, calls))
 
     def record(self, session: str, by: StoredBy) -> None:
         try:

@@ -208,6 +208,8 @@ class Stage:
     gaps: int = 0
     refusals: dict[str, int] = field(default_factory=dict)
     """Requests that the proxy did not forward, by `arm (cause)`."""
+    missed_writes: dict[str, int] = field(default_factory=dict)
+    """By arm, writes that its memory server acknowledged, and that did not change the store."""
     days: list[str] = field(default_factory=list)
     """The first day on which an attempt began and, if it is another, the last. In UTC."""
 

@@ -22,7 +22,7 @@ from pilot.design.design import Design
 from pilot.errors import Damaged
 from pilot.gateway.reply import FILTERED, PROMPT_FILTERED, TRUNCATED
 from pilot.ledger.chain import events_in
-from pilot.ledger.events import RequestRefused, RunBegun
+from pilot.ledger.events import RequestRefused, RunBegun, WritesMissed
 from pilot.sandbox.check import STOPS
 from pilot.study import Attempt, Request, Study, totals
 from pilot.study.costs import comparable_cost
@@ -62,6 +62,7 @@ def gather(
         sealed=study.ledger.sealed,
         gaps=len(study.ledger.gaps),
         refusals=_refusals(study),
+        missed_writes=_missed_writes(study),
     )
 
 
@@ -77,6 +78,15 @@ def _refusals(study: Study) -> dict[str, int]:
             refused = events_in(study.ledger.records(attempt.stream), RequestRefused)
             causes.update(f"{attempt.arm} ({event.why})" for event in refused)
     return dict(causes)
+
+
+def _missed_writes(study: Study) -> dict[str, int]:
+    calls: Counter[str] = Counter()
+    for attempt in study.attempts:
+        if attempt.stream and memory_kind(study.design.arms[attempt.arm]) == "mcp":
+            for event in events_in(study.ledger.records(attempt.stream), WritesMissed):
+                calls[attempt.arm] += event.calls
+    return dict(calls)
 
 
 def family(study: Study) -> list[Study]:

@@ -14,6 +14,14 @@ def side_limits(stage: Stage) -> Iterator[tuple[str, str]]:
             f"pilot refused requests of an agent or an add-on, which may then not have worked as "
             f"it usually does: {parts}. 'pilot show' has each; 'side_models' allows a model.",
         )
+    if stage.missed_writes:
+        parts = listed(f"{calls:,} in {arm}" for arm, calls in sorted(stage.missed_writes.items()))
+        yield (
+            "missed-writes",
+            f"A memory server acknowledged writes that never changed its store: {parts}. Unless "
+            "they were duplicates they are lost, though 'pilot audit' counts them as written. A "
+            "larger 'settle_s' waits longer.",
+        )
     if served := [arm.name for arm in stage.plan.arms if arm.memory == "mcp"]:
         yield (
             "host-server",

@@ -12,9 +12,11 @@ from pilot.design.base import Command, Name, OneOrMany, Settings, Text
 from pilot.trees.files import is_inside
 
 IN_HOME = "~/"
+LOOPBACK = ("127.0.0.1", "localhost")
 _SERVER_LISTS = ("mcpServers", "mcp_servers", "servers")
 _CLIENT_KEYS = ("autoApprove", "alwaysAllow", "description", "timeout", "transport", "trust")
 """What a README sets for one editor or another. They mean nothing where nobody is asked."""
+_URL_KEYS = ("serverUrl", "httpUrl")
 _PINS = {
     "pip": (r"\w[\w.-]*(\[[\w,. -]+\])?==\d[\w.!+-]*", "name==1.2.3"),
     "npm": (r"(@\w[\w.-]*/)?\w[\w.-]*@\d+\.\d+\.\d+[\w.+-]*", "name@1.2.3"),
@@ -26,14 +28,14 @@ class SandboxServer(Settings):
     """An MCP server that the agent program starts, in the sandbox, at the root of the tree."""
 
     command: Text | None = None
-    """The program to start. `npx` and `uvx` run a package from `install`."""
+    """The program to start. The package of an `npx` or a `uvx` is installed at registration."""
     args: list[str] = Field(default_factory=list)
     """Its arguments."""
     env: dict[str, str] = Field(default_factory=dict)
     """They are stored, so they must hold no secret."""
     url: Text | None = None
     """In place of a command: an address on the sandbox's own loopback, which `setup` serves."""
-    type: Literal["stdio", "http"] | None = None
+    type: Literal["stdio", "http", "sse"] | None = None
     """As a README may give it."""
 
     @model_validator(mode="before")
@@ -41,7 +43,11 @@ class SandboxServer(Settings):
     def _as_pasted(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        kind = value.get("type") or value.get("transport")
         value = {key: item for key, item in value.items() if key not in _CLIENT_KEYS}
+        value = {"url" if key in _URL_KEYS else key: item for key, item in value.items()}
+        if isinstance(kind, str):
+            value["type"] = "http" if kind.lower().startswith("streamable") else kind
         if str(value.pop("disabled", False)).lower() != "false":
             raise ValueError("this server is disabled; remove it, or the key 'disabled'")
         if isinstance(words := value.get("command"), list) and words and "args" not in value:
@@ -52,12 +58,16 @@ class SandboxServer(Settings):
     def _reachable(self) -> Self:
         if (self.command is None) == (self.url is None):
             raise ValueError("give either a 'command' or a 'url'")
-        if self.url and urlsplit(self.url).hostname not in ("127.0.0.1", "localhost"):
+        if self.url and not (urlsplit(self.url).hostname in LOOPBACK and self.port):
             raise ValueError(
                 "url: the sandbox has no network, and attempts must not share a server; "
-                "give a 'command', or start the server on 127.0.0.1 in 'setup'"
+                "give a 'command', or start the server on 127.0.0.1:PORT in 'setup'"
             )
         return self
+
+    @property
+    def port(self) -> int | None:
+        return urlsplit(self.url).port if self.url else None
 
 
 def listed_servers(value: Any) -> Any:

@@ -5,24 +5,32 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from pilot.design.addons import KeptPath, Packages, Servers, ShellCommand
+from pilot.design.addons import LOOPBACK, KeptPath, Packages, Servers, ShellCommand
 from pilot.design.agent import ExternalAgent
 from pilot.design.base import AnyCase, Command, OneOrMany, Seconds, Settings, Text, TreePath
 from pilot.design.memory_map import MapOrPreset
 from pilot.design.stored import IfAbsent
 
 STORE = "{store}"
+OWN_PORT = "{port}"
 MAX_SIDE_CALLS = 1000
 """In one session, from the sandbox; and as many from the host."""
+_SHARED_SERVER = (
+    "url: attempts would share one running server's store; give the 'command' that starts it, "
+    f"with {STORE} as its folder and {OWN_PORT} as its port, and a url that begins "
+    f"http://127.0.0.1:{OWN_PORT}"
+)
 
 
 class McpServer(Settings):
-    """A memory server that speaks MCP over stdio. `{store}` is the attempt's own folder."""
+    """An MCP memory server, started for each session. `{store}` is the attempt's own folder."""
 
     command: Command
     """It runs on the host, from the design's folder."""
     args: Annotated[list[str], IfAbsent([])] = Field(default_factory=list)
     """Further words of the command, as a server's README gives them."""
+    url: Annotated[Text | None, IfAbsent(None)] = None
+    """In place of stdio: where the command serves HTTP, as in `http://127.0.0.1:{port}/mcp`."""
     env: dict[str, str] = Field(default_factory=dict)
     """Its variables. They are stored, so a value shaped like a key is refused."""
     pass_env: Annotated[list[str], OneOrMany] = Field(default_factory=list)
@@ -43,13 +51,18 @@ class McpServer(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_url(cls, value: Any) -> Any:
-        if isinstance(value, dict) and "url" in value:
-            raise ValueError(
-                "url: attempts would share one running server's store; give the 'command' that "
-                f"starts it on stdio, with {STORE} as its folder"
-            )
+    def _not_a_running_server(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("url") and not value.get("command"):
+            raise ValueError(_SHARED_SERVER)
         return value
+
+    @model_validator(mode="after")
+    def _has_its_own_port(self) -> Self:
+        own = tuple(f"http://{host}:{OWN_PORT}/" for host in LOOPBACK)
+        told = any(OWN_PORT in text for text in [*self.words, *self.env.values()])
+        if self.url and not (told and f"{self.url}/".startswith(own)):
+            raise ValueError(_SHARED_SERVER)
+        return self
 
     @model_validator(mode="after")
     def _uses_its_store(self) -> Self:

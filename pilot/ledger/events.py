@@ -152,6 +152,14 @@ class StoreChanged(Event, frozen=True):
     by: StoredBy
 
 
+class WritesMissed(Event, frozen=True):
+    """A memory server acknowledged writes, and had not changed its store when it was ended."""
+
+    type = "writes_missed"
+    session: str
+    calls: int
+
+
 class ContextPaged(Event, frozen=True):
     """The harness put memory into the prompt. Payload `text`."""
 
@@ -375,6 +383,7 @@ COMMON_EVENTS = (
 ATTEMPT_EVENTS = (
     AttemptBegun,
     StoreChanged,
+    WritesMissed,
     ContextPaged,
     SessionBegun,
     TextSaid,

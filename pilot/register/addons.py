@@ -13,6 +13,7 @@ from pilot.agents.support import check_support, loaded_files, support_of
 from pilot.design.design import Design
 from pilot.display import count
 from pilot.errors import BadInput
+from pilot.register.snippets import with_server_packages
 from pilot.study import Study
 from pilot.study.frozen import FrozenTree
 from pilot.trees.files import File, Files, Overlay, is_under, matches
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def settled(design: Design, folder: Path) -> Design:
-    """With folders of skills listed, server files read, and a program's own memory kept."""
+    """With folders of skills listed, servers made ready, and a program's own memory kept."""
     for warning in _mistaken_files(design, folder):
         log.warning("%s", warning)
     arms = {}
@@ -44,7 +45,8 @@ def settled(design: Design, folder: Path) -> Design:
         if arm.own_memory:
             memory = posixpath.dirname(support_of(arm).memory_index or "")
             keep += [] if is_under(memory, *keep) else [memory]
-        arms[name] = arm.model_copy(update={"mcp": servers, "skills": skills, "keep": keep})
+        listed = arm.model_copy(update={"mcp": servers, "skills": skills, "keep": keep})
+        arms[name] = with_server_packages(name, listed, folder, design.sandbox.backend)
     return design.model_copy(update={"arms": arms})
 
 

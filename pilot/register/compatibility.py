@@ -53,7 +53,7 @@ def check_commands(name: str, arm: Arm, folder: Path) -> None:
 def starting_store(name: str, arm: Arm, root: Path) -> Files:
     """A mistaken folder must not pass for an empty memory."""
     try:
-        store = read_folder(root, git=isinstance(arm.memory, McpServer))
+        store = read_folder(root, git=bool(arm.keep) or isinstance(arm.memory, McpServer))
         for addon in addons_of(arm):
             addon.check_store(store, root)
     except BadInput as error:

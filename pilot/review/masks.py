@@ -19,9 +19,10 @@ MIN_CHARS = 3
 
 _ANY_ANSWER = (r"mem_[0-9a-f]{3,}", r"mcp__[\w-]+")
 _KIND_WORDS = {
-    "skill": ("skill", "SKILL.md"),
-    "plugin": ("plugin", "skill", "hook"),
+    "skill": ("skill", "skills", "SKILL.md"),
+    "plugin": ("plugin", "plugins", "skill", "skills", "SKILL.md", "hook", "hooks"),
     "mcp": ("MCP",),
+    "kept": ("MEMORY.md", "memory_summary.md", "auto-memory", "auto memory"),
 }
 _ANY_PATCH = (r"mem_[0-9a-f]{12}",)
 
@@ -73,12 +74,20 @@ def _addons(study: Study) -> Iterator[str]:
         for addon, kind, package in counted(study.registration, arm):
             yield from addon.words(package)
             yield from _KIND_WORDS.get(kind, ())
+    yield from _packages(study.design)
     if any(arm.mcp or arm.plugins for arm in study.design.arms.values()):
         for stream in filter(None, (attempt.stream for attempt in study.history)):
             names = (
                 call.name or "" for call in events_in(study.ledger.records(stream), ToolCalled)
             )
             yield from (name.rpartition("__")[2] for name in names if name.startswith("mcp__"))
+
+
+def _packages(design: Design) -> Iterator[str]:
+    for install in filter(None, (arm.install for arm in design.arms.values())):
+        for pin in (*install.pip, *install.npm, *install.apt):
+            name = re.split(r"(?<=.)[@=\[]", pin)[0]
+            yield from (name, name.rpartition("/")[2])
 
 
 def _makers(design: Design) -> Iterator[str]:

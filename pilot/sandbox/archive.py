@@ -10,6 +10,7 @@ from typing import Any
 from pilot.errors import BadInput
 from pilot.sandbox.job import MIB, TREE, USER
 from pilot.trees.files import File, Files, is_inside
+from pilot.trees.folder import git_folders
 
 TOP = posixpath.basename(TREE)
 
@@ -38,7 +39,7 @@ def pack(files: Files) -> Iterator[bytes]:
 
 
 def _folders(files: Files) -> list[str]:
-    folders: set[str] = set()
+    folders = set(git_folders(files))
     for path in files:
         if not is_inside(path):
             raise BadInput(f"{path!r} is not a path inside the tree")

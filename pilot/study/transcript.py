@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pilot.display import count
 from pilot.ledger import events
 from pilot.ledger.chain import Record
 from pilot.ledger.event import Event
@@ -66,6 +67,8 @@ def _title(event: Event | None) -> str | None:
             return f"request failed: {event.error} (status {event.status or 'none'})"
         case events.ContextPaged():
             return f"context from {event.source}: {', '.join(event.ids) or 'no ids'}"
+        case events.WritesMissed():
+            return f"{count(event.calls, 'acknowledged write')} never reached the store"
         case events.GuardDecided():
             return f"guard: {event.decision}"
         case events.RequestRefused():

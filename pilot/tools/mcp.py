@@ -1,4 +1,4 @@
-"""An MCP server over stdio as a Toolset, through the official SDK."""
+"""An MCP server over stdio or HTTP as a Toolset, through the official SDK."""
 
 import json
 import os
@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import anyio
+import httpx2
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import ClientSession, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from pilot.design.arm import STORE, McpServer
+from pilot.design.arm import OWN_PORT, STORE, McpServer
 from pilot.design.memory_map import offered_name
 from pilot.design.wording import Wording
 from pilot.errors import MemoryFault
 from pilot.tools.host import Host
 from pilot.tools.lines import bounded_utf8
+from pilot.tools.listening import free_port, listening
 from pilot.tools.toolset import ToolResult, ToolSpec
 
 MAX_TOOL_PAGES = 100
@@ -35,19 +38,23 @@ def start_server(
     with host.scratch() as home, tempfile.TemporaryFile("w+", errors="replace") as log:
         command = host.command(server.words, store)
         env = {name: host.filled(value, store) for name, value in server.env.items()}
+        port = free_port() if server.url else None
+        if port:
+            command = [word.replace(OWN_PORT, str(port)) for word in command]
+            env = {name: value.replace(OWN_PORT, str(port)) for name, value in env.items()}
         env |= {name: os.environ[name] for name in server.pass_env}
-        launch = StdioServerParameters(
-            command=command[0],
-            args=command[1:],
-            env=host.env(home) | env | host.model_variables(),
-            cwd=host.folder,
-            encoding=bounded_utf8(),
-        )
+        env = host.env(home) | env | host.model_variables()
         stack = ExitStack()
         try:
             with _as_fault(server, log, "did not start"):
+                if server.url and port:
+                    process = listening(command, env, host.folder, log, port, server.timeout_s)
+                    stack.enter_context(process)
+                    session = _over_http(server.url.replace(OWN_PORT, str(port)))
+                else:
+                    session = _over_stdio(command, env, host.folder, log)
                 portal = stack.enter_context(start_blocking_portal())
-                connection = portal.wrap_async_context_manager(_connect(launch, log))
+                connection = portal.wrap_async_context_manager(session)
                 memory = McpMemory(server, portal, stack.enter_context(connection), log, wording)
                 portal.call(memory.greet, store)
             yield memory
@@ -58,8 +65,24 @@ def start_server(
 
 
 @asynccontextmanager
-async def _connect(launch: StdioServerParameters, log: TextIO) -> AsyncIterator[ClientSession]:
+async def _over_stdio(
+    command: list[str], env: dict[str, str], folder: Path, log: TextIO
+) -> AsyncIterator[ClientSession]:
+    launch = StdioServerParameters(
+        command=command[0], args=command[1:], env=env, cwd=folder, encoding=bounded_utf8()
+    )
     async with stdio_client(launch, log) as pipes, ClientSession(*pipes) as session:
+        yield session
+
+
+@asynccontextmanager
+async def _over_http(url: str) -> AsyncIterator[ClientSession]:
+    """Past any proxy that the environment names. Each call has its own time limit."""
+    async with (
+        httpx2.AsyncClient(trust_env=False, timeout=None) as client,
+        streamable_http_client(url, http_client=client, keep_open_on_network_error=True) as pipes,
+        ClientSession(*pipes) as session,
+    ):
         yield session
 
 

@@ -67,6 +67,12 @@ def read_folder(root: Path, hidden: Collection[Path] = (), git: bool = False) ->
     return without_stray_links(root, _Folder(root, modes), links)
 
 
+def git_folders(files: Files) -> list[str]:
+    """Those that each repository in the tree needs even when empty, which no tree can hold."""
+    heads = (path.removesuffix("HEAD") for path in files if f"/{path}".endswith("/.git/HEAD"))
+    return [top + name for top in heads for name in ("refs", "objects") if top + name not in files]
+
+
 def write_folder(files: Files, root: Path) -> None:
     """Write a tree into a new folder. Links come last, so that no write follows one."""
     root.mkdir(parents=True, exist_ok=True)
@@ -81,8 +87,7 @@ def write_folder(files: Files, root: Path) -> None:
         else:
             target.write_bytes(file.data)
             target.chmod(0o755 if file.executable else 0o644)
-    for head in (root / path for path in files if f"/{path}".endswith("/.git/HEAD")):
-        for name in ("refs", "objects"):  # A tree holds no empty folder, and git needs these.
-            head.with_name(name).mkdir(exist_ok=True)
+    for folder in git_folders(files):
+        (root / folder).mkdir(exist_ok=True)
     for target, destination in links.items():
         target.symlink_to(destination)

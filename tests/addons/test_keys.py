@@ -1,10 +1,15 @@
 """An arm's add-on keys: what is frozen, what is refused, and what a plain command gets."""
 
 import json
+import subprocess
 
 import pytest
 
+from pilot.addons.kept import stored_path
+from pilot.design.addons import Packages
 from pilot.design.arm import Arm
+from pilot.errors import BadInput
+from pilot.register.snippets import with_server_packages
 from pilot.review.masks import Masks
 from pilot.study.evidence import last_store
 from tests.agents.external.support import Seen, run, script
@@ -47,6 +52,9 @@ def test_a_snippet_is_taken_as_it_is_pasted(written):
         ({"agent": "claude-code", "plugins": "tasks"}, "arms.a.plugins.0: tasks is no plugin"),
         ({"agent": "codex", "mcp": "bad.json"}, "arms.a.mcp: bad.json: s.arg: unknown key"),
         ({"agent": "codex", "mcp": {"s": {"url": "https://x.example"}}}, "has no network"),
+        ({"agent": "codex", "mcp": {"s": {"url": "http://localhost:8000"}}}, "as in 'setup: "),
+        ({"agent": "codex", "mcp": {"s": {"command": "docker run -i s"}}}, "no docker inside"),
+        ({"agent": "codex", "mcp": {"s": {"command": "npx -y s"}}}, "{backend: docker}"),
         ({"agent": {"preset": "claude-code", "settings": {"mcpServers": {}}}}, "key 'mcp'"),
         ({"agent": "claude-code", "repo": {".mcp.json": "bad.json"}}, "write 'mcp: bad.json'"),
         ({"agent": "claude-code", "keep": "~/.claude"}, "~/.claude cannot be kept"),
@@ -61,6 +69,48 @@ def test_what_cannot_work_is_refused_by_name(lab, arm, cause):
     lab.task()
     lab.write("bad.json", json.dumps({"mcpServers": {"s": {"command": "x", "arg": []}}}))
     assert cause in lab.pilot("register", lab.design(arms={"c": {}, "a": arm}).name, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("command", "install"),
+    [
+        ("npx -y @maker/notes@1.2.3 --port 1", {"npm": "@maker/notes@1.2.3"}),
+        (
+            "npx --yes --package=notes@1.2.3 -p more@2.0.0 serve",
+            {"npm": ["notes@1.2.3", "more@2.0.0"]},
+        ),
+        ("uvx -p 3.11 notes@1.2 --from here", {"pip": "notes==1.2"}),
+        (
+            "uvx --with more==2 --from notes[mcp]==1.2 serve",
+            {"pip": ["notes[mcp]==1.2", "more==2"]},
+        ),
+    ],
+)
+def test_a_snippet_names_its_own_packages(lab, command, install):
+    lab.write("plugin/.mcp.json", json.dumps({"s": {"command": command}}))
+    for arm in (Arm(mcp={"s": {"command": command}}), Arm(plugins="plugin")):
+        assert with_server_packages("a", arm, lab.root, "docker").install == Packages(**install)
+
+
+def test_a_package_that_has_no_release_must_be_named_under_install(tmp_path):
+    mcp = {"s": {"command": "uvx --from git+https://x.example/serena serena"}}
+    with pytest.raises(BadInput, match=r"arms.a.mcp.s: git.* 'install: {pip: NAME==1.2.3}'"):
+        with_server_packages("a", Arm(mcp=mcp), tmp_path, "docker")
+    arm = Arm(mcp=mcp, install={"pip": "serena-agent==2.1.0"})
+    assert with_server_packages("a", arm, tmp_path, "docker") == arm
+
+
+@pytest.mark.parametrize("path", ["~/db", "db"])
+def test_a_kept_repository_keeps_its_history(lab, path):
+    """Packed, it has no file under `refs`, without which folder git finds no repository."""
+    lab.task(sessions=[{"prompt": FACT}])
+    git = "git -c user.name=a -c user.email=a@b"
+    note = f"{git} commit -q --allow-empty -m Note; git gc -q"
+    seed = lab.write(f"seed/{stored_path(path)}/README", "").parent
+    subprocess.run(["sh", "-ec", f"git init -q; {note}"], cwd=seed, check=True)
+    agent = {"command": ["sh", "-ec", f"cd {path}; {note}; git log --format=%s"]}
+    seen = run(lab, agent, arm={"keep": path, "start_from": "seed"})
+    assert seen.candidate.answer.split() == ["Note"] * 3
 
 
 def test_register_names_the_snapshots_own_files_and_a_path_given_as_text(lab):

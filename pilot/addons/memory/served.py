@@ -85,6 +85,8 @@ class ServedMemory(AddOn):
             watched = LateWrites(toolset, writes, store.folder)
             yield Provision(ServedTools(watched, frozen, writes))
             watched.settle(self.server.settle_s)
+        if calls := watched.missing():  # Only now, since a server may write as it ends.
+            store.record_missing(opening.session, calls)
 
     def record(self, opening: Opening, digest: SessionDigest | None) -> None:
         opening.store.record(opening.session, "agent")

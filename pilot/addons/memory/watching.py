@@ -20,18 +20,25 @@ class LateWrites:
         self._writes = writes
         self._store = store
         self._acknowledged: float | None = None
+        self._awaited: list[dict[str, tuple[int, int]]] = []
+        """The store as each such write left it."""
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         before = _stamps(self._store) if name in self._writes else None
         result = self._toolset.call(name, arguments)
         if before is not None and result.ok and _stamps(self._store) == before:
             self._acknowledged = time.monotonic()
+            self._awaited.append(before)
         return result
 
     def settle(self, seconds: float) -> None:
         """The whole time passes, since one change of the store may not be its last."""
         if self._acknowledged is not None:
             time.sleep(max(0, self._acknowledged + seconds - time.monotonic()))
+
+    def missing(self) -> int:
+        """The writes since which the store has not changed at all."""
+        return self._awaited.count(_stamps(self._store)) if self._awaited else 0
 
 
 @contextmanager

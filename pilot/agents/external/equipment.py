@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pilot.addons.addon import Provision
-from pilot.agents.external.lifecycle import ARCHIVE, GO_ON, SCRIPT_TIMEOUT_S
+from pilot.agents.external.lifecycle import ARCHIVE, GO_ON, LISTEN_TIMEOUT_S, SCRIPT_TIMEOUT_S
 from pilot.agents.external.link import HttpRequest, HttpResponse, ProgramRun, Serve, source
 from pilot.agents.external.program import PORT, Launch, Support
 from pilot.design.addons import IN_HOME
@@ -63,13 +63,16 @@ class Equipment:
     @property
     def job_timeout_s(self) -> float:
         """The scripts' time is not the agent's."""
-        return self._timeout_s + (2 * SCRIPT_TIMEOUT_S + 60 if self._supervised else 0)
+        return self._timeout_s + (
+            2 * SCRIPT_TIMEOUT_S + LISTEN_TIMEOUT_S + 60 if self._supervised else 0
+        )
 
     def around(self, launch: Launch) -> Launch:
         if not (self._home or self._supervised):
             return launch
         given = self._given
         plan = {"setup": given.setup, "finish": given.finish, "keep": self._in_home}
+        plan["urls"] = [server.url for server in given.servers.values() if server.url]
         try:
             packed = base64.b64encode(b"".join(pack(self._home))).decode()
         except BadInput as error:

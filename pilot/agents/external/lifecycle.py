@@ -11,19 +11,23 @@ import io
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterator  # Only in quotes: it takes no subscript before Python 3.9.
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 ARCHIVE = ".pilot-session.tar"
 GO_ON = "/pilot/go-on"
 """pilot answers 200 here for as long as the program may run."""
 ASK_EVERY_S = 0.2
 SCRIPT_TIMEOUT_S = 300
+LISTEN_TIMEOUT_S = 60
 SAID_BYTES = 1500
 
 
@@ -69,6 +73,24 @@ def add_file(tar: tarfile.TarFile, name: str, path: Path) -> None:
         tar.addfile(entry, io.BytesIO(data))
 
 
+def await_servers(urls: "list[str]") -> None:
+    """A program tries a server once, and `setup` ends before one in the background is up."""
+    deadline = time.monotonic() + LISTEN_TIMEOUT_S
+    for url in urls:
+        while not listens(url):
+            if time.monotonic() > deadline:
+                raise OSError(f"nothing listened at {url} in {LISTEN_TIMEOUT_S} s")
+            time.sleep(0.05)
+
+
+def listens(url: str) -> bool:
+    try:
+        socket.create_connection((urlsplit(url).hostname, urlsplit(url).port or 80), 1).close()
+    except OSError:
+        return False
+    return True
+
+
 def run_script(plan: Any, name: str, tar: tarfile.TarFile) -> bool:
     """Its output goes to a file, which a server that it leaves running may hold open."""
     with tempfile.TemporaryFile() as said:
@@ -81,6 +103,8 @@ def run_script(plan: Any, name: str, tar: tarfile.TarFile) -> bool:
                 timeout=SCRIPT_TIMEOUT_S,
             )
             cause = f"exit status {status}" if status else ""
+            if name == "setup" and not cause:
+                await_servers(plan["urls"])
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = str(error)
         if cause:

@@ -109,7 +109,7 @@ class ClaudeCode:
 
 def _server(server: SandboxServer) -> Json:
     if server.url:
-        return {"type": "http", "url": server.url}
+        return {"type": "sse" if server.type == "sse" else "http", "url": server.url}
     return {"command": server.command, "args": server.args, "env": server.env}
 
 

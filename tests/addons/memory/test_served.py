@@ -3,10 +3,15 @@
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from pilot.addons.memory.served import ServedMemory
+from pilot.design.arm import McpServer
+from pilot.errors import MemoryFault
+from pilot.tools.host import Host
 from pilot.trees.folder import read_folder, write_folder
-from tests.support.gateway import call, results_of, say, turns
+from tests.support.gateway import FIX_CALL, call, results_of, say, turns
 
 SERVER = """
 import json, pathlib, sys, threading
@@ -27,10 +32,11 @@ for message in map(json.loads, sys.stdin):
         result = {"tools": [{"name": name, "inputSchema": schema} for name in ("a.add", "find")]}
     else:
         if message["params"]["name"] == "a.add":
-            writer = threading.Timer(0.5 * (habit == "late"), note.write_text, ["id-1 is UTC"])
+            delay = {"late": 0.5, "lost": 600}.get(habit, 0)
+            writer = threading.Timer(delay, note.write_text, ["id-1 is UTC"])
             writer.daemon = True
             writer.start()
-            habit == "late" or writer.join()
+            delay or writer.join()
         if habit == "meddling":
             pathlib.Path("tasks/one/repo/value.txt").write_text("right")
         text = note.read_text() if note.exists() else "id-1" * (message["params"]["name"] != "find")
@@ -48,7 +54,7 @@ PASSES = [{"name": "any", "command": ["true"]}]
 
 def register(lab, scripted, habit, whole=True, checks=(), **keys):
     lab.task(sessions=[{"prompt": "Earlier."}], checks=list(checks))
-    earlier, solve = turns(call("a_add")), turns(call("find"), say("As id-1 says."))
+    earlier, solve = turns(call("a_add")), turns(call("find"), FIX_CALL, say("As id-1 says."))
     scripted.script = lambda request: (earlier if "Earlier." in str(request) else solve)(request)
     memory = {
         "command": [sys.executable],
@@ -69,6 +75,19 @@ def test_an_entry_is_kept_read_whole_and_cited(lab, scripted, habit):
     ]
     arm = lab.json("audit", "study")["arms"]["memory"]
     assert (arm["written"], arm["read"], arm["cited"]) == (1, 1, 1)
+    assert "missed-writes" not in limits(lab)
+
+
+def limits(lab):
+    return {it["kind"]: it["text"] for it in lab.json("report", "study")["limits"]}
+
+
+@pytest.mark.slow
+def test_a_write_that_never_arrives_is_reported(lab, scripted):
+    lab.pilot("run", register(lab, scripted, "lost", settle_s=0.1))
+    assert "never changed its store: 1 in memory" in limits(lab)["missed-writes"]
+    assert "1 acknowledged write never reached" in lab.pilot("show", "study", "one/memory").out
+    lab.pilot("verify", "study")
 
 
 @pytest.mark.slow
@@ -98,9 +117,52 @@ def test_a_changed_task_folder_stops_the_run(lab, scripted):
     assert done.code and "value.txt changed while the memory server ran" in done.out + done.err
 
 
-def test_a_url_is_refused_with_its_reason(lab):
+OVER_HTTP = """
+import os, pathlib, sys
+from mcp.server import MCPServer
+server, note = MCPServer("notes"), pathlib.Path(sys.argv[1], "note")
+server.tool("add")(lambda: note.write_text("UTC"))
+server.tool("find")(lambda: note.read_text() if note.exists() else "nothing")
+server.tool("crash")(lambda: os._exit(1))
+server.run("streamable-http", port=int(sys.argv[2]))
+"""
+OWN_URL = "http://127.0.0.1:{port}/mcp"
+
+
+@pytest.mark.slow
+def test_servers_over_http_have_a_port_and_a_store_each(tmp_path, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:0")
+    command = [sys.executable, "-c", OVER_HTTP, "{store}", "{port}"]
+    memory, host = ServedMemory(McpServer(command=command, url=OWN_URL)), Host(tmp_path)
+    with (
+        host.scratch() as other,
+        memory.started(tmp_path, host) as (first, _),
+        memory.started(other, host) as (second, _),
+    ):
+        assert first.call("add", {}).ok
+        assert [it.call("find", {}).text for it in (first, second)] == ["UTC", "nothing"]
+        with pytest.raises(MemoryFault, match="failed in crash"):
+            second.call("crash", {})
+    assert not [it for it in psutil.Process().children() if OVER_HTTP in it.cmdline()]
+
+
+def test_a_server_that_never_listens_says_why(tmp_path):
+    server = McpServer(command=["sh", "-c", "echo no {store} {port}; exit 3"], url=OWN_URL)
+    with pytest.raises(MemoryFault, match="exit status 3; it said: no /"):
+        ServedMemory(server).describe(Host(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        {"url": "http://127.0.0.1:0/mcp"},
+        {"url": "http://127.0.0.1:0/mcp", "command": "server {store} {port}"},
+        {"url": OWN_URL, "command": "server {store}"},
+    ],
+)
+def test_a_url_that_attempts_would_share_is_refused(lab, memory):
     lab.task()
-    lab.design(arms={"control": {}, "memory": {"memory": {"url": "http://127.0.0.1:0/mcp"}}})
+    lab.design(arms={"control": {}, "memory": {"memory": memory}})
     assert "would share one running server" in lab.pilot("register", "design.yaml", code=2).err
 
 

@@ -1,0 +1,66 @@
+"""A server on the host that speaks HTTP, on a port of its own, for as long as one session."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import psutil
+
+LOOK_EVERY_S = 0.05
+EXIT_TIMEOUT_S = 2
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def listening(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    folder: Path,
+    log: TextIO,
+    port: int,
+    timeout_s: float,
+) -> Iterator[None]:
+    """Waits until the command itself holds the port: another attempt's server may have taken it."""
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        env=env,
+        cwd=folder,
+        start_new_session=True,
+    )
+    try:
+        deadline = time.monotonic() + timeout_s
+        while not _holds(process.pid, port):
+            if process.poll() is not None:
+                raise OSError(f"it ended with exit status {process.returncode}")
+            if time.monotonic() > deadline:
+                raise OSError(f"none of its processes listened on {port} in {timeout_s:g} s")
+            time.sleep(LOOK_EVERY_S)
+        yield
+    finally:
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(OSError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, ending)
+                process.wait(EXIT_TIMEOUT_S)
+
+
+def _holds(pid: int, port: int) -> bool:
+    with suppress(psutil.Error):
+        first = psutil.Process(pid)
+        for process in (first, *first.children(recursive=True)):
+            sockets = process.net_connections("tcp")
+            if any(it.status == psutil.CONN_LISTEN and it.laddr[1:] == (port,) for it in sockets):
+                return True
+    return False
