@@ -53,5 +53,5 @@ def side_stand_in(settings: GatewaySettings) -> Iterator[GatewaySettings]:
 
 
 def _pointed_at(standin: RehearsalGateway, settings: GatewaySettings) -> GatewaySettings:
-    keyless = {"base_url": standin.base_url, "api_key_env": None, "headers": {}}
+    keyless: dict[str, object] = {"base_url": standin.base_url, "api_key_env": None, "headers": {}}
     return settings.model_copy(update=keyless)

@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.download]
 EXAMPLES = REPOSITORY / "examples" / "add-ons"
 PLANT = "with dots: 31.01.2026"
 NEEDS_IT = {"solve_rate": 0, "solve_rate_with_fact": 1, "overload_rate": 0}
+DEAD = {"notes": {"command": "notes-server"}}
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +62,19 @@ def test_each_arrives_is_used_and_is_not_in_the_control(lab, examples, sandbox, 
     lab.pilot("verify", "study")
 
 
-def test_a_dead_server_stops_the_run_before_any_request(lab, sandbox):
+@pytest.mark.parametrize(
+    ("arm", "cause"),
+    [
+        ({"agent": "claude-code", "mcp": DEAD}, "see that 'notes-server' works in the sandbox"),
+        ({"agent": {"preset": "codex", "settings": {"mcp_servers": DEAD}}}, "notes"),
+    ],
+)
+def test_a_dead_server_stops_the_run_before_any_request(lab, sandbox, arm, cause):
     lab.task()
-    arms = {"server": {"mcp": {"notes": {"command": "uvx", "args": ["notes"]}}}, "control": {}}
-    registration = lab.register(agent="claude-code", arms=arms, sandbox=sandbox)
+    registration = lab.register(arms={"control": {}, "server": arm}, sandbox=sandbox)
     done = lab.pilot("run", registration, code=1)
-    assert "the mcp 'notes' of server did not arrive" in done.err
-    assert "install: {pip: [...]}" in done.err
+    assert cause in done.err
+    assert "No model was called" in done.err
     assert lab.study().requests == []
 
 
