@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: atif addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
+.PHONY: first-result atif addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -43,7 +43,8 @@ demo: $(DEMO)/.installed
 	@command -v bwrap >/dev/null \
 	  || $(DEMO)/bin/python -c 'import pilot.sandbox as s; s.detect_backend()' 2>/dev/null \
 	  || scripts/need bwrap=bubblewrap
-	$(DEMO)/bin/pilot demo
+	@scripts/need git
+	$(DEMO)/bin/pilot demo --compare
 
 bench: setup .cache/inspect/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/overhead.py
@@ -66,6 +67,11 @@ corpus: setup
 import: setup
 	$(TOOLS) scripts/with-engine python benchmarks/importing.py \
 	  $(or $(OUT),.cache/imported) $(or $(TASKS),7) $(REPOS) -- $(IMPORT_ARGS)
+
+# make first-result REPOS="../flask ../ufo"; COMPARE_ARGS goes to each `pilot compare`.
+first-result: setup
+	$(TOOLS) scripts/with-engine python benchmarks/first_result.py \
+	  $(or $(OUT),.cache/first-result) $(REPOS) -- $(COMPARE_ARGS)
 
 # make addons NAMES="mem0 serena:codex"; by default every design in examples/add-ons.
 addons: setup

@@ -3,6 +3,9 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,8 +47,23 @@ Rehearse = Annotated[
 ]
 
 
+_is_step = ContextVar("is_step", default=False)
+
+
+@contextmanager
+def as_step() -> Iterator[None]:
+    """For a command that another one runs, and which must not tell a person what to do next."""
+    token = _is_step.set(True)
+    try:
+        yield
+    finally:
+        _is_step.reset(token)
+
+
 def emit(document: Any, text: str, as_json: bool, then: str | None = None) -> None:
     """Print a command's result on stdout. A person is then told the next step, on stderr."""
+    if _is_step.get():
+        text, then = re.sub(r"\nNext: .*\Z", "", text), None
     if as_json:
         import msgspec
 

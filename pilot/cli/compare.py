@@ -1,9 +1,9 @@
 """`pilot compare`"""
 
 import contextlib
-import os
 import shlex
 import sys
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pilot.cli.common import Json, note
+from pilot.cli.common import Json, as_step, note
 from pilot.cli.task import BackendOption
 from pilot.errors import BadInput, PilotError
 
@@ -71,20 +71,24 @@ def compare(
 
     Next: open report.html in the new folder, or 'pilot publish' there.
     """
-    from pilot.cli.starter.scaffold import usable_backend
+    from pilot.addons.skills import SKILL_FILE
+    from pilot.sandbox import detect_backend
     from pilot.workflow.compare import steps
-    from pilot.workflow.compare.options import CompareOptions
+    from pilot.workflow.compare.options import CompareOptions, check_options
+    from pilot.workflow.compare.repository import path_in, top_of
 
     path, _, source = (file or "").partition("=")
     dollars = None if budget is None else _dollars(budget)
-    found = None if backend == "bubblewrap" else usable_backend()  # It builds the default image.
+    if file is not None and not (path and (source or "=" not in file)):
+        raise BadInput(f"--file: write PATH or PATH=SOURCE, not '{file}'")
+    top = top_of(repo)
     options = CompareOptions(
-        repo=repo.resolve(),
-        backend=backend.value if backend else str(found),
-        skill=skill and skill.resolve(),
+        repo=top,
+        backend=backend.value if backend else detect_backend(),
+        skill=skill and (skill.parent if skill.name == SKILL_FILE else skill).resolve(),
         plugin=plugin and plugin.resolve(),
         mcp=mcp and mcp.resolve(),
-        file=os.path.normpath(path) if path else None,
+        file=path_in(top, repo, path) if path else None,
         source=Path(source).expanduser().resolve() if source else None,
         memory=memory.value if memory else None,
         agent=agent,
@@ -95,6 +99,9 @@ def compare(
         plant=plant,
     )
     project, operator = (out or Path(f"pilot-{options.name}")).resolve(), _TerminalOperator(yes)
+    if options.backend == "docker":
+        check_options(options, project)  # Before the default image is built, which takes minutes.
+        options = replace(options, backend=_with_default_image(insist=backend is not None))
     with contextlib.redirect_stdout(sys.stderr):  # The report alone is the result.
         study = steps.compare(options, project, operator)
     with contextlib.chdir(project):
@@ -102,6 +109,18 @@ def compare(
         status, finished = operator.run(*words, *["--json"] * as_json), study.finished
     if status or not finished:
         raise typer.Exit(1)
+
+
+def _with_default_image(insist: bool) -> str:
+    """Docker, or bubblewrap if the image cannot be had and the user did not ask for Docker."""
+    from pilot.cli.starter.scaffold import usable_backend
+    from pilot.design.sandbox import SandboxSettings
+    from pilot.sandbox import pin
+
+    backend = usable_backend()
+    if insist:
+        pin(SandboxSettings())
+    return backend
 
 
 def _dollars(text: str) -> Decimal:
@@ -125,7 +144,9 @@ class _TerminalOperator:
         from pilot.cli.main import invoke
 
         self.show("pilot", *words)
-        if (status := invoke(list(words))) > 1:
+        with as_step():
+            status = invoke(list(words))
+        if status > 1:
             error = PilotError(f"'pilot {shlex.join(words)}' stopped. The same command resumes")
             error.exit_code = status
             raise error

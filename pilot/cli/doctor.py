@@ -11,9 +11,12 @@ DEFAULT = Path("design.yaml")
 AnyDesign = Annotated[
     Path | None, typer.Argument(metavar="[DESIGN]", help="By default design.yaml, if it exists.")
 ]
+NoModel = Annotated[
+    bool, typer.Option("--rehearsal", help="Test all but the gateway, which costs nothing.")
+]
 
 
-def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
+def doctor(design: AnyDesign = None, rehearsal: NoModel = False, as_json: Json = False) -> None:
     """Test that a design can run, before you pay for a study.
 
     It tries the tasks, the sandbox (the container that code runs in), the add-ons and the gateway.
@@ -21,12 +24,15 @@ def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
     """
     from pilot.design.design import Design
     from pilot.design.reader import read_yaml
+    from pilot.design.rehearsal import Rehearsal
     from pilot.progress import working
     from pilot.workflow.doctor import examine
     from pilot.workflow.first_requests import examine_first_requests
 
     path = design or DEFAULT
     read = read_yaml(path, Design) if design or path.exists() else None
+    if read and rehearsal:
+        read = read.model_copy(update={"rehearsal": Rehearsal()})
     with working("Testing"):
         findings = list(examine(read, path.parent))
         if read and all(it.ok for it in findings if not it.part.startswith("gateway")):
@@ -36,7 +42,7 @@ def doctor(design: AnyDesign = None, as_json: Json = False) -> None:
     if read is None:
         lines.append("There is no design.yaml here, so no gateway or memory was tested.")
     elif read.rehearsal:
-        lines.append("This design is a rehearsal, so no gateway was tested.")
+        lines.append("This is a rehearsal, so no gateway was tested.")
     then = f"pilot trial {path}" if read else "pilot init"
     then = then if ok else "mend what FAILED, and run the same command again."
     emit({"ok": ok, "findings": [asdict(f) for f in findings]}, "\n".join(lines), as_json, then)

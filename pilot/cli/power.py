@@ -76,6 +76,9 @@ def power(
     unknown: Annotated[
         str | None, typer.Option(help="The share of attempts that end with no outcome.")
     ] = None,
+    carry: Annotated[
+        bool, typer.Option("--carry", help="Plan for a memory that is carried from task to task.")
+    ] = False,
     jobs: Annotated[int, typer.Option(min=1, help="How many pairs will run at once.")] = 1,
     as_json: Json = False,
 ) -> None:
@@ -105,7 +108,7 @@ def power(
         asked.append(Question(margin=_share("--margin", margin), saving=saved))
     questions = [replace(it, alpha=alpha, anytime=anytime) for it in asked or USUAL_QUESTIONS]
     expected = _expected(trial, cost, unknown)
-    planner = Planner(tasks, _usd("--budget", budget), arms, jobs, expected)
+    planner = Planner(tasks, _usd("--budget", budget), arms, jobs, expected, carry)
 
     measured = expected.noise if trial else None
     if measured:
@@ -126,7 +129,7 @@ def power(
         ],
     }
     parts = []
-    if not (trial or budget or saving or unknown):
+    if not (trial or budget or saving or unknown or carry):
         parts = [_by_effect(effects, needed, chances, found)]
         parts.append(found.sentence if found else f"This holds {assumed}.")
         parts.append("With pairs as they varied in public runs:")

@@ -97,6 +97,8 @@ def _could_change(report: Report, kind: str) -> bool:
     found, primary = report.findings, report.stage.plan.analysis.primary or "success"
     if kind == "unequal-arms":
         return bool(confounded(report.stage.plan))
+    if kind == "identical-repeats":  # The stand-in's repeats are alike, yet drawn apart.
+        return not report.stage.rehearsal
     if kind in _READINGS and primary == "success":
         other = found.other_readings.get(_READINGS[kind], found.comparisons)
         differs = [it.result for it in other] != [it.result for it in found.comparisons]

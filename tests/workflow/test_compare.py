@@ -3,6 +3,8 @@
 import io
 import json
 import shlex
+import shutil
+import time
 from decimal import Decimal
 
 import pytest
@@ -10,9 +12,11 @@ import yaml
 
 from pilot.design.providers import PROVIDERS
 from pilot.study import open_study
+from pilot.study.project import Project
 from pilot.study.total_budget import TotalBudget
-from pilot.workflow.compare import plan, steps
-from pilot.workflow.compare.options import ADDRESS_VARIABLES
+from pilot.workflow.compare import folder, steps
+from pilot.workflow.compare.options import ADDRESS_VARIABLES, CompareOptions, design_keys
+from tests.support.lab import Lab
 from tests.tasks.support import QUICK
 from tests.tasks.test_search import repair, start
 
@@ -32,11 +36,16 @@ def repository(lab, monkeypatch):
     for name in "abc":
         repair(made, name)
     lab.write("lib/NOTES.md", RULE)
+    return made
 
 
 def decision(report):
     [only] = report["decisions"]
     return only["decision"]
+
+
+def studies(lab):
+    return folder.studies_in(Project(lab.root / "out"), "study")
 
 
 def design(lab):
@@ -50,9 +59,17 @@ def test_a_planted_effect_is_better_and_the_same_command_runs_nothing_more(lab):
     assert decision(report) == "better"
     assert report["addons"]["addon"][0]["arrived"] == len(report["attempts"]) / 2
     assert (lab.root / "out/report.html").exists()
-    printed = [shlex.split(line)[1:3] for line in done.err.splitlines() if line.startswith("$ ")]
-    order = ["out", "task", "register", "run", "verify", "report"]
-    assert [words[1] for words in printed] == order
+    assert "Next:" not in done.err
+    printed = [shlex.split(line)[2:] for line in done.err.splitlines() if line.startswith("$ ")]
+    order = ["out", "task", "doctor", "register", "run", "verify", "report"]
+    assert [words[0] for words in printed] == order
+
+    by_hand = Lab(lab.root / "by-hand")
+    by_hand.root.mkdir()
+    shutil.copy(lab.root / "out/design.yaml", by_hand.root)
+    for words in printed[1:4]:
+        by_hand.pilot(*words)
+    assert by_hand.study("notes-rehearsal").registration.id == report["registration"]
 
     again = lab.pilot(*NOTES, "--json")
     assert "nothing runs" in again.err
@@ -108,26 +125,75 @@ def test_no_request_is_sent_without_a_yes_and_an_edit_is_kept(lab, scripted, mon
 
 @pytest.mark.slow
 def test_a_memory_goes_through_the_history_after_an_earlier_session(lab):
-    lab.pilot(*REHEARSE, "--memory", "builtin", "--yes")
+    lab.pilot(*REHEARSE, "--memory", "builtin", "--plant", RULE, "--yes")
     study = open_study("builtin-memory-rehearsal", lab.root / "out")
     specs = [study.tasks[name].spec for name in study.units]
     assert [spec.prompt.split()[1] for spec in specs] == ["a", "b", "c"]
     assert [len(spec.sessions) for spec in specs] == [1, 0, 0]
-    assert study.design.arms["addon"].carry
     assert study.finished
+    assert [it.outcome for it in study.attempts if it.arm == "addon"] == ["passed"] * 3
+    assert "failed" in [it.outcome for it in study.attempts if it.arm == "control"]
 
 
 @pytest.mark.slow
-def test_a_registered_study_asks_again_and_resumes(lab, monkeypatch):
-    monkeypatch.setattr(plan, "STAND_IN_QUESTIONS", plan.STAND_IN_QUESTIONS[-1:])
-    lab.pilot(*NOTES, "--budget", "20", code=1)
-    lab.root, root = lab.root / "out", lab.root
-    lab.pilot("register", "design.yaml")
-    lab.root = root
+def test_a_killed_study_asks_again_and_resumes(lab):
+    with lab.spawn(*NOTES, "--budget", "20", "--yes") as process:
+        while not any(it.requests for it in studies(lab)):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
     assert "Resume notes-rehearsal" in lab.pilot(*NOTES, "--budget", "20", code=1).err
     assert "registered with more" in lab.pilot(*NOTES, "--budget", "10", "--yes", code=2).err
-    lab.pilot(*NOTES, "--budget", "20", "--yes")
-    assert open_study("notes-rehearsal", root / "out").finished
+    assert decision(lab.json(*NOTES, "--budget", "20", "--yes")) == "better"
+    assert len(studies(lab)) == 1
+
+
+@pytest.mark.slow
+def test_a_budget_too_small_for_a_pair_is_never_passed(lab):
+    said = lab.pilot(*NOTES, "--budget", "0.01", "--yes", code=1).err
+    assert "may run out" in said
+    [study] = studies(lab)
+    assert study.stopped == "budget"
+    assert TotalBudget(study, 1).taken_usd <= Decimal("0.01")
+
+
+def test_a_folder_inside_the_repository_stays_out_of_its_commits(lab, repository):
+    inside = Lab(lab.root / "lib/docs")
+    inside.write("RULES.md", RULE)
+    repository.commit("Add rules", {})
+    inside.pilot("compare", "--file", "RULES.md", "--agent", "loop", "--rehearsal", *QUICK, code=1)
+    written = yaml.safe_load((inside.root / "pilot-rules-rehearsal/design.yaml").read_text())
+    assert written["arms"]["addon"] == {"repo": {"docs/RULES.md": "../RULES.md"}}
+    assert not repository.git("status", "--porcelain")
+
+
+NO_SKILL, NO_MCP = {"repo": {"skill": None}}, {"repo": {".mcp.json": None}}
+
+
+@pytest.mark.parametrize(
+    ("given", "agent", "control", "addon"),
+    [
+        ({"skill": "new"}, "claude-code", {}, {"skills": ["new"]}),
+        ({"skill": "skill", "agent": "codex"}, "codex", NO_SKILL, {"skills": ["skill"]} | NO_SKILL),
+        ({"plugin": "new"}, "claude-code", {}, {"plugins": ["new"]}),
+        ({"mcp": ".mcp.json"}, "claude-code", NO_MCP, {"mcp": ".mcp.json"} | NO_MCP),
+        ({"memory": "own"}, "claude-code", {}, {"own_memory": True, "carry": True}),
+        ({"file": "NEW.md", "source": "new"}, "claude-code", {}, {"repo": {"NEW.md": "new"}}),
+        (
+            {"file": "NOTES.md", "source": "new"},
+            "claude-code",
+            {"repo": {"NOTES.md": "NOTES.md"}},
+            {"repo": {"NOTES.md": "new"}},
+        ),
+    ],
+)
+def test_each_kind_of_addon_is_in_one_arm_alone(repository, given, agent, control, addon):
+    repository.commit("Add two add-ons", {"skill/SKILL.md": RULE, ".mcp.json": "{}"})
+    paths = given.keys() & {"skill", "plugin", "mcp", "source"}
+    given = given | {key: repository.path / given[key] for key in paths}
+    options = CompareOptions(repository.path, "docker", rehearsal=True, **given)
+    keys = design_keys(options, lambda path: path.name)
+    assert (keys["agent"], keys["arms"]) == (agent, {"control": control, "addon": addon})
 
 
 @pytest.mark.parametrize(
@@ -144,9 +210,24 @@ def test_a_registered_study_asks_again_and_resumes(lab, monkeypatch):
         ("--file OTHER.md --rehearsal", "has no OTHER.md"),
         ("--file NOTES.md=absent.md --rehearsal", "no such file"),
         ("--skill lib --agent loop --rehearsal", "cannot take this"),
+        ("--file NOTES.md= --rehearsal", "write PATH or PATH=SOURCE"),
+        ("--file ../NOTES.md --rehearsal", "is no path inside"),
+        ("--file NOTES.md --rehearsal --repo .", "Run this in a git repository"),
+        ("--file NOTES.md --rehearsal --repo absent", "no such folder"),
+        ("--file NOTES.md --rehearsal --out lib/NOTES.md", "is not a folder"),
+        ("--skill absent --rehearsal", "absent: no such"),
+        ("--skill lib --rehearsal", "has no SKILL.md"),
+        ("--file NOTES.md --rehearsal --agent mini-swe-agent", "finds no mini-swe-agent"),
         ("--skill . --rehearsal", "a part of the add-on"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_made(lab, words, cause):
     assert cause in lab.pilot(*COMPARE, *words.split(), code=2).err
+    assert not (lab.root / "out").exists()
+
+
+def test_asking_for_an_engine_that_is_not_there_makes_nothing(lab, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{lab.root}/none")
+    done = lab.pilot(*NOTES, "--sandbox", "docker", code=None)
+    assert done.code and "Docker" in done.err
     assert not (lab.root / "out").exists()

@@ -8,6 +8,7 @@ from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput, SandboxFault
 from pilot.sandbox import build_default_image, detect_backend, pin
 from pilot.trees.folder import read_folder, write_folder
+from pilot.trees.git import git
 
 HERE = Path(__file__).parent
 
@@ -33,6 +34,16 @@ def usable_backend() -> str:
             log.warning("%s; using bubblewrap instead", fault)
             return "bubblewrap"
     return "docker"
+
+
+def example_repository(root: Path) -> None:
+    """A small library with an AGENTS.md, and six commits that each mend and test a function."""
+    if root.exists() and not (root.is_dir() and not any(root.iterdir())):
+        raise BadInput(f"{root} already exists; choose another folder")
+    root.mkdir(parents=True, exist_ok=True)
+    git(root, "init", "--quiet", "--initial-branch=main")
+    git(root, "fast-import", "--quiet", stdin=(HERE / "history.txt").read_text().encode())
+    git(root, "reset", "--quiet", "--hard")
 
 
 def scaffold(root: Path, template: str, backend: str, tasks: list[str]) -> list[Path]:

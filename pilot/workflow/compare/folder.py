@@ -21,6 +21,14 @@ from pilot.workflow.compare.options import Keys
 _SET_UP = {"model", "gateway", "rehearsal", "sandbox", "arms"}
 
 
+def make(out: Path, repository: Path) -> None:
+    """A new folder inside the repository stays out of its commits."""
+    new = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    if new and out.is_relative_to(repository):
+        (out / ".gitignore").write_text("# This folder holds solutions and transcripts.\n*\n")
+
+
 def write_design(path: Path, keys: Keys) -> None:
     check_unedited(path)
     body = dump(keys)

@@ -1,7 +1,6 @@
 """Turn the options of `pilot compare`, and what is at hand, into the keys of a design."""
 
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,16 +9,20 @@ from pathlib import Path
 from pydantic import JsonValue, ValidationError
 
 from pilot.addons.kinds import pack_arm
-from pilot.agents.external.preflight import agent_versions
+from pilot.agents.external.preflight import agent_versions, installed_version
 from pilot.agents.presets import preset_named
 from pilot.design.agent import PRESET_NAMES
 from pilot.design.design import Design
 from pilot.design.providers import PROVIDERS
+from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput
 from pilot.gateway.key import Key
 from pilot.register.addons import settled
 from pilot.register.prices import OWN_HARDWARE, with_prices
+from pilot.register.rounds import LOOP_ROUNDS, PROGRAM_ROUNDS
+from pilot.sandbox import temporary_sandbox
 from pilot.tasks.drafts import as_name
+from pilot.workflow.compare.repository import committed_as
 
 Keys = dict[str, JsonValue]
 """A part of a design, as a user would write it."""
@@ -39,10 +42,8 @@ ADDRESS_VARIABLES = {
     "azure": "AZURE_OPENAI_ENDPOINT",
 }
 """As the providers' own clients read them. A key for a proxy must go to that proxy."""
-LOOP_ROUNDS = 40
-PROGRAM_ROUNDS = 100
-STAND_IN: Keys = {"solve_rate": 0.2, "overload_rate": 0}
-_SKILL_FOLDERS = (".claude", ".agents", ".codex")
+STAND_IN: Keys = {"solve_rate": 0.1, "overload_rate": 0}
+"""With so few passes by luck, a dozen pairs tell a planted effect from none."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def design_keys(options: CompareOptions, written: Callable[[Path], str]) -> Keys
     if options.rehearsal:
         planted: Keys = {"plant": options.plant, "solve_rate_with_fact": 1} if options.plant else {}
         keys["rehearsal"] = STAND_IN | planted
+        keys |= {"gateway": provider} if provider in MODELS else {}  # For its dialect and prices.
     else:
         address = os.environ.get(ADDRESS_VARIABLES.get(provider, ""))
         keys["gateway"] = {"provider": provider, "base_url": address} if address else provider
@@ -101,8 +103,8 @@ def check_options(options: CompareOptions, out: Path) -> None:
     """Raises BadInput for all that can be refused before tasks are made, which takes minutes."""
     if options.plant is not None and not (options.rehearsal and options.plant.strip()):
         raise BadInput("--plant needs --rehearsal and a text: it steers the stand-in")
-    if not options.repo.is_dir():
-        raise BadInput(f"--repo: {options.repo}: no such folder")
+    if out.exists() and not out.is_dir():
+        raise BadInput(f"--out: {out} is not a folder")
     own_file = options.repo / options.file if options.file else None
     for folder in (options.skill, options.plugin, options.source or own_file):
         if folder and out.is_relative_to(folder):
@@ -121,8 +123,14 @@ def check_options(options: CompareOptions, out: Path) -> None:
     agent_versions(design)
     for arm in design.arms:
         pack_arm(design, arm, Path(), [])
-    if design.gateway:
+    if design.gateway and not options.rehearsal:
         Key(design.gateway.api_key_env)
+    if keys["agent"] != LOOP and not _is_at_hand(agent := str(keys["agent"]), options.backend):
+        cure = "start Docker" if options.needs_program else "start Docker, or add --agent loop"
+        raise BadInput(
+            f"bubblewrap runs this machine's programs, and finds no {agent} "
+            f"{preset_named(agent).version}. Install that, or {cure}"
+        )
 
 
 def _provider(options: CompareOptions) -> str:
@@ -149,9 +157,15 @@ def _agent(options: CompareOptions, provider: str) -> str:
         return named
     if not (usual := AGENTS.get(provider)):
         return LOOP
-    # Bubblewrap has no image to add a program to, and uses this machine's.
-    at_hand = options.backend == "docker" or shutil.which(preset_named(usual).version_command[0])
-    return usual if at_hand or options.needs_program else LOOP
+    return usual if options.needs_program or _is_at_hand(usual, options.backend) else LOOP
+
+
+def _is_at_hand(agent: str, backend: str) -> bool:
+    """Bubblewrap has no image to add a program to, and uses this machine's."""
+    if backend == "docker":
+        return True
+    with temporary_sandbox(SandboxSettings(backend="bubblewrap")) as sandbox:
+        return installed_version(sandbox, None, agent) == preset_named(agent).version
 
 
 def _arms(options: CompareOptions, written: Callable[[Path], str]) -> Keys:
@@ -159,13 +173,13 @@ def _arms(options: CompareOptions, written: Callable[[Path], str]) -> Keys:
     without, with_it = _files(options, written)
     if options.skill:
         addon["skills"] = [written(options.skill)]
-        if any(options.skill.is_relative_to(options.repo / top) for top in _SKILL_FOLDERS):
-            place = options.skill.relative_to(options.repo).as_posix()
-            without[place] = with_it[place] = None  # Or the snapshots would give it to both.
     if options.plugin:
         addon["plugins"] = [written(options.plugin)]
     if options.mcp:
         addon["mcp"] = written(options.mcp)
+    for path in (options.skill, options.mcp):
+        if path and (place := committed_as(options.repo, path)):
+            without[place] = with_it[place] = None  # Or the snapshots would give it to both.
     if options.memory == "builtin":
         addon |= {"memory": "builtin", "delivery": "look", "carry": True}
     elif options.memory:

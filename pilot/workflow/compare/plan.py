@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from pilot.display import count
-from pilot.errors import BadInput
 from pilot.stats.chance import StudySize
 from pilot.stats.planning import USUAL_QUESTIONS, Planner, QuestionPlan, dollars
 from pilot.stats.question import Question
@@ -12,7 +11,7 @@ from pilot.workflow.compare.options import Keys
 
 PLANNED_SHARE = Decimal("0.75")
 """Of what is left of the budget. The rest is headroom, so that a dear study still ends."""
-STAND_IN_QUESTIONS = tuple(Question(margin=margin) for margin in (0.3, 0.4, 0.5))
+STAND_IN_QUESTIONS = tuple(Question(margin=margin) for margin in (0.4, 0.5))
 """A planted effect is a large one in success, so a rehearsal can be short."""
 UNPRICED_QUESTIONS = (Question(margin=0.2),)
 """With no budget to size it, a study on one's own hardware asks the coarsest usual question."""
@@ -37,7 +36,6 @@ class ComparePlan:
 
 
 def choose_plan(planner: Planner, rehearsal: bool) -> ComparePlan:
-    """Raises BadInput if the planner's budget buys no pair."""
     usual = USUAL_QUESTIONS if planner.budget is not None else UNPRICED_QUESTIONS
     questions = STAND_IN_QUESTIONS if rehearsal else usual
     plans = planner.plans(questions)
@@ -53,10 +51,14 @@ def choose_plan(planner: Planner, rehearsal: bool) -> ComparePlan:
             *_what_would(planner, plans),
             "A descriptive run shows whether the add-on arrives, is used, and what it costs.",
         ]
-    hours = "an unknown time" if study.hours is None else f"{study.hours:.2g} hours"
     size = f"{count(study.tasks, 'task')}, {count(study.repeats, 'time')} in each of 2 arms"
-    lines.append(f"Plan: {size}; about {dollars(study.usd)} and {hours}.")
-    lines.append(f"This rests on {planner.expected.source}.")
+    usd = "an unknown cost" if study.usd is None else f"about {dollars(study.usd)}"
+    hours = "an unknown time" if study.hours is None else f"{max(study.hours, 0.1):,.1f} hours"
+    lines += [f"Plan: {size}; {usd} and {hours}.", f"This rests on {planner.expected.source}."]
+    if planner.budget is not None and (study.usd or 0) > planner.budget:
+        lines.append("The budget may run out before even this has ended.")
+    if rehearsal:
+        lines.append("A rehearsal costs nothing, and asks a coarser question than a real study.")
     return ComparePlan(study, lines)
 
 
@@ -70,12 +72,7 @@ _CLAIMS = {
 def _each_task_once(planner: Planner, question: Question) -> QuestionPlan:
     tasks, each = planner.tasks or 0, planner.expected.usd
     if planner.budget is not None and each:
-        pair = each * planner.arms
-        if not (tasks := min(tasks, int(planner.budget / pair))):
-            raise BadInput(
-                f"--budget: too little for one pair of attempts, which takes about "
-                f"{dollars(pair / PLANNED_SHARE)} with headroom"
-            )
+        tasks = min(tasks, max(1, int(planner.budget / (each * planner.arms))))
     scoped = replace(question, scope="history" if planner.carried else "units")
     return planner.plan(scoped, StudySize(tasks, 1))
 

@@ -12,7 +12,7 @@ from pilot.display import count
 from pilot.errors import BadInput, PilotError
 from pilot.register.draft import RegistrationDraft, read_draft
 from pilot.register.trial import trial_of
-from pilot.stats.planning import Expectations, Planner
+from pilot.stats.planning import Expectations, Planner, dollars
 from pilot.study import Study
 from pilot.study.expectations import expectations_of
 from pilot.study.project import Project
@@ -23,7 +23,6 @@ from pilot.tasks.summaries import search_text
 from pilot.workflow.compare import folder
 from pilot.workflow.compare.options import LOOP, CompareOptions, Keys, check_options, design_keys
 from pilot.workflow.compare.plan import PLANNED_SHARE, choose_plan
-from pilot.workflow.first_requests import preview_arms
 
 DESIGN, TRIAL, TASKS = Path("design.yaml"), Path("trial.yaml"), Path("tasks")
 JOBS = min(4, os.cpu_count() or 1)
@@ -31,6 +30,8 @@ REHEARSAL_TASKS = 8
 """Enough to show every step."""
 HISTORY_TASKS = 60
 """Repeats do little for a carried memory, so it needs more tasks."""
+HISTORY_REHEARSAL_TASKS = 14
+"""A history is decided by eight wins at the earliest."""
 TRIAL_TASKS = 2
 TASKS_TO_SPARE = 8
 """With fewer, the study needs them all."""
@@ -62,7 +63,7 @@ def compare(options: CompareOptions, out: Path, operator: Operator) -> Study:
     check_options(options, out)
     folder.check_unedited(out / DESIGN)
     folder.check_made_of(options.repo, out / TASKS)
-    out.mkdir(parents=True, exist_ok=True)
+    folder.make(out, options.repo)
     operator.show("cd", os.path.relpath(out))
     with contextlib.chdir(out):
         return _Steps(options, operator).take()
@@ -78,7 +79,7 @@ class _Steps:
             study = self._resumed(registered)
         else:
             draft = self._with_tasks()
-            self._prove_arrival(draft)
+            self._must("doctor", str(DESIGN), "--rehearsal")  # It proves that the add-on arrives.
             self._plan(draft, self._trial(draft))
             self._must("register", str(DESIGN))
             [study] = folder.studies_in(self._project, "study")
@@ -93,15 +94,17 @@ class _Steps:
         if self._keys["agent"] != LOOP and options.backend == "docker":
             self._must("task", "build", str(TASKS), "--agent", str(self._keys["agent"]))
         draft = self._write(DESIGN, {"tasks": [f"{TASKS}/*/"]}, options.budget)
-        gateway = draft.design.gateway
+        gateway = None if options.rehearsal else draft.design.gateway
         where = f"at {gateway.base_url}" if gateway else "played by the stand-in"
         self._operator.say(f"Agent: {self._keys['agent']}. Model: {draft.design.model}, {where}.")
         return draft
 
     def _import(self) -> None:
         options, repo = self._options, os.path.relpath(self._options.repo)
-        wanted = HISTORY_TASKS if options.memory else DEFAULT_COUNT
-        wanted = REHEARSAL_TASKS if options.rehearsal else wanted
+        if options.rehearsal:
+            wanted = HISTORY_REHEARSAL_TASKS if options.memory else REHEARSAL_TASKS
+        else:
+            wanted = HISTORY_TASKS if options.memory else DEFAULT_COUNT
         flags = ["--count", str(wanted), "--sandbox", options.backend]
         self._operator.show("pilot", "task", "import", repo, *flags)
         settings = SandboxSettings.model_validate({"backend": options.backend})
@@ -114,13 +117,6 @@ class _Steps:
                 f"{options.repo}: no commit gave a task. 'pilot task import --help' has options "
                 "for the tests and their environment"
             )
-
-    def _prove_arrival(self, draft: RegistrationDraft) -> None:
-        self._operator.say("\nFirst requests, as 'pilot doctor' shows them. No model is called.")
-        for preview in preview_arms(draft):
-            if preview.problem:
-                raise PilotError(f"the arm '{preview.arm}' would not be fair: {preview.problem}")
-            self._operator.say(f"{preview.arm}: " + "\n  ".join(preview.lines))
 
     def _trial(self, draft: RegistrationDraft) -> Study | None:
         """One that was run with the same model and add-on is not paid for twice."""
@@ -153,12 +149,13 @@ class _Steps:
         left = options.budget and _cents(options.budget - folder.spent_on(trials))
         if left is not None and left <= 0:
             raise BadInput("--budget: earlier trials in this folder have used all of it")
-        expected = expectations_of(trial) if trial else Expectations()
+        measured = trial if trial and any(a.edited is not None for a in trial.attempts) else None
+        expected = expectations_of(measured) if measured else _without_trial(trial)
         planner = Planner(
             tasks=len(tasks),
             budget=left and _cents(left * PLANNED_SHARE),
             jobs=JOBS,
-            expected=replace(expected, usd=None) if left is None else expected,
+            expected=replace(expected, usd=None) if not (left or options.rehearsal) else expected,
             carried=bool(options.memory),
         )
         plan = choose_plan(planner, options.rehearsal)
@@ -166,7 +163,8 @@ class _Steps:
         self._write(DESIGN, self._chosen(newest) | plan.keys, left)
         flags = ["--tasks", str(len(tasks)), *_JOBS]
         flags += ["--budget", str(planner.budget)] if planner.budget else []
-        flags += ["--trial", trial.registration.id[:12]] if trial else []
+        flags += ["--trial", measured.registration.id[:12]] if measured else []
+        flags += ["--carry"] * planner.carried
         lines = ["", *plan.lines, f"Wrote {DESIGN}. Other questions: pilot power {' '.join(flags)}"]
         self._operator.say("\n".join(lines))
         what = "the descriptive run" if plan.descriptive else "this study"
@@ -187,7 +185,10 @@ class _Steps:
                 "one before it changed. Name another --out"
             )
         if study.finished or study.stopped:
-            self._operator.say(f"{name} has ended, so nothing runs. Another --out replicates it.")
+            self._operator.say(
+                f"{name} has ended, so nothing runs. To replicate it, give {DESIGN} another "
+                "'seed', and go on with 'pilot register' and 'pilot run'."
+            )
             return study
         trials = folder.spent_on(folder.studies_in(self._project, "trial"))
         if budget and (cap is None or cap + trials > budget):
@@ -208,8 +209,12 @@ class _Steps:
     def _chosen(self, tasks: list[Task]) -> Keys:
         """A memory gets a session before the oldest task, and is then carried through the rest."""
         tasks = sorted(tasks, key=_place)
-        if self._options.memory and not tasks[0].spec.sessions:
-            set_key(TASKS / tasks[0].name, "sessions", [{"prompt": FIRST_SESSION}])
+        # A planted text is said there alone, so only a memory can bring it to a task.
+        prompt = "\n\n".join(filter(None, [FIRST_SESSION, self._options.plant]))
+        earlier = [session.prompt for session in tasks[0].spec.sessions]
+        ours = all(it.startswith(FIRST_SESSION) for it in earlier)
+        if self._options.memory and ours and earlier != [prompt]:
+            set_key(TASKS / tasks[0].name, "sessions", [{"prompt": prompt}])
             self._operator.say(f"Added an earlier session to {TASKS / tasks[0].name}.")
         return {"tasks": [f"{TASKS}/{task.name}" for task in tasks]}
 
@@ -233,6 +238,14 @@ class _Steps:
 
 
 _JOBS = ("--jobs", str(JOBS))
+
+
+def _without_trial(stopped: Study | None) -> Expectations:
+    """A trial whose money ran out in its first attempt still shows the least that one costs."""
+    usual, spent = Expectations(), folder.spent_on([stopped] if stopped else [])
+    if spent <= (usual.usd or 0):
+        return usual
+    return replace(usual, usd=spent, source=f"a trial that ended no attempt for {dollars(spent)}")
 
 
 def _place(task: Task) -> int:
