@@ -34,7 +34,8 @@ class KeptLine:
     """A session's name. None if the arm started with it."""
     ref: str | None = None
     """Where it appeared, as `stream#record.n`."""
-    read_in: list[str] = field(default_factory=list)
+    read_in: list[tuple[Attempt, str]] = field(default_factory=list)
+    """Each attempt and session whose requests held it."""
 
 
 class KeptHistory:
@@ -75,7 +76,7 @@ class KeptHistory:
             shown = _flat(" ".join(_shown(events, answered, payloads))) if self._present else ""
             for id, text in self._present.items():
                 if _holds(shown, text):
-                    self.lines[id].read_in.append(session)
+                    self.lines[id].read_in.append((attempt, session))
             for record in (record for record, it in stores if it.by == "agent"):
                 self._change(attempt, store_at(payloads, record), (session, record), given)
 

@@ -103,7 +103,7 @@ def _line_rows(study: Study, arm: str, histories: list[KeptHistory]) -> Iterator
                     accessible=None,
                     listed=False,
                     read=bool(line.read_in) or (None if unseen else False),
-                    reads=[EntryRead(session, None, "shown") for session in line.read_in],
+                    reads=[EntryRead(session, None, "shown") for _, session in line.read_in],
                     cited=None,
                     mattered=verdicts.get(line.ref or ""),
                     label=stored.label(line.text, reach(line.attempt.task), frozenset()),

@@ -14,19 +14,14 @@ from pilot.display import Table, count, dollars
 from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
 from pilot.report.private import Words
+from pilot.report.terms import DELIVERIES, ENDINGS, ROLES, terms_in
+from pilot.stats.ratios import UNBOUNDED
 from pilot.usage import sum_known
 
 Blocks = Iterator[Block]
 
 MEASURES = {"tokens": "tokens", "cost_usd": "cost", "seconds": "time"}
 RATIOS = {"typical": "on a typical task", "totals": "in all"}
-ROLES = {
-    "solve": "doing the task",
-    "intake": "studying the project's history beforehand",
-    "review": "rating the work",
-    "adjudication": "settling reviewers' disagreements",
-    "guess": "guessing the arm, to test that reviews were blind",
-}
 SETTINGS = {
     "intake": "studies the project's history first",
     "delivery": "how it is told of its memory",
@@ -46,28 +41,29 @@ def parts(report: Report, words: Words | None) -> list[Part]:
         "Success": _success(stage, found),
         "Add-ons": _addons(found),
         "Stages": _stages(stage, found, words.amendments if words else {}),
-        "Use": _use(stage, found),
+        "Tokens and time": _use(stage, found),
         "Cost": _cost(report),
         "Memory": _memory(report),
         "Reviews": [*_ratings(stage, found), *_sections(review.sections(report.review) + later)],
         "Design": _design(stage),
     }
-    return [Part(title, full) for title, blocks in titled.items() if (full := list(blocks))]
+    filled = [Part(title, full) for title, blocks in titled.items() if (full := list(blocks))]
+    return [*filled, Part("Words", [terms_in(block for part in filled for block in part.blocks)])]
 
 
 def _success(stage: Stage, found: Findings) -> Blocks:
     confidence = f"{level(stage.plan.analysis.alpha)} interval"
     if found.decisions[0].sentence not in found.verdict:
         yield found.verdict
-    header = ["Arm", "Attempts", "Passed", "Failed", "Not checked", "Unknown", "Pass rate"]
+    header = ["Arm", "Attempts", "Passed", "Failed", "Unverified", "Unknown", "Pass rate"]
     yield Table("", header, [[*astuple(arm)[:6], _rate(arm, confidence)] for arm in found.arms])
     if not found.comparisons:
         return
     first = found.comparisons[0]
     yield (
         f"Against {first.baseline}: {count(first.pairs, 'pair')} on "
-        f"{count(first.units, 'independent task')} (related tasks count as one), by the "
-        f"{first.test} test. Pairs, by which arms passed:"
+        f"{count(first.units, 'independent task')} (related tasks count as one). "
+        "Pairs, by which arms passed:"
     )
     yield Table(
         "",
@@ -82,7 +78,8 @@ def _success(stage: Stage, found: Findings) -> Blocks:
     yield (
         "The difference is the arm's pass rate less the baseline's, in percentage points; a range "
         "gives the worst and best case of unknown outcomes. p is how often luck alone would give "
-        "such a gap. Only the count 'as registered' decides."
+        "such a gap. Only the count 'as registered' decides. For a statistician: p is from the "
+        f"{first.test} test."
     )
     if len(found.comparisons) > 1:
         yield "Each p is raised to allow for the number of arms (Holm's method)."
@@ -164,18 +161,19 @@ def _use(stage: Stage, found: Findings) -> Blocks:
     shown = [item for item in found.ratios if item.registered or item.ratio is not None]
     yield Table(
         "",
-        ["Arm", "Measure", "Taken", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
+        ["Arm", "Measure", "Compared", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
         [_ratio(item) for item in sorted(shown, key=lambda item: not item.registered)],
     )
 
 
 def _ratio(item: UseRatio) -> list[object]:
+    note = "too uncertain to give" if item.note == UNBOUNDED else item.note
     return [
         item.arm,
         MEASURES[item.measure],
         RATIOS[item.kind] + ("" if item.registered else " (not registered)"),
         item.ratio,
-        "{:.2f} to {:.2f}".format(*item.interval) if item.interval else item.note,
+        "{:.2f} to {:.2f}".format(*item.interval) if item.interval else note,
         f"{item.pairs:,} of {item.pairs + item.pairs_left_out:,}",
     ]
 
@@ -256,19 +254,24 @@ def _agent(name: str) -> str:
     return f"{program} (set-up {number})" if number else program
 
 
+def _setting(name: str, value: object) -> object:
+    if name == "delivery":
+        return DELIVERIES.get(str(value), value)
+    return _agent(str(value)) if name == "agent" else value
+
+
 def _design(stage: Stage) -> Blocks:
     plan = stage.plan
     rows: list[list[object]] = []
     for name in (field.name for field in fields(ArmFacts)[1:]):
         values = [getattr(arm, name) for arm in plan.arms]
         if name == "model" or len(set(values)) > 1:
-            shown = map(_agent, values) if name == "agent" else values
-            rows.append([SETTINGS.get(name, name), *shown])
+            rows.append([SETTINGS.get(name, name), *(_setting(name, it) for it in values)])
     first = Counter(row.arm for row in stage.attempts if row.position == 1)
     rows.append(["drawn to go first", *(first[arm.name] for arm in plan.arms)])
     stops = Counter((row.stop, row.arm) for row in stage.attempts)
     for stop in sorted({stop for stop, _ in stops}):
-        rows.append([f"attempts ended: {stop}", *(stops[stop, arm.name] for arm in plan.arms)])
+        rows.append([f"ended: {ENDINGS[stop]}", *(stops[stop, arm.name] for arm in plan.arms)])
     by_arm = [[row for row in stage.attempts if row.arm == arm.name] for arm in plan.arms]
     for label, name in {
         "attempts with an edit": "edited",
@@ -280,8 +283,9 @@ def _design(stage: Stage) -> Blocks:
     by_status = sum(task.exit_status_checks for task in plan.tasks)
     yield (
         f"{count(len(plan.tasks), 'task')}, {count(plan.repeats, 'repeat')} of each, at most "
-        f"{plan.rounds} turns a session. Checks: {checks - by_status:,} by required test ids and "
-        f"{by_status:,} by exit status or reward. Registration {stage.registration}."
+        f"{plan.rounds} turns a session. Of the checks, {checks - by_status:,} need named tests to "
+        f"pass, and {by_status:,} go by a command's exit status or score. "
+        f"Registration {stage.registration}."
     )
     if stage.timestamped:
-        yield "The run names a timestamp token for the registration; pilot verify checks it."
+        yield "The run says that the registration was timestamped; pilot verify checks that."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pilot.audit.kept import KeptHistory
 from pilot.audit.results import map_of, words_of
 from pilot.audit.rungs import StoreHistory, follow, sharing
 from pilot.audit.trace import MemoryUse
@@ -41,9 +42,11 @@ def read_entries(study: Study) -> list[ListedEntry]:
     """Those that were read come first. A store whose transcripts have expired gives none."""
     entries: list[ListedEntry] = []
     for name, arm in study.design.arms.items():
-        for attempts in sharing(study, name) if arm.memory else ():
+        for attempts in sharing(study, name) if arm.memory or arm.keep else ():
             with suppress(Expired):
-                if map_of(study, name):
+                if not arm.memory:
+                    entries += _lines(KeptHistory(study, attempts), name)
+                elif map_of(study, name):
                     entries += _entries(follow(study, attempts), name)
     return sorted(entries, key=lambda entry: not entry.read)
 
@@ -68,6 +71,21 @@ def _entries(history: StoreHistory, arm: str) -> Iterator[ListedEntry]:
         )
 
 
+def _lines(history: KeptHistory, arm: str) -> Iterator[ListedEntry]:
+    """As in the audit, a line that the arm began with is an entry only once it is read."""
+    blind = history.blind or any(it.edited is None for it in history.attempts)
+    for id, line in history.lines.items():
+        written = [_session(line.attempt, line.written_in)] if line.written_in else []
+        if written or line.read_in:
+            read = [_session(*place) for place in line.read_in]
+            yield ListedEntry(
+                id, arm, both_ends(line.text, ENTRY_CHARS), written, read, blind, False
+            )
+
+
+def _session(attempt: Attempt, name: str, record: int | None = None) -> EntryPlace:
+    return EntryPlace(f"{attempt.label}, session {name}", anchor(attempt), anchor(attempt, record))
+
+
 def _place(attempt: Attempt, use: MemoryUse) -> EntryPlace:
-    label = f"{attempt.label}, session {use.event.session}"
-    return EntryPlace(label, anchor(attempt), anchor(attempt, use.record.seq))
+    return _session(attempt, use.event.session, use.record.seq)

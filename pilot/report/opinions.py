@@ -16,7 +16,7 @@ from pilot.review.replies import Assessment
 from pilot.study import Study
 
 EXPIRED = "[expired]"
-_ROLES = {REVIEW: "model reviewer", ADJUDICATION: "adjudicator", HUMAN: "person"}
+_ROLES = {REVIEW: "model reviewer", ADJUDICATION: "settles disagreements", HUMAN: "person"}
 _VOTES = {True: "yes", False: "no", None: "unknown"}
 
 
@@ -59,7 +59,11 @@ def read_opinions(study: Study, summary: ReviewSummary) -> dict[str, list[Opinio
             text = payloads.text(record, "reason")
             rater, score = f"{vote.rater} (person)", _VOTES[vote.accepted]
             said = EXPIRED if text is None else text
-            add(vote.attempt, "", Opinion(rater, "accepts the work", score, "stands", said))
+            add(
+                vote.attempt,
+                "",
+                Opinion(rater, "accepts the work", score, "this rating stands", said),
+            )
     return opinions
 
 
@@ -78,16 +82,19 @@ class _Standings:
             return said.reasons.get(name, "") if said else EXPIRED
 
         if rating.role == GUESS:
-            subject, why = f"guess at the arm, from the {rating.packet}", "tests the blind only"
+            subject, why = (
+                f"guess at the arm, from the {rating.packet}",
+                "only tests whether the arm could be told",
+            )
             yield Opinion(rating.rater, subject, rating.guess or "unknown", why, reason(GUESS))
             return
         rater = f"{rating.rater} ({_ROLES[rating.role]})"
         late = "" if rating.panel == REGISTERED else "; its panel was chosen after registration"
         for name, score in rating.scores.items():
             ruling = self._rulings.get((rating.panel, rating.attempt, name), score)
-            standing = "stands"
+            standing = "this rating stands"
             if rating.role == REVIEW and ruling != score:
-                standing = f"the adjudicator gave {_score(ruling)}"
+                standing = f"overruled: settled as {_score(ruling)}"
             rubric = "The rubric has expired."
             if item := self._rubrics.get((rating.panel, name)):
                 level = "unknown" if score is None else str(score)
@@ -95,10 +102,10 @@ class _Standings:
             yield Opinion(rater, name, _score(score), standing + late, reason(name), rubric)
         if rating.concerns:
             conflict = self._conflicts.get((rating.panel, rating.attempt, rating.packet))
-            standing = "not adjudicated"
+            standing = "not settled"
             if rating.role == REVIEW and conflict and conflict.upheld is not None:
                 raised = count(conflict.concerns, "concern")
-                standing = f"the adjudicator upheld {conflict.upheld} of all reviewers' {raised}"
+                standing = f"settled: {conflict.upheld} of all reviewers' {raised} upheld"
             text = "\n".join(said.concerns) if said else EXPIRED
             subject = f"concerns about the {rating.packet}"
             yield Opinion(rater, subject, str(rating.concerns), standing + late, text)

@@ -18,6 +18,7 @@ from pilot.report.pairs import GROUPS, ListedPair, anchor, list_pairs
 from pilot.report.plots import cost_chart, plots
 from pilot.report.private import Words
 from pilot.report.sides import Side, read_sides, session_names
+from pilot.report.terms import ENDINGS, session_purpose
 from pilot.study import Study
 
 MARKS = {"passed": "✓", "failed": "✗", "unverified": "○", "unknown": "?"}
@@ -54,6 +55,7 @@ def _render(
         plots=plots(report),
         groups={name: own for name, own in groups.items() if own},
         titles=GROUPS,
+        priced=any(compared_usd(row) is not None for row in report.stage.attempts),
         marks=MARKS,
         private=words is not None,
         sides=sides,
@@ -82,6 +84,8 @@ def _environment() -> Environment:
         "anchor": anchor,
         "cost": lambda row: dollars(compared_usd(row)),
         "session_names": session_names,
+        "purpose": session_purpose,
+        "ending": ENDINGS.get,
     }
     environment.tests |= {
         "table": lambda block: isinstance(block, Table),

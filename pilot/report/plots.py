@@ -95,7 +95,7 @@ def _success(report: Report) -> Plot:
     confidence = f"{level(plan.analysis.alpha)} interval"
     if found and all(item.share_won for item in found):
         return Plot(
-            f"Share won, of the units that differ from {plan.baseline}",
+            f"Share won, of the tasks that differ from {plan.baseline}",
             f"The line is the {confidence}, valid at any stopping point.",
             [_share_line(item) for item in found],
             [(at, f"{at}%") for at in range(0, 101, 25)],
@@ -157,7 +157,7 @@ def _ratios(report: Report) -> Plot:
         if item.ratio is not None
     ]
     return Plot(
-        f"Use, as a multiple of {plan.baseline}'s",
+        f"Amount used, as a multiple of {plan.baseline}'s",
         f"Compared {RATIOS[plan.analysis.ratio]}, in the pairs where both figures are known, so "
         "it can differ from the table. The scale is logarithmic.",
         lines,

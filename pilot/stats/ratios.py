@@ -16,6 +16,7 @@ class Ratio:
     """Why the estimate or the interval is missing."""
 
 
+UNBOUNDED = "the interval is unbounded"
 _ONE_UNIT = "one independent task gives no interval"
 
 
@@ -49,6 +50,6 @@ def ratio_of_totals(
     b = ours * theirs - scale * covariance(treatment, control)
     c = ours**2 - scale * variance(treatment)
     if a <= 0:
-        return Ratio(ours / theirs, None, "the interval is unbounded")
+        return Ratio(ours / theirs, None, UNBOUNDED)
     root = math.sqrt(max(0, b * b - a * c))
     return Ratio(ours / theirs, (max(0, (b - root) / a), (b + root) / a))

@@ -14,8 +14,12 @@ from pilot.report import sides
 from pilot.report.document import build_report
 from pilot.report.excerpts import failure_lines, fair_limit
 from pilot.report.page import public_page
+from pilot.report.terms import ENDINGS
+from tests.agents.external.support import run
+from tests.audit.test_kept import NOTES
 from tests.report.support import record, register
 from tests.review.support import blank_sheet, filled, ran, save
+from tests.support.lab import FACT
 
 HOSTILE = (
     "</pre></details></style></title><script>window.owned=1</script>"
@@ -205,6 +209,29 @@ def test_a_memory_entry_links_to_its_write_and_its_read(lab, browser):
     assert "no such session" in intake.inner_text()
 
 
+def test_a_kept_files_lines_are_entries_too(lab, browser):
+    lab.task(sessions=[{"prompt": "Take notes."}])
+    run(lab, NOTES, arm={"keep": "NOTES.md"})
+    page, _ = visit(lab, browser, link="#entries")
+    read, unread = page.locator(".entry").all()
+    assert read.locator("pre").inner_text() == FACT and "NOTES.md#" in read.inner_text()
+    assert read.locator(".written a").inner_text() == "one/tested, session earlier-1"
+    assert "Never shown." in unread.inner_text() and "in no later session" in unread.inner_text()
+    read.get_by_text("one/tested, session solve").click()
+    assert page.locator("article:target h4").inner_text() == "tested: passed"
+    assert "Never shown" not in public_page(build_report(lab.study()))
+
+
+def test_endings_are_in_words_and_only_the_terms_in_use_are_explained(lab, browser):
+    assert set(ENDINGS) == set(Stop)
+    study = register(lab.root, 2, reruns=0)
+    record(study, lambda task, arm: "unknown" if arm == "memory" else "passed")
+    page, _ = visit(lab, browser, link="#part-words")
+    assert "(the model's provider failed)" in page.locator(".row").first.inner_text()
+    words = page.locator("#part-words td:first-child").all_inner_texts()
+    assert {"pair", "baseline"} <= set(words) and "panel" not in words
+
+
 def test_fifty_tasks_are_whole_on_a_phone_and_on_paper_without_scripts(lab, browser):
     record(register(lab.root, 50), wins)
     page, _ = visit(lab, browser, 360, java_script_enabled=False)
@@ -220,6 +247,8 @@ def test_fifty_tasks_are_whole_on_a_phone_and_on_paper_without_scripts(lab, brow
     assert page.evaluate(cut) == 0 and page.evaluate("document.documentElement.scrollWidth") <= 700
     seen = """() => [...document.querySelectorAll("pre, table")].map(it => it.checkVisibility())"""
     assert set(page.evaluate(seen)) == {True}
+    figures, tasks = (page.locator(it).bounding_box() for it in ("#part-design", "#tasks"))
+    assert figures["y"] < tasks["y"]
 
 
 def test_a_large_study_keeps_to_the_pages_allowance(lab, browser, monkeypatch):
