@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from pilot import clock
-from pilot.gateway.network import client_for, keep_alive, trust_store
+from pilot.gateway.network import HttpClient, client_for, keep_alive, trust_store
 
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 20.0
@@ -38,8 +38,9 @@ class Received:
 class _Line:
     """A client with one connection, so that the socket of a late request is known."""
 
-    def __init__(self, client: httpx.Client) -> None:
+    def __init__(self, client: HttpClient, url: httpx.URL) -> None:
         self.client = client
+        self.send = client.sender_to(url)
         self.deadline = math.inf
         self._socket: socket.socket | None = None
 
@@ -66,10 +67,12 @@ class Connections:
     def __init__(self, url: httpx.URL, timeout_s: float) -> None:
         self._url = url
         self._timeout_s = timeout_s
-        self._timeouts = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        self._host = url.netloc.decode()
+        timeouts = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        self._timeouts = timeouts.as_dict()
         self._tls = trust_store(url)
         self._lock = threading.Lock()
-        self._idle = [_Line(self._client())]  # So that a bad proxy setting stops it here.
+        self._idle = [self._line()]  # So that a bad proxy setting stops it here.
         self._busy: set[_Line] = set()
         self.closed = threading.Event()
         threading.Thread(target=self._watch, name="gateway-deadlines", daemon=True).start()
@@ -104,20 +107,27 @@ class Connections:
                 self._idle.pop().client.close()
 
     def _receive(self, line: _Line, body: bytes, headers: Mapping[str, str], to: Received) -> None:
-        extensions = {"timeout": self._timeouts.as_dict(), "trace": line.trace}
         request = httpx.Request(
-            "POST", self._url, headers=headers, content=body, extensions=extensions
+            "POST",
+            self._url,
+            headers={"host": self._host, **headers, "content-length": str(len(body))},
+            stream=httpx.ByteStream(body),
+            extensions={"timeout": self._timeouts, "trace": line.trace},
         )
-        with contextlib.closing(line.client.send(request, stream=True)) as response:
-            to.status = response.status_code
-            to.headers = {k: v for k, v in response.headers.items() if k not in _PER_CONNECTION}
+        response = line.send(request)
+        assert isinstance(response.stream, httpx.SyncByteStream)
+        with contextlib.closing(response.stream) as chunks:
+            to.status, all_headers = response.status_code, dict(response.headers.items())
+            to.headers = {k: v for k, v in all_headers.items() if k not in _PER_CONNECTION}
             # httpx would inflate each chunk without a limit.
-            packed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+            packed = all_headers.get("content-encoding", "").lower() in ("gzip", "deflate")
             inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
-            for chunk in response.iter_raw():
+            downloaded = 0
+            for chunk in chunks:
+                downloaded += len(chunk)
                 room = MAX_REPLY_BYTES + 1 - len(to.body)
                 to.body += inflater.decompress(chunk, room) if inflater else chunk
-                if max(len(to.body), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
+                if max(len(to.body), downloaded) > MAX_REPLY_BYTES:
                     del to.body[2**16 :]
                     to.failure = "reply_too_large"
                     to.detail = f"the reply is over {MAX_REPLY_BYTES // 2**20} MiB"
@@ -125,7 +135,7 @@ class Connections:
 
     def _take(self) -> _Line:
         with self._lock:
-            line = self._idle.pop() if self._idle else _Line(self._client())
+            line = self._idle.pop() if self._idle else self._line()
             line.deadline = clock.now() + self._timeout_s
             self._busy.add(line)
             return line
@@ -140,10 +150,10 @@ class Connections:
                 self._idle.append(line)
             return late
 
-    def _client(self) -> httpx.Client:
+    def _line(self) -> _Line:
         # Many servers drop an idle connection after 5 s; a request sent just then would be lost.
         limits = httpx.Limits(max_connections=1, keepalive_expiry=2)
-        return client_for(self._url, self._tls, limits=limits)
+        return _Line(client_for(self._url, self._tls, limits=limits), self._url)
 
     def _watch(self) -> None:
         while not self.closed.wait(min(self._timeout_s / 10, 0.5)):

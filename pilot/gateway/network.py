@@ -5,6 +5,7 @@ import ipaddress
 import os
 import socket
 import ssl
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import httpx
@@ -15,12 +16,28 @@ from pilot.errors import BadInput
 KEEP_ALIVE_S = 60
 
 
-class _Client(httpx.Client):
+class HttpClient(httpx.Client):
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        try:
+        with _socks_errors():
             return super().send(request, **options)
-        except SOCKSError as error:  # httpx lets this one through.
-            raise httpx.ProxyError(f"the proxy did not answer in SOCKS5: {error}") from None
+
+    def sender_to(self, url: httpx.URL) -> Callable[[httpx.Request], httpx.Response]:
+        """Sends through the same proxy, but keeps no cookies, which cost a fifth of a request."""
+        transport = self._transport_for_url(url)
+
+        def send(request: httpx.Request) -> httpx.Response:
+            with _socks_errors():
+                return transport.handle_request(request)
+
+        return send
+
+
+@contextlib.contextmanager
+def _socks_errors() -> Iterator[None]:
+    try:
+        yield
+    except SOCKSError as error:  # httpx lets this one through.
+        raise httpx.ProxyError(f"the proxy did not answer in SOCKS5: {error}") from None
 
 
 def trust_store(url: httpx.URL) -> ssl.SSLContext:
@@ -32,11 +49,11 @@ def trust_store(url: httpx.URL) -> ssl.SSLContext:
         raise BadInput(f"SSL_CERT_FILE: cannot read certificates from {path}: {error}") from None
 
 
-def client_for(url: httpx.URL, tls: ssl.SSLContext | None = None, **options: Any) -> httpx.Client:
+def client_for(url: httpx.URL, tls: ssl.SSLContext | None = None, **options: Any) -> HttpClient:
     """A proxy cannot reach this machine's loopback, and would be shown the key."""
     tls = tls or trust_store(url)
     try:
-        return _Client(verify=tls, trust_env=not _is_loopback(url.host), **options)
+        return HttpClient(verify=tls, trust_env=not _is_loopback(url.host), **options)
     except (ValueError, httpx.InvalidURL):  # Its message may quote the proxy's password.
         names = (name for name, value in sorted(os.environ.items()) if value)
         variables = ", ".join(name for name in names if name.upper().endswith("_PROXY"))

@@ -4,7 +4,10 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 MAX_DOCUMENT_CHARS = 8 * 2**20
 MAX_DEPTH = 100
@@ -17,6 +20,7 @@ Json = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*(data|event|id|retry)?:")
 _EVENT_END = re.compile(r"\n\n+")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def loads(text: str, strict: bool = False) -> Any:
@@ -26,8 +30,11 @@ def loads(text: str, strict: bool = False) -> Any:
     """
     if len(text) > MAX_DOCUMENT_CHARS:
         raise ValueError(f"a JSON document is longer than {MAX_DOCUMENT_CHARS:,} characters")
-    if text.count("[") + text.count("{") > MAX_CONTAINERS:
+    if (containers := text.count("[") + text.count("{")) > MAX_CONTAINERS:
         raise ValueError(f"a JSON document has more than {MAX_CONTAINERS:,} opening brackets")
+    if containers <= MAX_DEPTH:
+        with suppress(ValueError):  # msgspec refuses all that would need cleaning, and is quicker.
+            return msgspec.json.decode(text)
     try:
         return _clean(json.loads(text, parse_constant=int if strict else None), MAX_DEPTH)
     except RecursionError:
@@ -50,7 +57,7 @@ def _clean(value: Any, room: int) -> Any:
 
 def dumps(value: Any) -> bytes:
     """Compact UTF-8 JSON. A lone surrogate, which no server accepts, becomes `?`."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    return _encode(value).encode(errors="replace")
 
 
 def is_stream(body: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Files named by their SHA-256."""
 
 import hashlib
+import io
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -87,7 +88,8 @@ class BlobStore:
         if not isinstance(digest, str) or not digest.isalnum() or len(digest) != 64:
             raise Damaged(f"{self.folder}: a record names {str(digest)[:80]!r}, which is no hash")
         try:
-            content = self.path(digest).read_bytes()
+            with io.FileIO(os.path.join(self.folder, digest)) as file:  # noqa: PTH118 - Quicker.
+                content = file.readall()
         except FileNotFoundError:
             raise Damaged(f"{self.path(digest)} is missing") from None
         if sha256(content) != digest:

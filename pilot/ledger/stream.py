@@ -72,27 +72,29 @@ class Stream:
             if self._closed:
                 raise StreamClosed(f"{self.name} was interrupted")
             size = self._pack.size
-            fresh: set[str] = set()
+            fresh: dict[str, bytes] = {}
+            names = {name: self._name(item, fresh) for name, item in (payloads or {}).items()}
             try:
-                names = {name: self._store(item, fresh) for name, item in (payloads or {}).items()}
+                if fresh:
+                    self._pack.write(pack.entries(fresh))
                 if durable:
                     self._pack.sync()
                 number = self._chain.append(event, names)
             except Exception:
                 self._pack.cut_back(size)  # A payload that no record names would fail `verify`.
                 raise
-            self._stored |= fresh
+            self._stored.update(fresh)
             if durable:
                 self._chain.sync()
             return number
 
-    def _store(self, payload: Payload, fresh: set[str]) -> str:
+    def _name(self, payload: Payload, fresh: dict[str, bytes]) -> str:
+        """Its reference. `fresh` gains the payload if the pack lacks it."""
         kind, content = payload
         raw = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         reference = pack.reference(kind, raw)
-        if reference not in self._stored and reference not in fresh:
-            self._pack.write(pack.entry(reference, raw))
-            fresh.add(reference)
+        if reference not in self._stored:
+            fresh[reference] = raw
         return reference
 
     def interrupt(self) -> None:

@@ -39,6 +39,8 @@ class FrozenTree(Files):
     def __init__(self, blobs: BlobStore, digest: str) -> None:
         self._blobs = blobs
         self.digest = digest
+        self._latest = "", b""
+        """Following a path's links reads its file, just before the caller does."""
 
     @cached_property
     def entries(self) -> TreeEntries:
@@ -46,7 +48,9 @@ class FrozenTree(Files):
 
     def __getitem__(self, path: str) -> File:
         mode, digest = self.entries[path]
-        return File(self._blobs.get(digest), mode == "exec", mode == "link")
+        if (latest := self._latest)[0] != digest:
+            latest = self._latest = digest, self._blobs.get(digest)
+        return File(latest[1], mode == "exec", mode == "link")
 
     def __contains__(self, path: object) -> bool:
         return path in self.entries
