@@ -46,10 +46,7 @@ def _every_stage(folder: Path, as_json: bool) -> None:
         ):
             steps[command] = _step(as_json, command, "demo", *words)
     steps["verify"] = steps.pop("verify")  # The screen ends in the report, and the JSON in this.
-    text = (
-        f"\nThat was a rehearsal, in {backend}. Open {folder / 'report.html'} in a browser.\n"
-        "Next, in a repository of yours: pilot compare --file AGENTS.md --rehearsal"
-    )
+    text = _closing(folder / "report.html")
     emit({"folder": folder, "sandbox": backend, "rehearsal": True, "steps": steps}, text, as_json)
 
 
@@ -61,11 +58,15 @@ def _compare(folder: Path, as_json: bool) -> None:
     with contextlib.chdir(folder):
         report = _step(as_json, *shlex.split(COMPARE))
     [page] = folder.glob("*/report.html")
-    text = (
+    text = _closing(page)
+    emit({"folder": folder, "rehearsal": True, "steps": {"compare": report}}, text, as_json)
+
+
+def _closing(page: Path) -> str:
+    return (
         f"\nA script played the model. Open {page} in a browser.\n"
         "Next, in a repository of yours: pilot compare --skill DIR --rehearsal"
     )
-    emit({"folder": folder, "rehearsal": True, "steps": {"compare": report}}, text, as_json)
 
 
 def _step(as_json: bool, *words: str) -> Any:

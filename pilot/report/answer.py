@@ -183,8 +183,9 @@ def _coverage(report: Report, pairs: list[Rows], priced: list[Rows]) -> Iterator
     if not pairs:
         return
     yield "An arm is one set-up of the agent."
-    yield "Turns (model replies) and time are averages for one task."
     rows = [row for pair in priced for row in pair.values()]
+    totals = "; a decision's dollars are totals" * bool(rows)
+    yield f"Turns (model replies) and time are averages for one task{totals}."
     if not rows:
         yield "No task has a known cost in every arm: register prices, or run 'pilot reconcile'."
     elif any(row.comparable_cost_usd is not None for row in rows):
