@@ -16,9 +16,11 @@ from docker.utils.socket import SocketError, frames_iter
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import SandboxFault
+from pilot.sandbox import podman
 from pilot.sandbox.archive import pack
-from pilot.sandbox.engine import connect, faults, no_image
+from pilot.sandbox.engine import connect, faults, final_state, no_image, say_warnings
 from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, Job
+from pilot.sandbox.launcher import KILLED, LauncherSteps
 from pilot.sandbox.running import CHUNK, ENVIRONMENT, SandboxBase
 from pilot.sandbox.shared_trees import SharedTrees, TreeLayer
 
@@ -34,6 +36,11 @@ class DockerSandbox(SandboxBase):
         self.api = connect().api
         self._shared = SharedTrees(self.api, {LABEL: owner})
         self._can_share = True
+        with faults("say its version"):
+            self._podman = podman.is_podman(self.api)
+
+    def launcher_steps(self, job: Job) -> LauncherSteps:
+        return podman.launcher_steps(self._disk_bytes(job)) if self._podman else LauncherSteps()
 
     def start(self, job: Job, argv: list[str], stdin: bool) -> "Container":
         if self._can_share and not (stdin or job.collect_tree):
@@ -53,7 +60,7 @@ class DockerSandbox(SandboxBase):
         self, job: Job, argv: list[str], stdin: bool, layer: TreeLayer | None = None
     ) -> "Container":
         release = partial(self._shared.release, layer) if layer else None
-        container = Container(self.api, f"pilot-{uuid.uuid4().hex}", release)
+        container = Container(self.api, f"pilot-{uuid.uuid4().hex}", self._podman, release)
         try:
             with faults("start a container"):
                 self._create(container.name, job, argv, stdin, layer)
@@ -71,7 +78,7 @@ class DockerSandbox(SandboxBase):
         mine: dict[str, Any] = {"label": f"{LABEL}={self.owner}"}
         with faults("remove this run's containers"):
             for found in self.api.containers(all=True, filters=mine):
-                Container(self.api, found["Id"]).remove()
+                Container(self.api, found["Id"], self._podman).remove()
             self._shared.drop_idle()
             for volume in self.api.volumes(filters=mine)["Volumes"] or []:
                 with suppress(NotFound):
@@ -87,7 +94,7 @@ class DockerSandbox(SandboxBase):
     ) -> None:
         image = job.image or self.settings.image
         try:
-            self.api.create_container(
+            created = self.api.create_container(
                 image,
                 name=name,
                 entrypoint=argv,
@@ -104,11 +111,17 @@ class DockerSandbox(SandboxBase):
             )
         except ImageNotFound as error:
             raise no_image(image) from error
+        say_warnings(created.get("Warnings") or [])
+
+    def _disk_bytes(self, job: Job) -> int:
+        return (job.disk_mb or self.settings.disk_mb) * MIB
 
     def _limits(self, job: Job, layer: TreeLayer | None) -> HostConfig:
         own = Mount(ROOT, None, labels={LABEL: self.owner})
         memory = (job.memory_mb or self.settings.memory_mb) * MIB
-        disk = (job.disk_mb or self.settings.disk_mb) * MIB
+        disk = self._disk_bytes(job)
+        ulimits = [Ulimit(name="fsize", soft=disk, hard=disk), Ulimit(name="core", soft=0, hard=0)]
+        owner = podman.TMPFS_OWNER if self._podman else f"uid={USER},gid={USER}"
         return self.api.create_host_config(
             network_mode="none",
             cap_drop=["ALL"],
@@ -117,22 +130,20 @@ class DockerSandbox(SandboxBase):
             mem_limit=memory,
             memswap_limit=memory,
             pids_limit=self.settings.processes,
-            ulimits=[
-                Ulimit(name="fsize", soft=disk, hard=disk),
-                Ulimit(name="core", soft=0, hard=0),
-            ],
+            ulimits=None if self._podman else ulimits,
             log_config=LogConfig(type="none"),
             # Unlike a tmpfs, a volume can be filled before the start and read after the end.
             mounts=[Mount(ROOT, layer.volume, no_copy=True) if layer else own],
-            tmpfs=dict.fromkeys([HOME, "/tmp"], f"exec,size={disk},uid={USER},gid={USER}"),
+            tmpfs=dict.fromkeys([HOME, "/tmp"], f"exec,size={disk},{owner}"),
         )
 
 
 class Container:
     def __init__(
-        self, api: APIClient, name: str, release: Callable[[], None] | None = None
+        self, api: APIClient, name: str, on_podman: bool, release: Callable[[], None] | None = None
     ) -> None:
         self.api = api
+        self.on_podman = on_podman
         self.release = release
         self.name = name
         self.started = 0.0
@@ -163,10 +174,11 @@ class Container:
 
     def wait(self, timeout_s: float) -> tuple[int, bool]:
         with faults("finish the command"):
-            self.api.wait(self.name, timeout=int(timeout_s))
-            state = self.api.inspect_container(self.name)["State"]
+            state = final_state(self.api, self.name, timeout_s, self.on_podman)
         if state["Running"] or state["Error"]:
             raise SandboxFault(f"Docker lost the command: {state['Error'] or 'it still runs'}")
+        if self.on_podman and state["ExitCode"] == podman.OUT_OF_MEMORY:
+            return KILLED, True
         return state["ExitCode"], state["OOMKilled"]
 
     def tree(self) -> Generator[bytes, None, None]:

@@ -1,31 +1,76 @@
 """The user's Docker engine: reaching it, and its images."""
 
 import io
-from collections.abc import Iterator
+import logging
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from http.client import HTTPException
+from typing import Any
 
 import docker
+from docker.credentials.errors import StoreError
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
+from docker.utils.config import find_config_file
 from urllib3.exceptions import HTTPError
 
 from pilot.design.sandbox import DEFAULT_IMAGE
 from pilot.errors import SandboxFault
+from pilot.sandbox import podman
 
 ERRORS = (DockerException, OSError, HTTPException, HTTPError)
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def faults(doing: str) -> Iterator[None]:
     try:
         yield
+    except StoreError as error:
+        raise _no_credentials(doing, error) from error
     except ERRORS as error:
+        if isinstance(error.__cause__, StoreError):
+            raise _no_credentials(doing, error.__cause__) from error
         cause = error.explanation if isinstance(error, APIError) else error
         raise SandboxFault(f"Docker failed to {doing}: {cause}") from error
 
 
+def _no_credentials(doing: str, error: Exception) -> SandboxFault:
+    return SandboxFault(
+        f"Docker failed to {doing}: its credential helper failed: {str(error).rstrip('.')}. "
+        "Install the helper, or remove its 'credsStore' or 'credHelpers' entry from "
+        f"{find_config_file()}",
+        fatal=True,
+    )
+
+
+def say_warnings(said: Iterable[str]) -> None:
+    """An engine that cannot keep a limit drops it, and only warns."""
+    for text in said:
+        _say_once(text)
+
+
+@cache
+def _say_once(text: str) -> None:
+    log.warning("the sandbox may not be as the design says. Docker warns: %s", text)
+
+
+def final_state(
+    api: docker.APIClient, name: str, timeout_s: float, on_podman: bool
+) -> dict[str, Any]:
+    """Wait for a container to end."""
+    if on_podman:
+        return podman.final_state(api, name, timeout_s)
+    api.wait(name, timeout=int(timeout_s))
+    return dict(api.inspect_container(name)["State"])
+
+
 def connect() -> docker.DockerClient:
     """The engine that DOCKER_HOST names, or else that of the current Docker context."""
+    # The SDK warns of a missing credential helper just before the error that `faults` explains.
+    warnings.filterwarnings("ignore", "docker-credential-.* not installed", module="docker")
     try:
         return docker.from_env(timeout=300, max_pool_size=64)
     except ERRORS as error:

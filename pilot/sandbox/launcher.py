@@ -7,6 +7,7 @@ Result files follow the job's own stderr, which is cheaper than asking the engin
 """
 
 import shlex
+from typing import NamedTuple
 
 from pilot.design.wording import NEW_WORDING
 from pilot.sandbox.archive import TooLarge
@@ -24,10 +25,10 @@ case $1 in
 esac
 printf +
 exec 3>&2 2>/dev/null
-(exec "$_timeout" -s KILL {limit:.3f} "$@" 2>&{errors} 3>&-)
+({steps.before}exec "$_timeout" -s KILL {limit:.3f} "$@" 2>&{errors} 3>&-)
 status=$?
 [ $status = {killed} ] && status={killed_inside}
-kill -9 -1
+kill -9 -1{steps.after}
 PATH=/usr/bin:/bin:$PATH
 trap 'printf {mark}. >&3; exit $status' EXIT
 for path in {paths}; do
@@ -37,8 +38,20 @@ done >&3
 """
 
 
-def launch_command(job: Job, limit_s: float, attached: bool, mark: str) -> list[str]:
+class LauncherSteps(NamedTuple):
+    """Shell text by which the launcher makes up for what an engine does not do."""
+
+    before: str = ""
+    """Runs in the process that becomes the job."""
+    after: str = ""
+    """Runs once the job's processes are killed, and may change `status`."""
+
+
+def launch_command(
+    job: Job, limit_s: float, attached: bool, mark: str, steps: LauncherSteps
+) -> list[str]:
     script = SCRIPT.format(
+        steps=steps,
         tree=TREE,
         limit=max(limit_s, 0.001),
         errors=3 if attached else 1,

@@ -19,6 +19,7 @@ from pilot.sandbox.launcher import (
     KILLED_INSIDE,
     NO_COMMAND,
     STARTED,
+    LauncherSteps,
     OutputBuffer,
     StderrSplitter,
     launch_command,
@@ -70,6 +71,9 @@ class SandboxBase(ABC):
     @abstractmethod
     def start(self, job: Job, argv: list[str], stdin: bool) -> IsolatedProcess: ...
 
+    def launcher_steps(self, job: Job) -> LauncherSteps:
+        return LauncherSteps()
+
     def run(self, job: Job) -> JobResult:
         with self._launch(job, attached=False) as running:
             return running.finish()
@@ -101,8 +105,9 @@ class SandboxBase(ABC):
                 raise BadInput(f"cannot collect {path!r}: it is not in the tree or under /tmp")
         limit = job.timeout_s or self.settings.timeout_s
         mark = uuid.uuid4().hex
+        argv = launch_command(job, limit, attached, mark, self.launcher_steps(job))
         with self._counted():
-            isolated = self.start(job, launch_command(job, limit, attached, mark), attached)
+            isolated = self.start(job, argv, attached)
             running = RunningJob(self, isolated, job, limit, mark)
             self.live.add(running)
         try:
@@ -260,6 +265,7 @@ class RunningJob:
         room = self.job.collect_bytes - sum(len(file.data) for file in files.values())
         with closing(self.isolated.tree()) as chunks:
             files |= unpack(chunks, room)
+            files.pop("", None)  # under Podman, a job can put a file or a link in the tree's place
             for _ in chunks:  # a copy that failed says so at its end
                 pass
         return files
