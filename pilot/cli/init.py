@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from pilot.cli.common import Json, emit, note
+from pilot.cli.common import Json, emit
 
 NEXT = """
 Try it for free:    pilot register design.yaml --rehearsal
@@ -16,16 +16,12 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a design and one example task, to edit into your own study."""
-    from pilot.cli.starter.scaffold import scaffold, usable_backend
-    from pilot.errors import SandboxFault
+    from pilot.cli.starter.scaffold import scaffold
     from pilot.progress import working
+    from pilot.sandbox import usable_backend
 
-    try:
-        with working("Preparing the sandbox"):
-            backend = usable_backend()
-    except SandboxFault as fault:
-        note(f"pilot: {fault}")
-        backend = "docker"
+    with working("Preparing the sandbox"):
+        backend = usable_backend()
     written = [str(path) for path in scaffold(folder, "design.yaml", backend, ["slugify"])]
     text = f"Wrote {' and '.join(written)}, with {backend} as the sandbox.{NEXT}"
     emit({"written": written, "sandbox": backend}, text, as_json)

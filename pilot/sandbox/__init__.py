@@ -2,7 +2,6 @@
 
 from pilot.sandbox.check import CheckResult, run_check
 from pilot.sandbox.choose import (
-    EngineImage,
     build_default_image,
     detect_backend,
     image_id,
@@ -10,8 +9,9 @@ from pilot.sandbox.choose import (
     open_sandbox,
     pin,
     temporary_sandbox,
+    usable_backend,
 )
-from pilot.sandbox.job import HOME, TREE, AttachedJob, Job, JobResult, Sandbox
+from pilot.sandbox.job import HOME, TREE, AttachedJob, EngineImage, Job, JobResult, Sandbox
 from pilot.sandbox.junit import junit_results, required_results
 from pilot.sandbox.runner_config import runner_config
 
@@ -35,4 +35,5 @@ __all__ = [
     "run_check",
     "runner_config",
     "temporary_sandbox",
+    "usable_backend",
 ]

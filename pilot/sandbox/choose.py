@@ -1,31 +1,33 @@
 """Choosing a backend and an image."""
 
+import logging
 import uuid
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
 from pilot.errors import SandboxFault
-from pilot.sandbox.job import Sandbox
+from pilot.sandbox.job import EngineImage, Sandbox, kept_name
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class EngineImage:
-    id: str
-    architecture: str
+def open_sandbox(
+    settings: SandboxSettings, owner: str, pinned: Iterable[EngineImage] = ()
+) -> Sandbox:
+    """The backend that the settings name, and no other. `owner` marks all that it creates.
 
-
-def open_sandbox(settings: SandboxSettings, owner: str) -> Sandbox:
-    """The backend that the settings name, and no other. `owner` marks all that it creates."""
+    A job that names the id of a `pinned` image gets that content and architecture, or a fault.
+    """
     if settings.backend == "bubblewrap":
         from pilot.sandbox.bubblewrap import BubblewrapSandbox
 
         return BubblewrapSandbox(settings, owner)
     from pilot.sandbox.container import DockerSandbox
 
-    return DockerSandbox(settings, owner)
+    return DockerSandbox(settings, owner, pinned)
 
 
 def temporary_sandbox(settings: SandboxSettings) -> AbstractContextManager[Sandbox]:
@@ -39,17 +41,13 @@ def pin(settings: SandboxSettings, image: str | None = None) -> EngineImage | No
         return None
     from pilot.sandbox import engine
 
-    return EngineImage(*engine.inspect(image or settings.image))
+    return engine.inspect(image or settings.image)
 
 
 def image_id(settings: SandboxSettings, image: str | None) -> str | None:
     """The id of a task's own image, or of the default one. None under bubblewrap."""
     pinned = pin(settings, image)
     return pinned.id if pinned else None
-
-
-def kept_name(image_id: str) -> str:
-    return f"pilot-kept:{image_id.removeprefix('sha256:')[:12]}"
 
 
 def keep_image(image_id: str) -> None:
@@ -66,11 +64,39 @@ def detect_backend() -> Literal["docker", "bubblewrap"]:
     with suppress(SandboxFault):
         engine.connect().close()
         return "docker"
+    return _bubblewrap("no Docker engine answers")
+
+
+def usable_backend() -> Literal["docker", "bubblewrap"]:
+    """One that has just run a command: Docker, with the default image built if need be, or else
+    bubblewrap. Raises SandboxFault."""
+    if detect_backend() == "bubblewrap":
+        return "bubblewrap"
+    try:
+        with temporary_sandbox(SandboxSettings()) as sandbox:
+            sandbox.probe(_default_image().id)
+    except SandboxFault as fault:
+        backend = _bubblewrap(str(fault))
+        log.warning("%s; using bubblewrap instead", fault)
+        return backend
+    return "docker"
+
+
+def _default_image() -> EngineImage:
+    from pilot.sandbox import engine
+
+    with suppress(SandboxFault):
+        return engine.inspect(DEFAULT_IMAGE)
+    log.warning("building the image %s, once", DEFAULT_IMAGE)
+    return build_default_image()
+
+
+def _bubblewrap(why_not_docker: str) -> Literal["bubblewrap"]:
     try:
         with temporary_sandbox(SandboxSettings(backend="bubblewrap")) as sandbox:
             sandbox.probe(None)
     except SandboxFault as fault:
-        raise SandboxFault(f"no Docker engine answers, and {fault}", fatal=True) from fault
+        raise SandboxFault(f"{why_not_docker}, and {fault}", fatal=True) from fault
     return "bubblewrap"
 
 
@@ -79,7 +105,7 @@ def build_default_image(base: str | None = None) -> EngineImage:
     from pilot.sandbox import engine
 
     engine.build(recipe().read_bytes(), DEFAULT_IMAGE, {"BASE": base} if base else {})
-    return EngineImage(*engine.inspect(DEFAULT_IMAGE))
+    return engine.inspect(DEFAULT_IMAGE)
 
 
 def recipe() -> Path:

@@ -4,7 +4,7 @@ import logging
 import socket
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,7 +19,8 @@ from pilot.errors import SandboxFault
 from pilot.sandbox import podman
 from pilot.sandbox.archive import pack
 from pilot.sandbox.engine import connect, faults, final_state, no_image, say_warnings
-from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, Job
+from pilot.sandbox.identity import LocalImage, locate
+from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, EngineImage, Job
 from pilot.sandbox.launcher import KILLED, LauncherSteps
 from pilot.sandbox.running import CHUNK, ENVIRONMENT, SandboxBase
 from pilot.sandbox.shared_trees import SharedTrees, TreeLayer
@@ -31,13 +32,17 @@ log = logging.getLogger(__name__)
 
 
 class DockerSandbox(SandboxBase):
-    def __init__(self, settings: SandboxSettings, owner: str) -> None:
+    def __init__(
+        self, settings: SandboxSettings, owner: str, pinned: Iterable[EngineImage] = ()
+    ) -> None:
         super().__init__(settings, owner)
         self.api = connect().api
         self._shared = SharedTrees(self.api, {LABEL: owner})
-        self._can_share = True
+        self._pinned = {image.id: image for image in pinned}
+        self._located: dict[str, LocalImage] = {}
         with faults("say its version"):
             self._podman = podman.is_podman(self.api)
+        self._can_share = not self._podman  # It loses the files that are put into an overlay.
 
     def launcher_steps(self, job: Job) -> LauncherSteps:
         return podman.launcher_steps(self._disk_bytes(job)) if self._podman else LauncherSteps()
@@ -46,7 +51,7 @@ class DockerSandbox(SandboxBase):
         if self._can_share and not (stdin or job.collect_tree):
             try:
                 with faults("share a snapshot"):
-                    layer = self._shared.layer(job.files, job.image or self.settings.image)
+                    layer = self._shared.layer(job.files, self._image(job).id)
                 if layer:
                     return self._start(job, layer.command(argv), stdin, layer)
             except SandboxFault as fault:  # Not every engine can mount an overlay.
@@ -92,10 +97,11 @@ class DockerSandbox(SandboxBase):
     def _create(
         self, name: str, job: Job, argv: list[str], stdin: bool, layer: TreeLayer | None
     ) -> None:
-        image = job.image or self.settings.image
+        image = self._image(job)
         try:
             created = self.api.create_container(
-                image,
+                image.id,
+                platform=image.platform,
                 name=name,
                 entrypoint=argv,
                 command=[],
@@ -110,8 +116,16 @@ class DockerSandbox(SandboxBase):
                 host_config=self._limits(job, layer),
             )
         except ImageNotFound as error:
-            raise no_image(image) from error
+            raise no_image(image.id) from error
         say_warnings(created.get("Warnings") or [])
+
+    def _image(self, job: Job) -> LocalImage:
+        name = job.image or self.settings.image
+        if name in self._pinned and name not in self._located:
+            if (found := locate(self.api, self._pinned[name])) is None:
+                raise no_image(name)
+            self._located[name] = found
+        return self._located.get(name) or LocalImage(name)
 
     def _disk_bytes(self, job: Job) -> int:
         return (job.disk_mb or self.settings.disk_mb) * MIB

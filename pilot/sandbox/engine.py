@@ -12,12 +12,14 @@ from typing import Any
 import docker
 from docker.credentials.errors import StoreError
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
+from docker.utils.build import mkbuildcontext
 from docker.utils.config import find_config_file
 from urllib3.exceptions import HTTPError
 
 from pilot.design.sandbox import DEFAULT_IMAGE
 from pilot.errors import SandboxFault
-from pilot.sandbox import podman
+from pilot.sandbox import identity, podman
+from pilot.sandbox.job import EngineImage
 
 ERRORS = (DockerException, OSError, HTTPException, HTTPError)
 
@@ -75,10 +77,16 @@ def connect() -> docker.DockerClient:
         return docker.from_env(timeout=300, max_pool_size=64)
     except ERRORS as error:
         raise SandboxFault(
-            "no Docker engine answers. Start Docker, set DOCKER_HOST, or choose "
-            f"'sandbox: {{backend: bubblewrap}}' in the design. The cause: {error}",
+            f"no Docker engine answers ({_first_cause(error)}). Start Docker, set DOCKER_HOST, or "
+            "choose bubblewrap as the sandbox.",
             fatal=True,
         ) from error
+
+
+def _first_cause(error: BaseException) -> str:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return getattr(error, "strerror", None) or str(error)
 
 
 def no_image(image: str) -> SandboxFault:
@@ -93,16 +101,14 @@ def no_image(image: str) -> SandboxFault:
     return SandboxFault(f"the Docker engine has no image {image!r}. {advice}", fatal=True)
 
 
-def inspect(image: str) -> tuple[str, str]:
-    """An image's id and architecture."""
+def inspect(image: str) -> EngineImage:
     with closing(connect()) as client:
         try:
-            found = client.images.get(image).attrs
+            return identity.describe(client.api, image)
         except ImageNotFound as error:
             raise no_image(image) from error
         except ERRORS as error:
             raise SandboxFault(f"Docker cannot read image {image!r}: {error}", True) from error
-    return found["Id"], found["Architecture"]
 
 
 def tag(image: str, name: str) -> None:
@@ -111,9 +117,10 @@ def tag(image: str, name: str) -> None:
 
 
 def build(dockerfile: bytes, tag: str, arguments: dict[str, str]) -> None:
-    with closing(connect()) as client, faults(f"build {tag}"):
+    source = mkbuildcontext(io.BytesIO(dockerfile))  # The SDK leaves its own open after an error.
+    with source, closing(connect()) as client, faults(f"build {tag}"):
+        options: dict[str, Any] = {"buildargs": arguments, "rm": True, "forcerm": True}
         try:
-            source = io.BytesIO(dockerfile)
-            client.images.build(fileobj=source, tag=tag, buildargs=arguments, rm=True, forcerm=True)
+            client.images.build(fileobj=source, custom_context=True, tag=tag, **options)
         except BuildError as error:
             raise SandboxFault(f"Docker failed to build {tag}: {error.msg}", True) from error

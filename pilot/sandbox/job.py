@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.design.wording import NEW_WORDING
@@ -17,6 +17,17 @@ USER = 65534
 MIB = 2**20
 
 Stopped = Literal["timeout", "memory", "killed"]
+
+
+class EngineImage(NamedTuple):
+    id: str
+    architecture: str
+    content: str
+    """A hash that every engine gives for this image, as its id is not."""
+
+
+def kept_name(image_id: str) -> str:
+    return f"pilot-kept:{image_id.removeprefix('sha256:')[:12]}"
 
 
 @dataclass(frozen=True, slots=True)

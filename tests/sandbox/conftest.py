@@ -1,10 +1,13 @@
+import subprocess
 import uuid
 
 import pytest
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.sandbox import open_sandbox
-from tests.sandbox.support import leftovers
+from pilot.sandbox.job import kept_name
+from tests.sandbox.engines import ScriptedEngine, docker_bytes, private_podman, small_file_system
+from tests.sandbox.support import docker, engine_address, leftovers
 
 
 @pytest.fixture(params=["docker", "bubblewrap"])
@@ -31,3 +34,32 @@ def make(backend):
 @pytest.fixture
 def sandbox(make):
     return make()
+
+
+@pytest.fixture
+def small_image():
+    """The name of an image that nothing else has the content of."""
+    name = f"pilot-small:{uuid.uuid4().hex}"
+    settings = [f"--change=ENV {it}" for it in ("PATH=/usr/bin", f"NAME={name}")]
+    on_docker = ["docker", "--host", engine_address()]
+    docker_bytes("import", *settings, "-", name, stdin=small_file_system())
+    kept = kept_name(docker("image", "inspect", "--format={{.Id}}", name).strip())
+    yield name
+    subprocess.run([*on_docker, "rmi", name, kept], capture_output=True)
+
+
+@pytest.fixture
+def podman(small_image, monkeypatch):
+    """Podman is the engine, and has the small image from Docker. Gives that image's name."""
+    saved = docker_bytes("save", small_image)
+    with private_podman() as address:
+        monkeypatch.setenv("DOCKER_HOST", address)
+        docker_bytes("load", stdin=saved)
+        yield small_image
+
+
+@pytest.fixture
+def scripted_engine(monkeypatch):
+    with ScriptedEngine() as engine:
+        monkeypatch.setenv("DOCKER_HOST", engine.address)
+        yield engine

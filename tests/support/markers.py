@@ -6,6 +6,8 @@ BY_FIXTURE = {
     "browser": ["browser"],
     "forks": ["slow"],
     "node_image": ["engine", "download"],
+    "podman": ["engine", "slow"],
+    "small_image": ["engine"],
     "outside": ["download", "slow"],
 }
 BY_PARAMETER = [("docker", "engine"), (MCP_MEMORY, "download")]

@@ -16,6 +16,7 @@ from pilot.errors import BadInput, SandboxFault
 from pilot.sandbox import TREE, engine
 from pilot.sandbox.archive import TooLarge, pack, unpack
 from pilot.sandbox.job import MIB, ROOT
+from pilot.sandbox.podman import is_podman
 from pilot.tasks.environments.images import BASE_LABEL, settings_of, tag_for
 from pilot.tasks.environments.programs import last_lines
 from pilot.trees.files import File, Files, Overlay
@@ -108,7 +109,10 @@ class Installer:
                     _create(client, name, image, env)
                 client.api.put_archive(name, ROOT, pack(Overlay(files, _own_files(script))))
                 client.api.start(name)
-                if status := client.api.wait(name, timeout=LIMIT_S + 60)["StatusCode"]:
+                state = engine.final_state(client.api, name, LIMIT_S + 60, is_podman(client.api))
+                if state["Running"]:
+                    raise InstallFailed(f"could not {doing}: it did not end")
+                if status := state["ExitCode"]:
                     output = last_lines(client.api.logs(name).decode(errors="replace"))
                     raise InstallFailed(f"could not {doing} (exit status {status}):\n{output}")
                 yield client, name
