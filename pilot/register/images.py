@@ -1,6 +1,6 @@
 """Keep a registration's images. They are pinned by id, and a rebuild never gives the same one."""
 
-from pilot.sandbox.choose import kept_name
+from pilot.sandbox.job import kept_name
 from pilot.study import Study
 
 
