@@ -113,9 +113,8 @@ def compare(
 
 def _with_default_image(insist: bool) -> str:
     """Docker, or bubblewrap if the image cannot be had and the user did not ask for Docker."""
-    from pilot.cli.starter.scaffold import usable_backend
     from pilot.design.sandbox import SandboxSettings
-    from pilot.sandbox import pin
+    from pilot.sandbox import pin, usable_backend
 
     backend = usable_backend()
     if insist:

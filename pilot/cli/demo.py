@@ -27,8 +27,9 @@ def demo(folder: Folder = None, compare: Compare = False, as_json: Json = False)
 
 
 def _every_stage(folder: Path, as_json: bool) -> None:
-    from pilot.cli.starter.scaffold import examples, scaffold, usable_backend
+    from pilot.cli.starter.scaffold import examples, scaffold
     from pilot.rehearsal.study import bill_of
+    from pilot.sandbox import usable_backend
     from pilot.study import open_study
 
     backend = usable_backend()

@@ -43,7 +43,7 @@ def _no_credentials(doing: str, error: Exception) -> SandboxFault:
     return SandboxFault(
         f"Docker failed to {doing}: its credential helper failed: {str(error).rstrip('.')}. "
         "Install the helper, or remove its 'credsStore' or 'credHelpers' entry from "
-        f"{find_config_file()}",
+        f"{find_config_file()!s}",
         fatal=True,
     )
 

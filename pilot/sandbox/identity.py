@@ -35,7 +35,7 @@ class LocalImage:
 
 def describe(api: APIClient, image: str) -> EngineImage:
     """What a name or an id means on this engine. Raises the SDK's errors."""
-    shown = api.inspect_image(image)
+    shown = _inspect(api, image)
     found = shown if shown.get("Architecture") else next(_each_platform(api, shown["Id"]), None)
     if found is None:
         raise SandboxFault(
@@ -51,7 +51,7 @@ def locate(api: APIClient, pinned: EngineImage) -> LocalImage | None:
     other = None
     for name in _candidates(api, pinned):
         try:
-            shown = api.inspect_image(name)
+            shown = _inspect(api, name)
         except NotFound:
             continue
         same_id, architecture = shown["Id"] == pinned.id, shown.get("Architecture")
@@ -70,6 +70,10 @@ def locate(api: APIClient, pinned: EngineImage) -> LocalImage | None:
             fatal=True,
         )
     return None
+
+
+def _inspect(api: APIClient, image: str) -> _Inspection:
+    return dict(api.inspect_image(image))  # type: ignore[no-untyped-call]
 
 
 def _candidates(api: APIClient, pinned: EngineImage) -> Iterator[str]:

@@ -1,39 +1,18 @@
 """Lay out a project from the examples that ship with pilot."""
 
-import logging
 from pathlib import Path
 from string import Template
 
-from pilot.design.sandbox import SandboxSettings
-from pilot.errors import BadInput, SandboxFault
-from pilot.sandbox import build_default_image, detect_backend, pin
+from pilot.errors import BadInput
 from pilot.trees.folder import read_folder, write_folder
 from pilot.trees.git import git
 
 HERE = Path(__file__).parent
 
-log = logging.getLogger(__name__)
-
 
 def examples() -> Path:
     """A wheel carries a copy of the repository's `tasks/`."""
     return HERE / "tasks" if (HERE / "tasks").is_dir() else HERE.parents[2] / "tasks"
-
-
-def usable_backend() -> str:
-    """Docker, with the default image built if need be; else bubblewrap. Raises SandboxFault."""
-    if detect_backend() == "bubblewrap":
-        return "bubblewrap"
-    try:
-        pin(SandboxSettings())
-    except SandboxFault:
-        log.warning("building the image %s, once", SandboxSettings().image)
-        try:
-            build_default_image()
-        except SandboxFault as fault:
-            log.warning("%s; using bubblewrap instead", fault)
-            return "bubblewrap"
-    return "docker"
 
 
 def example_repository(root: Path) -> None:
