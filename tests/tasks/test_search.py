@@ -15,6 +15,7 @@ from pilot.tasks.importers.repository import message_of, named_commits, order_of
 from pilot.trees.files import File
 from pilot.trees.git import read_commit
 from pilot.trees.patch import apply_patch
+from tests.sandbox.support import eventually
 from tests.tasks.support import QUICK, Repository, spec_of
 
 BUBBLEWRAP = SandboxSettings(backend="bubblewrap")
@@ -81,6 +82,21 @@ def test_a_search_takes_the_newest_fair_commits_and_resumes(lab, monkeypatch):
     assert first.spec.checks[0].required == ["test_a.py::Case_a::test_value_a"]
     assert "extra/new.py" in apply_patch(first.snapshot, first.solution)
     assert "2 valid" in lab.pilot("task", "validate", moved, *QUICK, "--repeats", 1).out
+
+
+@pytest.mark.slow
+def test_sigterm_stops_a_search_and_keeps_what_it_has_found(lab):
+    repository = start(lab.root / "lib", "a", "b")
+    hanging = repair(repository, "a", more={"test_a.py": "import time\ntime.sleep(600)\n"})
+    found = repair(repository, "b")
+    with lab.spawn("task", "import", "lib", "--jobs", 1, *QUICK) as search:
+        eventually((lab.root / f"tasks/lib-{found[:10]}/task.yaml").exists)
+        search.terminate()
+        assert "the same command resumes" in search.communicate(timeout=60)[1]
+    assert search.returncode == 1
+    assert not any(hanging in it.read_text() for it in lab.root.glob("tasks/.refused.jsonl"))
+    again = lab.json("task", "import", "lib", "--count", 1, *QUICK)
+    assert [source["status"] for source in again["sources"]] == ["exists"]
 
 
 def test_a_pull_request_is_one_change_and_branches_have_their_own_order(tmp_path):
