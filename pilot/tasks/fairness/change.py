@@ -1,6 +1,7 @@
 """A task's snapshot, held-out tests and solution, read as source code."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,9 +42,14 @@ class Revision:
 
 
 def _only_in(one: SourceFile, other: SourceFile, view: str) -> str:
-    known = {line.strip() for line in other.uncommented.split("\n")}
-    lines = zip(one.uncommented.split("\n"), view.split("\n"), strict=False)
-    return "\n".join(shown for line, shown in lines if line.strip() and line.strip() not in known)
+    """A line such as `raise ValueError` is new if the file has it once more than before."""
+    known = Counter(line.strip() for line in other.uncommented.split("\n"))
+    found = []
+    for line, shown in zip(one.uncommented.split("\n"), view.split("\n"), strict=False):
+        known[line.strip()] -= 1
+        if line.strip() and known[line.strip()] < 0:
+            found.append(shown)
+    return "\n".join(found)
 
 
 class TaskChange:
@@ -53,6 +59,8 @@ class TaskChange:
         self.solution = solution
         self.test_revisions = list(self._revisions(self.tests))
         product = {path: file for path, file in solution.items() if not path.startswith(_SAMPLES)}
+        stubs = {f"{path}i" for path in product if path.endswith(".py")}  # They say it twice.
+        product = {path: file for path, file in product.items() if path not in stubs}
         self.revisions = list(self._revisions(product or solution))
 
     def _revisions(self, files: Changes) -> Iterator[Revision]:

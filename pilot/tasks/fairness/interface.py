@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pilot.tasks.fairness.change import TaskChange
 from pilot.tasks.fairness.literals import NeededText, needed_texts
 from pilot.tasks.fairness.names import NeededName, needed_names
+from pilot.tasks.fairness.raised import needed_errors
 
 MAX_ITEMS = 20
 """A change that needs more is no request that anybody would write."""
@@ -17,6 +18,8 @@ _SECTION = re.compile(rf"\n\n## {HEADING}\n.*", re.DOTALL)
 class Interface:
     names: list[NeededName]
     texts: list[NeededText]
+    errors: list[str]
+    """Stated, but never missed: a task may mean the snapshot's habits to tell which is right."""
 
     def missing_from(self, prose: str) -> list[str]:
         names = [
@@ -34,11 +37,15 @@ class Interface:
             f"- {need.statement}. {need.summary}".strip() for need in self.names if need.statement
         ]
         texts = [f"- {_quoted(it.template)}" for it in self.texts if not _is_given(it, request)]
-        if not names + texts or len(names + texts) > MAX_ITEMS:
+        told = " ".join([request, *names])
+        errors = [f"- `{name}`" for name in self.errors if name not in told]
+        if not 0 < len(names + texts + errors) <= MAX_ITEMS:
             return request
         parts = [request, f"## {HEADING}"]
         if names:
             parts.append("\n".join(["Callers will use:", *names]))
+        if errors:
+            parts.append("\n".join(["Where something is wrong, callers will expect:", *errors]))
         if texts:
             parts.append("\n".join(["Use this exact text, with any placeholders filled:", *texts]))
         return "\n\n".join(parts)
@@ -47,7 +54,8 @@ class Interface:
 def interface_of(change: TaskChange) -> Interface:
     names = needed_names(change)
     stated = {word for need in names for word in need.words}
-    return Interface(names, [it for it in needed_texts(change) if it.template not in stated])
+    texts = [it for it in needed_texts(change) if it.template not in stated]
+    return Interface(names, texts, needed_errors(change))
 
 
 def without_interface(prompt: str) -> str:

@@ -39,6 +39,13 @@ _NOISE = re.compile(
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 """Trailers, boilerplate, and links, which an agent cannot follow but a model may recall."""
+_ABOUT_TESTS = re.compile(
+    r"(?:\A\s*|\n\n)(?:\* )?(?:This \w+ )?(?:also )?add(?:s|ed)? "
+    r"(?:\w+ ){0,2}[\w.]*test.*(?:\n.+)*",
+    re.IGNORECASE,
+)
+"""A paragraph on the commit's own tests, which no agent is asked to write."""
+_KIND_OF_CHANGE = re.compile(r"#+ *(Added|Changed|Deprecated|Removed|Fixed):? *", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,11 @@ def fair_prompt(
     subject, _, body = _cleaned(message).partition("\n")
     sources = {ticket.label: _text_of(ticket) for ticket in preferred[:3]}
     if not any(ticket.body.strip() for ticket in preferred):
-        sources["the commit's message"] = body
+        sources["the commit's message"] = _ABOUT_TESTS.sub("", body)
     sources["the changelog"] = _cleaned(changelog)
     sources = {label: text.strip() for label, text in sources.items() if text.strip()}
-    titled = not sources or telling_words(subject) - telling_words(" ".join(sources.values()))
+    openings = (text.partition("\n\n")[0] for text in sources.values())
+    titled = all(telling_words(subject) - telling_words(it) for it in openings)
     whole = "\n\n".join([subject] * bool(titled) + list(sources.values())).strip()
     if not whole:
         raise BadInput("it has no message to be the prompt")
@@ -115,7 +123,20 @@ def _changelog(change: TaskChange) -> Iterator[str]:
         if file and is_changelog(path):
             lines = [line for line in change.new_lines(path, file) if _is_entry(line)]
             if len(lines) <= MAX_CHANGELOG_LINES:
-                yield textwrap.dedent("\n".join(lines))
+                yield textwrap.dedent("\n".join(_under_headings(lines, file)))
+
+
+def _under_headings(entries: list[str], changelog: File) -> Iterator[str]:
+    """An entry such as "`total`" means opposite things under "Added" and under "Removed"."""
+    heading, wanted = "", set(entries)
+    for line in changelog.data.decode(errors="replace").splitlines():
+        if line.startswith("#"):
+            heading = kind[1] if (kind := _KIND_OF_CHANGE.fullmatch(line)) else ""
+        elif line in wanted:
+            if heading and not line.lstrip("-* ").startswith(heading[:3]):
+                yield f"{heading}:"
+                heading = ""
+            yield line
 
 
 def _is_entry(line: str) -> bool:

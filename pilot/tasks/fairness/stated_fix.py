@@ -8,6 +8,8 @@ from pilot.tasks.fairness.declarations import declarations
 from pilot.tasks.fairness.source import NAME
 
 MIN_CODE_CHARACTERS = 12
+MAX_TOLD_LINES = 20
+"""One clause cannot tell a longer solution, and shares words with it by chance."""
 _BLOCK = re.compile(r"(?:```.*?(?:```|\Z)|(?!\n\s*\n).)+", re.DOTALL)
 _TOKEN = re.compile(rf"{NAME}|\d+(?:\.\d+)?|[-+*/%<>=!&|?]+|\?\.")
 _OPERATION = re.compile(r"[=<>+*/%&|\[]|\w\(.*\w.*\)|\S \S")
@@ -31,6 +33,22 @@ _ORDER = re.compile(
     re.IGNORECASE,
 )
 _INTERNAL = re.compile(r"\b(?:[a-z]+[A-Z]\w*|\w*[a-z]_[a-z]\w*)\b")
+_MEANS = re.compile(
+    r"(?:^|(?<=[.!:,] )|\b(?:by|and) |\b(?:commit|change|patch|PR) )"
+    r"(?:us|mak|cop[yi]|convert|cast|wrap|sort|revers|materiali[sz]|cach|call|switch)"
+    r"(?:e|es|s|ing|ping)? (?:(?![.!?] ).){1,120}",
+    re.IGNORECASE,
+)
+_CONSTRUCTS = {
+    "optional chaining": r"\?\.",
+    "nullish coalescing": r"\?\?",
+    "type alias": r"\btype \w+ =",
+    "(?:floor|integer) division": "//",
+    "strict (?:in)?equality": "[=!]==",
+    "try.(?:except|catch|finally)": r"\btry\b",
+}
+"""Code that is spoken of in other words than its own."""
+_EVERYDAY = {"and", "for", "from", "with", "not", "new", "the", "return", "else", "this", "self"}
 
 
 class FixDetector:
@@ -52,6 +70,32 @@ class FixDetector:
             return f"it says {swap!r}, as the solution does"
         if order := self._order(" ".join(prose.split())):
             return f"it says what to do with the code's internals ({order!r})"
+        if means := self._means(" ".join(prose.split())):
+            return f"it tells the solution's code in words ({means!r})"
+        return None
+
+    def _means(self, prose: str) -> str | None:
+        """A step that names a construct, or two words, which only the solution's new code has."""
+        change = self._change
+        if change.size > MAX_TOLD_LINES:
+            return None
+        code = "\n".join(revision.added_code for revision in change.revisions)
+        declared = " ".join(
+            it.signature
+            for revision in change.revisions
+            for it in declarations(revision.new)
+            if it not in declarations(revision.old)
+        )
+        gained = _words(code) - _words(f"{self._removed} {change.test_code} {declared}") - _EVERYDAY
+        constructs = [
+            name
+            for name, form in _CONSTRUCTS.items()
+            if re.search(form, code) and not re.search(form, self._removed)
+        ]
+        for step in (found[0] for found in _MEANS.finditer(prose)):
+            named = any(re.search(name, step, re.IGNORECASE) for name in constructs)
+            if named or len(gained & _words(step)) > 1:
+                return step
         return None
 
     def _order(self, prose: str) -> str | None:
@@ -118,6 +162,10 @@ class FixDetector:
                 ):
                     return swap[0]
         return None
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower() for word in re.findall(NAME, text) if len(word) > 2}
 
 
 def _squeezed(text: str) -> str:

@@ -138,6 +138,7 @@ fn applies() {
                 "`class Coupon`, importable from `shop`. Money off.",
                 "`def __init__(self, percent: int) -> None`, a member of `Coupon`.",
                 "`def total(prices, *, coupon=None)`.",
+                "`ValueError`",
                 "`a coupon of {...}% is too generous`",
             ],
         ),
@@ -269,3 +270,54 @@ def test_an_export_without_bodies_names_the_cure(lab):
     export = lab.write("export.json", '[{"number": 1, "title": "x"}]')
     with pytest.raises(BadInput, match=r"export.json:1: item 1: no body; export with --json"):
         read_tracker([export])
+
+
+def test_the_type_of_a_new_error_is_stated_unless_the_request_has_it():
+    guard = "def {}(values):\n    if not values:\n        raise ValueError\n    return values\n"
+    test = "def test_empty():\n    with pytest.raises(ValueError):\n        mean([])\n"
+    files = {
+        "stats.py": (guard.format("mode") + BROKEN, guard.format("mode") + guard.format("mean")),
+        "tests/test_stats.py": (OLD_TESTS, OLD_TESTS + test),
+    }
+    assert stated(prompt(files, "Refuse the mean of an empty list")) == ["`ValueError`"]
+    assert stated(prompt(files, "Refuse the mean of an empty list with a ValueError")) == []
+
+
+def test_a_stub_file_does_not_state_a_function_twice():
+    files = {
+        "stats.py": ("", "def mode(values):\n    return max(values)\n"),
+        "stats.pyi": ("", "def mode(values: list) -> int: ...\n"),
+        "tests/test_stats.py": ("", "from stats import mode\n"),
+    }
+    assert stated(prompt(files)) == ["`def mode(values)`, importable from `stats`."]
+
+
+def test_a_changelogs_entry_keeps_the_heading_that_gives_it_its_sense():
+    old = "## Unreleased\n### Removed\n- `median`\n### Fixed\n"
+    new = (
+        "## Unreleased\n### Removed\n- `median`\n- `mode`\n### Fixed\n- Fixed a mean's lost half\n"
+    )
+    found = prompt(MEAN | {"CHANGELOG.md": (old, new)}, "tests")
+    assert found.text == "Removed:\n- `mode`\n- Fixed a mean's lost half"
+
+
+def test_the_subject_outlives_the_paragraphs_on_the_fix_and_on_the_tests():
+    parts = ["Keep the fraction", "Totals are too low.", "Fix this by keeping: keep the fraction."]
+    found = prompt(MEAN, "\n\n".join([*parts, "Add a regression test that covers\nboth halves."]))
+    assert found.text == "Keep the fraction\n\nTotals are too low."
+
+
+@pytest.mark.parametrize(
+    ("line", "message", "told"),
+    [
+        ("return opts?.strict", "fix(parse): use optional chaining for the options", True),
+        ("return Object.create(null)", "fix(parse): use an object with a null prototype", True),
+        ("return Array.from(opts).sort()", "Order keys by converting to an array to sort", True),
+        ("return opts?.strict", "fix(parse): do not throw if the options are left out", False),
+        ("return Object.create(null)", "Make parse accept keys that any object has", False),
+    ],
+)
+def test_a_fix_that_is_told_in_words_is_flagged_and_its_symptom_is_not(line, message, told):
+    source = "function parse(opts) {{\n  {};\n}}\n".format
+    files = {"a.js": (source("return opts.strict"), source(line)), "a.test.js": ("", "parse();\n")}
+    assert ("stated-fix" in kinds(prompt(files, message))) == told
