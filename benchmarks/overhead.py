@@ -27,7 +27,7 @@ from pilot.display import table
 from pilot.sandbox import open_sandbox, run_check
 from pilot.trees.files import File
 
-TIMES = 3
+TIMES = 5
 SCRIPTS = {
     "floor": (sys.executable, "floor.py"),
     "inspect": (INSPECT / "python", "with_inspect.py"),
@@ -55,10 +55,13 @@ def cpu_a_call(episodes, calls):
         for client, taken in samples.items():
             extra = run(client, episodes, calls).cpu_s - run(client, 2, 0).cpu_s
             taken.append(1000 * extra / (episodes * (calls + 1) - 2))
-    floor, inspect, pilot = map(median, samples.values())
     name = f"CPU a call, {episodes} episodes x {calls} tool calls"
-    for other, theirs, most in (("Inspect AI", inspect, 0.2), ("bare httpx", floor, 2)):
-        yield row(name, f"{pilot:.2f} ms", f"{other} {theirs:.2f} ms", pilot / theirs, most)
+    pilot = median(samples["pilot"])
+    for client, other, most in (("inspect", "Inspect AI", 0.2), ("floor", "bare httpx", 2)):
+        theirs = median(samples[client])
+        turns = [ours / its for ours, its in zip(samples["pilot"], samples[client], strict=True)]
+        beside = f"{other} {theirs:.2f} ms"
+        yield row(name, f"{pilot:.2f} ms", beside, pilot / theirs, most, turns)
 
 
 def concurrency(episodes=640, calls=8, jobs=32, latency_s=0.2):
@@ -94,10 +97,11 @@ def check_cost():
             yield row(name, f"{pilot:.3f} s", f"docker run {docker:.3f} s", pilot / docker, 1.3)
 
 
-def session_cost(turns=5):
-    pilot, docker = session_seconds(turns)
-    name = "A session of Claude Code"
-    yield row(name, f"{pilot:.2f} s", f"docker run {docker:.2f} s", pilot / docker, 1.2)
+def session_cost(turns=7):
+    pilot, isolated, on_host = session_seconds(turns)
+    name, ours = "A session of Claude Code", f"{pilot:.2f} s"
+    yield row(name, ours, f"docker run {isolated:.2f} s", pilot / isolated, 1.2)
+    yield row(name, ours, f"the same on the host's network {on_host:.2f} s", pilot / on_host, 1.2)
 
 
 def timed(work):
@@ -106,8 +110,9 @@ def timed(work):
     return time.perf_counter() - started
 
 
-def row(name, ours, theirs, ratio, most):
-    return [name, ours, theirs, f"{ratio:.3f}", f"at most {most}", verdict(ratio <= most)]
+def row(name, ours, theirs, ratio, most, turns=()):
+    spread = f" ({min(turns):.2f} to {max(turns):.2f})" if turns else ""
+    return [name, ours, theirs, f"{ratio:.3f}{spread}", f"at most {most}", verdict(ratio <= most)]
 
 
 PARTS = {

@@ -1,8 +1,14 @@
 """A session of Claude Code under pilot, and the same session in a bare `docker run`."""
 
 import json
+import select
+import shutil
+import socket
+import socketserver
 import subprocess
+import threading
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from statistics import median
 
@@ -25,7 +31,10 @@ FIX = b"--- a/value.txt\n+++ b/value.txt\n@@ -1 +1 @@\n-wrong\n+right\n"
 
 
 def session_seconds(turns):
-    """The medians under pilot and bare. They take turns, against one stand-in with no latency."""
+    """The medians under pilot, bare with no network, and bare on the host's network.
+
+    They take turns, against one stand-in with no latency.
+    """
     settings = SandboxSettings()
     with temporary_sandbox(settings) as sandbox:
         image = with_agents(settings.image, ["claude-code"], sandbox)
@@ -38,17 +47,50 @@ def session_seconds(turns):
         }
         write_folder(files, root / "task")
         certain, bill = Rehearsal(solve_rate=1, overload_rate=0), root / "bill.jsonl"
-        with RehearsalGateway(
-            [load_task(root / "task")], certain, 0, bill=bill, port=PORT
-        ) as standin:
-            ours, bare, calls = [], [], 0
+        commit(root / "task/repo", root / "checkout")
+        tasks = [load_task(root / "task")]
+        with (
+            RehearsalGateway(tasks, certain, 0, bill=bill, port=PORT) as standin,
+            on_a_socket_file(root / "socket"),
+        ):
+            ours, isolated, on_host, calls = [], [], [], 0
             for turn in range(turns):
                 study = under_pilot(root, f"turn{turn}", image, standin.base_url)
                 ours += [attempt.seconds for attempt in study.attempts]
-                bare += [in_docker(root, study.design, image) for _ in study.attempts]
-                calls += 2 * len(study.requests)
-        assert len(bill.read_text().splitlines()) == calls, "the two did other work"
-    return median(ours), median(bare)
+                for network, seconds in (("none", isolated), ("host", on_host)):
+                    seconds += [in_docker(root, study.design, image, network) for _ in "ab"]
+                calls += 3 * len(study.requests)
+        assert len(bill.read_text().splitlines()) == calls, "the three did other work"
+    return median(ours), median(isolated), median(on_host)
+
+
+def commit(files, checkout):
+    """Claude Code does more in a repository, so the bare runs get one too, ready made."""
+    shutil.copytree(files, checkout)
+    author = ["-c", "user.name=Developer", "-c", "user.email=developer@example.invalid"]
+    for words in (["init", "--template="], ["add", "."], [*author, "commit", "-m", "First"]):
+        subprocess.run(["git", *words], cwd=checkout, check=True, capture_output=True)
+
+
+class _PassOn(socketserver.BaseRequestHandler):
+    def handle(self):
+        with socket.create_connection(("127.0.0.1", PORT)) as standin, suppress(OSError):
+            standin.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            other = {self.request: standin, standin: self.request}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(2**20):
+                other[ready].sendall(data)
+
+
+@contextmanager
+def on_a_socket_file(path):
+    """The stand-in, for a container that has no network."""
+    with socketserver.ThreadingUnixStreamServer(str(path), _PassOn) as server:
+        path.chmod(0o666)
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 def under_pilot(root, name, image, url):
@@ -63,18 +105,21 @@ def under_pilot(root, name, image, url):
     return study
 
 
-def in_docker(root, design, image):
-    """With no relay, limits, git or ledger. The stand-in listens where the relay would."""
+def in_docker(root, design, image, network):
+    """With none of pilot's relay, limits, tools or ledger. The stand-in is at the relay's port."""
     spec = launch_spec(design, "a", TASK["prompt"], "Change only value.txt.")
     launch = launch_of(replace(spec, has_tools=False))
     write_folder({path: File(text.encode()) for path, text in launch.files.items()}, root / "home")
-    options = ["--rm", "-i", "--network=host", "--user=65534", f"--workdir={TREE}"]
+    options = ["--rm", "-i", f"--network={network}", "--user=65534", f"--workdir={TREE}"]
     options += [f"--tmpfs={folder}:exec,uid=65534" for folder in (HOME, TREE)]
     options += [
         f"--volume={root / 'home'}:/in/home:ro",
-        f"--volume={root / 'task/repo'}:/in/tree:ro",
+        f"--volume={root / 'checkout'}:/in/tree:ro",
     ]
     options += [f"--env={name}={value}" for name, value in {**launch.env, "HOME": HOME}.items()]
+    if network == "none":
+        options += [f"--volume={root / 'socket'}:/in/socket"]
+        options += ["--env=ANTHROPIC_UNIX_SOCKET=/in/socket"]
     script = 'cp -r /in/home/. ~ && cp -r /in/tree/. . && "$@" && grep -q right value.txt'
     command = ["docker", "run", *options, image, "sh", "-c", script, "sh", *launch.command]
     started = time.perf_counter()

@@ -19,7 +19,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,10 +26,14 @@ MAX_BODY_BYTES = 8 * 2**20
 DRAIN_S = 2
 GIT = """set -e
 git init --quiet --template=
-git symbolic-ref HEAD refs/heads/main
-git config user.name Developer
-git config user.email developer@example.invalid
-git config gc.auto 0
+echo 'ref: refs/heads/main' >.git/HEAD
+echo '[user]
+name = Developer
+email = developer@example.invalid
+[gc]
+auto = 0
+[maintenance]
+auto = false' >>.git/config
 mkdir .git/info
 echo '* -text -filter -ident -working-tree-encoding' >.git/info/attributes
 echo __pycache__/ >.git/info/exclude
@@ -56,55 +59,59 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+def ask_pilot(method: str, path: str, headers: Any, body: bytes) -> Any:
+    number = next(_numbers)
+    _waiting[number] = queue.Queue()
+    text = base64.b64encode(body).decode()
+    send(id=number, method=method, path=path, headers=dict(headers), body=text)
+    reply = _waiting[number].get()
+    del _waiting[number]
+    return dict(reply, body=base64.b64decode(reply["body"]))
 
-    def answer(self, body: bytes) -> Any:
-        number = next(_numbers)
-        _waiting[number] = queue.Queue()
-        send(
-            id=number,
-            method=self.command,
-            path=self.path,
-            headers=dict(self.headers),
-            body=base64.b64encode(body).decode(),
-        )
-        reply = _waiting[number].get()
-        del _waiting[number]
-        return dict(reply, body=base64.b64decode(reply["body"]))
 
-    def relay(self) -> None:
-        reply = self.answer(self.body())
-        content = reply["body"]
-        self.send_response_only(reply["status"])
-        for name, value in reply["headers"].items():
-            self.send_header(name, value)
-        self.send_header("content-length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else content)
+def read_body(headers: Any, stream: Any) -> bytes:
+    """One byte past the limit at most, which pilot then refuses."""
+    data = bytearray()
+    chunked = "chunked" in headers.get("transfer-encoding", "").lower()
+    while True:
+        if chunked:
+            size = int(stream.readline().split(b";")[0], 16)
+        else:
+            size = int(headers.get("content-length", 0))
+        for start in range(0, size, 2**16):
+            data += stream.read(min(2**16, size - start))
+            del data[MAX_BODY_BYTES + 1 :]
+        if chunked:
+            stream.readline()
+        if not (chunked and size):
+            return bytes(data)
 
-    do_POST = do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = relay
 
-    def body(self) -> bytes:
-        """One byte past the limit at most, which pilot then refuses."""
-        data = bytearray()
-        chunked = "chunked" in self.headers.get("transfer-encoding", "").lower()
-        while True:
-            if chunked:
-                size = int(self.rfile.readline().split(b";")[0], 16)
-            else:
-                size = int(self.headers.get("content-length", 0))
-            for start in range(0, size, 2**16):
-                data += self.rfile.read(min(2**16, size - start))
-                del data[MAX_BODY_BYTES + 1 :]
-            if chunked:
-                self.rfile.readline()
-            if not (chunked and size):
-                return bytes(data)
+def serve(server: Server) -> None:
+    from http.server import BaseHTTPRequestHandler  # Slow, so it loads while the program starts.
 
-    def log_message(self, *_: Any, **__: Any) -> None:
-        pass
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def relay(self) -> None:
+            body = read_body(self.headers, self.rfile)
+            reply = ask_pilot(self.command, self.path, self.headers, body)
+            content = reply["body"]
+            self.send_response_only(reply["status"])
+            for name, value in reply["headers"].items():
+                self.send_header(name, value)
+            self.send_header("content-length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_POST = do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = relay
+
+        def log_message(self, *_: Any, **__: Any) -> None:
+            pass
+
+    server.RequestHandlerClass = Handler
+    server.serve_forever()
 
 
 def take_replies() -> None:
@@ -150,7 +157,7 @@ def start(launch: Any) -> "subprocess.Popen[bytes]":
 def main() -> None:
     launch = json.loads(sys.stdin.buffer.readline())
     try:
-        server = Server(("127.0.0.1", launch["port"]), Handler)
+        server = Server(("127.0.0.1", launch["port"]), socketserver.BaseRequestHandler)
         if launch["git"]:
             commit_tree()
         program = start(launch)
@@ -158,10 +165,10 @@ def main() -> None:
         send(failed=str(error))
         return
     send(started=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
     threading.Thread(target=take_replies, daemon=True).start()
     output = threading.Thread(target=pass_output, args=[program.stdout], daemon=True)
     output.start()
+    threading.Thread(target=serve, args=[server], daemon=True).start()
     status = program.wait()
     output.join(DRAIN_S)  # A child that the program left behind may hold the pipe open.
     send(exit=status)
