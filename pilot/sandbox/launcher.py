@@ -3,15 +3,15 @@
 Nothing inside can kill process 1, and its exit kills all else, so the time limit holds even if
 pilot has died. It writes the first byte of stdout before the job's code runs, so a job cannot pose
 as a missing command. It never exits with KILLED, so a job cannot pose as a failed engine either.
-Result files follow the job's own stderr, which is cheaper than asking the engine for them.
+Result files and a small tree follow the job's own stderr, which is cheaper than asking the engine.
 """
 
 import shlex
 from typing import NamedTuple
 
 from pilot.design.wording import NEW_WORDING
-from pilot.sandbox.archive import TooLarge
-from pilot.sandbox.job import TREE, Job
+from pilot.sandbox.archive import TOP, TooLarge
+from pilot.sandbox.job import MIB, ROOT, TREE, Job
 from pilot.trees.files import File
 
 KILLED, KILLED_INSIDE = 137, 247
@@ -35,6 +35,13 @@ for path in {paths}; do
   printf {mark}
   [ -f "$path" ] && [ ! -L "$path" ] && printf + && head -c {room} <"$path"
 done >&3
+{pass_tree}
+"""
+MOST_TREE_BYTES = 8 * MIB
+WHOLE = "whole"
+PASS_TREE = """
+printf {mark} >&3
+{{ TAR_OPTIONS= /bin/tar -cf - -C {root} {top} && printf {whole}; }} | head -c {most} >&3
 """
 
 
@@ -50,7 +57,9 @@ class LauncherSteps(NamedTuple):
 def launch_command(
     job: Job, limit_s: float, attached: bool, mark: str, steps: LauncherSteps
 ) -> list[str]:
+    pass_tree = PASS_TREE.format(mark=mark, root=ROOT, top=TOP, whole=WHOLE, most=MOST_TREE_BYTES)
     script = SCRIPT.format(
+        pass_tree=pass_tree if job.collect_tree else "",
         steps=steps,
         tree=TREE,
         limit=max(limit_s, 0.001),
@@ -104,8 +113,9 @@ class StderrSplitter:
         self.output.add(before[:cut])
         self.held = before[cut:]
         if mark:
-            framing = (len(self.job.collect) + 2) * (len(mark) + 1) * 2
-            self.data = OutputBuffer(self.job.collect_bytes + framing)
+            framing = (len(self.job.collect) + 3) * (len(mark) + 1) * 2
+            tree = MOST_TREE_BYTES if self.job.collect_tree else 0
+            self.data = OutputBuffer(self.job.collect_bytes + tree + framing)
             self.data.add(mark + after)
 
     def end(self) -> None:
@@ -116,12 +126,19 @@ class StderrSplitter:
         return self.data is not None and self.data.kept.endswith(self.mark + b".")
 
     def files(self) -> dict[str, File]:
-        if self.data is None or not self.complete:
-            return {}
-        parts = self.data.kept.split(self.mark)[1:-1]
-        found = zip(self.job.collect, parts, strict=False)
+        found = zip(self.job.collect, self._parts(), strict=False)
         files = {path: File(bytes(part[1:])) for path, part in found if part}
         size = sum(len(file.data) for file in files.values())
-        if self.data.dropped or size > self.job.collect_bytes:
+        if (self.data and self.complete and self.data.dropped) or size > self.job.collect_bytes:
             raise TooLarge
         return files
+
+    def tree(self) -> bytes | None:
+        """A tar file. None if the tree was too large for this way out, or tar failed on it."""
+        parts = self._parts()
+        if len(parts) != len(self.job.collect) + 1 or len(parts[-1]) >= MOST_TREE_BYTES:
+            return None
+        return bytes(parts[-1]) if parts[-1].endswith(WHOLE.encode()) else None
+
+    def _parts(self) -> list[bytearray]:
+        return self.data.kept.split(self.mark)[1:-1] if self.data and self.complete else []

@@ -263,9 +263,12 @@ class RunningJob:
         if not self.job.collect_tree:
             return files
         room = self.job.collect_bytes - sum(len(file.data) for file in files.values())
-        with closing(self.isolated.tree()) as chunks:
-            files |= unpack(chunks, room)
-            files.pop("", None)  # under Podman, a job can put a file or a link in the tree's place
-            for _ in chunks:  # a copy that failed says so at its end
-                pass
+        if passed := self._results.tree():
+            files |= unpack([passed], room)
+        else:
+            with closing(self.isolated.tree()) as chunks:
+                files |= unpack(chunks, room)
+                for _ in chunks:  # a copy that failed says so at its end
+                    pass
+        files.pop("", None)  # under Podman, a job can put a file or a link in the tree's place
         return files

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pilot.errors import BadInput, Damaged, SandboxFault
 from pilot.sandbox import Job
-from pilot.sandbox.launcher import OutputBuffer, StderrSplitter
+from pilot.sandbox.launcher import MOST_TREE_BYTES, OutputBuffer, StderrSplitter
 from pilot.trees.files import File
 from tests.sandbox.support import shell, tree
 
@@ -32,6 +32,18 @@ def test_the_tree_is_collected_as_the_job_left_it(sandbox):
     script = "rm gone; echo new >d/f; ln d/f hard; ln -s /etc out; mkfifo pipe; chmod 0 d/f d ."
     done = sandbox.run(shell(script, files=tree({"gone": "", "d/f": ""}), collect_tree=True))
     assert done.files == tree({"d/f": "new\n", "hard": "new\n", "out": File(b"/etc", link=True)})
+
+
+def test_a_tree_too_large_for_stderr_comes_back_whole(sandbox):
+    done = sandbox.run(shell(f"truncate -s {MOST_TREE_BYTES} a; echo b >b", collect_tree=True))
+    assert done.files == {"a": File(bytes(MOST_TREE_BYTES)), "b": File(b"b\n")}
+
+
+def test_a_tree_that_holds_a_list_of_processes_comes_back_whole(sandbox):
+    """The launcher's command line has the mark that parts one result from the next."""
+    done = sandbox.run(shell("cat /proc/1/cmdline >ps; cp ps copy; cksum ps", collect_tree=True))
+    assert done.files["ps"] == done.files["copy"]
+    assert len(done.files["ps"].data) == int(done.output.split()[1])
 
 
 def test_named_results_are_regular_files_in_the_tree_or_tmp(sandbox):

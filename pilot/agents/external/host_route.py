@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -28,17 +28,12 @@ def routed_host(services: Services, recorder: Recorder, name: str, session: str)
     side = SideCalls(services.gateway, recorder, session, arm.side_models, design.params)
     route = _Route(side, recorder, session)
 
-    class Handler(relay.Handler):
-        def answer(self, body: bytes) -> Any:
-            headers = {key.lower(): value for key, value in self.headers.items()}
-            return asdict(route.serve(HttpRequest(self.command, self.path, headers, body)))
+    def answer(method: str, path: str, headers: Any, body: bytes) -> Any:
+        lowered = {key.lower(): value for key, value in headers.items()}
+        return asdict(route.serve(HttpRequest(method, path, lowered, body)))
 
-        def handle(self) -> None:
-            with suppress(ConnectionError):
-                super().handle()
-
-    with relay.Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with relay.Server(0) as server:
+        threading.Thread(target=relay.serve, args=(server, answer, 0.02), daemon=True).start()
         origin = f"http://127.0.0.1:{server.server_address[1]}{route.prefix}"
         try:
             yield replace(services.host, models_origin=origin)

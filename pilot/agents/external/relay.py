@@ -9,6 +9,7 @@ To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; an
 
 import base64
 import codecs
+import contextlib
 import itertools
 import json
 import os
@@ -19,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable  # Only in quotes: it takes no subscript before Python 3.9.
 from pathlib import Path
 from typing import IO, Any
 
@@ -58,6 +60,10 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
+    def __init__(self, port: int) -> None:
+        """It listens at once, and answers when `serve` is called."""
+        super().__init__(("127.0.0.1", port), socketserver.BaseRequestHandler)
+
 
 def ask_pilot(method: str, path: str, headers: Any, body: bytes) -> Any:
     number = next(_numbers)
@@ -87,7 +93,10 @@ def read_body(headers: Any, stream: Any) -> bytes:
             return bytes(data)
 
 
-def serve(server: Server) -> None:
+def serve(
+    server: Server, answer: "Callable[[str, str, Any, bytes], Any]", poll_s: float = 1
+) -> None:
+    """`answer` takes a method, a path, headers and a body, and gives {status, headers, body}."""
     from http.server import BaseHTTPRequestHandler  # Slow, so it loads while the program starts.
 
     class Handler(BaseHTTPRequestHandler):
@@ -96,7 +105,7 @@ def serve(server: Server) -> None:
 
         def relay(self) -> None:
             body = read_body(self.headers, self.rfile)
-            reply = ask_pilot(self.command, self.path, self.headers, body)
+            reply = answer(self.command, self.path, self.headers, body)
             content = reply["body"]
             self.send_response_only(reply["status"])
             for name, value in reply["headers"].items():
@@ -107,11 +116,15 @@ def serve(server: Server) -> None:
 
         do_POST = do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = relay
 
+        def handle(self) -> None:
+            with contextlib.suppress(ConnectionError):
+                super().handle()
+
         def log_message(self, *_: Any, **__: Any) -> None:
             pass
 
     server.RequestHandlerClass = Handler
-    server.serve_forever()
+    server.serve_forever(poll_s)
 
 
 def take_replies() -> None:
@@ -157,7 +170,7 @@ def start(launch: Any) -> "subprocess.Popen[bytes]":
 def main() -> None:
     launch = json.loads(sys.stdin.buffer.readline())
     try:
-        server = Server(("127.0.0.1", launch["port"]), socketserver.BaseRequestHandler)
+        server = Server(launch["port"])
         if launch["git"]:
             commit_tree()
         program = start(launch)
@@ -168,7 +181,7 @@ def main() -> None:
     threading.Thread(target=take_replies, daemon=True).start()
     output = threading.Thread(target=pass_output, args=[program.stdout], daemon=True)
     output.start()
-    threading.Thread(target=serve, args=[server], daemon=True).start()
+    threading.Thread(target=serve, args=[server, ask_pilot], daemon=True).start()
     status = program.wait()
     output.join(DRAIN_S)  # A child that the program left behind may hold the pipe open.
     send(exit=status)
