@@ -34,8 +34,8 @@ def check_support(design: Design, name: str) -> None:
         "own_memory": bool(support.memory_index),
     }
     if key := next((key for key, taken in takes.items() if getattr(arm, key) and not taken), None):
-        who = (agent.preset or "a plain command") if agent else "pilot's own loop"
-        raise BadInput(f"arms.{name}.{key}: {who} cannot take this; 'agent: claude-code' can")
+        who = (agent.preset or "a plain command") if agent else "pilot's own small agent"
+        raise BadInput(f"arms.{name}.{key}: {who} cannot take this; write 'agent: claude-code'")
     if arm.install and design.sandbox.backend != "docker":
         raise BadInput(f"arms.{name}.install: this makes an image, so it needs the Docker sandbox")
     if arm.repo.get(".mcp.json") and not arm.mcp and not (agent and agent.command):

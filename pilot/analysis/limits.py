@@ -54,8 +54,8 @@ def _state(stage: Stage) -> Limits:
     if stage.rehearsal:
         yield Limit(
             "rehearsal",
-            "This is a rehearsal: a stand-in gave the answers, so it says nothing of any model or "
-            "memory.",
+            "This is a rehearsal: a script stood in for the model, so it says nothing of any "
+            "model or add-on.",
         )
     waiting = sum(row.stop.pending for row in stage.due)
     if waiting and not stage.finished:
@@ -148,7 +148,7 @@ def _outcomes(
         text = f"{count(len(rerun), 'pair')} ran again after a fault."
         yield Limit("reruns", f"{text} {against('without reruns')}")
     if corrected := sum(row.corrected_from is not None for row in stage.attempts):
-        text = f"An investigator corrected {count(corrected, 'outcome')}."
+        text = f"Someone corrected {count(corrected, 'outcome')} by hand."
         yield Limit("corrections", f"{text} {against('before corrections')}")
 
 
@@ -180,7 +180,7 @@ def _adaptation(stage: Stage, stages: list[Stage]) -> Limits:
     if copies := len(distinct) - len({task.fingerprint for task in plan.tasks}):
         yield Limit(
             "duplicate-tasks",
-            f"The prompt and snapshot of {count(copies, 'task')} repeat another's, so the tasks "
+            f"The prompt and files of {count(copies, 'task')} repeat another's, so the tasks "
             "may be less independent than the test assumes.",
         )
     if stage.excluded_tasks:
@@ -212,7 +212,7 @@ def _fairness(stage: Stage) -> Limits:
         parts = listed(f"{arm.name} in {first[arm.name]:,}" for arm in arms)
         yield Limit(
             "order-imbalance",
-            f"The order is imbalanced: of {count(first.total(), 'pair')}, first came {parts}.",
+            f"The arms did not go first equally often: of {count(first.total(), 'pair')}, {parts}.",
         )
     exposures = {
         "a first session to study the project's history": [arm.name for arm in arms if arm.intake],
@@ -225,8 +225,8 @@ def _fairness(stage: Stage) -> Limits:
         if 0 < len(exposed) < len(arms):
             yield Limit(
                 "unequal-exposure",
-                f"Unequal exposure: only {listed(exposed)} had {what}, whose effect cannot be "
-                "told from that of having memory.",
+                f"Only {listed(exposed)} had {what}, so any difference may come from that, and "
+                "not from having memory.",
             )
     for arm, ways in confounded(stage.plan).items():
         yield Limit(
@@ -275,11 +275,15 @@ def _verifiers(stage: Stage) -> Limits:
     if weak := sum(task.exit_status_checks > 0 for task in tasks):
         yield Limit(
             "exit-status-checks",
-            f"{weak:,} of {total} had a check that passes on exit status or a reward alone, which "
+            f"{weak:,} of {total} had a check that passes on exit status or a score alone, which "
             "the agent's code can fake.",
         )
     if loose := sum(not task.pinned and task.checks > 0 for task in tasks):
-        yield Limit("unpinned", f"No fixed image ran the checks of {loose:,} of {total}.")
+        yield Limit(
+            "unpinned",
+            f"The checks of {loose:,} of {total} ran with this machine's programs, and not in a "
+            "fixed Docker image, so they may give another result elsewhere.",
+        )
 
 
 def _record(stage: Stage) -> Limits:

@@ -40,7 +40,7 @@ def _body(stage: Stage, comparisons: list[Comparison]) -> str:
     if not any(row.ran for row in stage.attempts):
         return "no attempt has run"
     if not comparisons:
-        return "no task has a verifier, so success was not measured"
+        return "no task has a check, so success was not measured"
     tasks = {row.task for row in stage.due if row.task in plan.scored}
     units = comparisons[0].units
     size = count(len(tasks), "task")

@@ -47,7 +47,7 @@ def plan(study: Study, label: str, wanted: Sequence[str], reruns: int) -> Ablati
         store, present = _at_decision(study, attempt)
     except Expired:
         raise BadInput(
-            f"{attempt.label}: an ablation needs its transcript and its store, "
+            f"{attempt.label}: 'pilot ablate' needs its transcript and its store, "
             "which 'pilot expire' has removed"
         ) from None
     ids = _chosen(attempt, present, wanted)
@@ -132,7 +132,9 @@ def _attempt(study: Study, label: str) -> Attempt:
     if isinstance(memory, McpServer) and not (
         memory.map and memory.map.remove and memory.map.control
     ):
-        raise BadInput(f"arms.{attempt.arm}.memory.map: an ablation needs 'control' and 'remove'")
+        raise BadInput(
+            f"arms.{attempt.arm}.memory.map: 'pilot ablate' needs 'control' and 'remove'"
+        )
     return attempt
 
 

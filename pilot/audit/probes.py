@@ -26,7 +26,7 @@ _NOT_SHOWN = re.compile(r"^\[([\d,]+) older rows? not shown\]\Z", re.MULTILINE)
 _INHERITED = EntryLabel(
     "undecidable",
     "no recorded call wrote it, so its words are not known",
-    "an ablation shows whether it mattered",
+    "a rerun without it (pilot ablate), which shows whether it mattered",
 )
 
 

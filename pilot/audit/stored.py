@@ -29,7 +29,7 @@ class EntryLabel(Struct, frozen=True):
 SESSION_LINE = EntryLabel(
     "connective",
     "the harness's record of what a session did",
-    "an ablation that flips the outcome, which would show that it also carries state",
+    "a rerun without it (pilot ablate) that changes the outcome",
 )
 
 
@@ -98,12 +98,12 @@ def label(words: str, reach: ReachableText, tools: frozenset[str]) -> EntryLabel
     if all(call and call["tool"] in tools for call in calls):
         return EntryLabel("connective", "every line is a tool call", SESSION_LINE.overturned_by)
     if evidence := _recovered(words, reach):
-        against = "the deciding session being unable to read that line"
-        return EntryLabel("inert", evidence, f"{against}, or an ablation that flips the outcome")
+        against = "the scored session being unable to read that line"
+        return EntryLabel("inert", evidence, f"{against}, or {SESSION_LINE.overturned_by}")
     return EntryLabel(
         "undecidable",
         f"not verbatim in: {', '.join(reach.sources)}",
-        "a reachable line with these very words; an ablation shows whether it mattered",
+        "a line with these very words that the agent could read without memory",
     )
 
 

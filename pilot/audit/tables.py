@@ -27,7 +27,11 @@ _STEPS_NOTE = (
     "Retrievable: pilot could fetch the entry afterwards. Cited: the agent's answer named an entry "
     "that it had read. Changed the outcome: shown by running again without it (pilot ablate)."
 )
-_LABELS = {"connective": "records an action", "inert": "also found elsewhere"}
+_LABELS = {
+    "connective": "records an action",
+    "inert": "also found elsewhere",
+    "undecidable": "cannot tell",
+}
 _CLAIMS = {
     "accepted": "cite an entry that was read",
     "rejected": "claim a use that the record does not show",
@@ -35,9 +39,16 @@ _CLAIMS = {
     "no": "say it was not used",
     "none": "say nothing",
 }
+_PROMPTS = {
+    "spontaneous": "nothing (its own choice)",
+    "intake prompt": "being asked to study the history",
+    "look prompt": "being told to search its memory",
+    "task prompt": "the task's own words",
+    "system prompt": "its standing instructions",
+}
 _STORED_NOTE = (
-    "An entry that is also found elsewhere repeats the repository, its history or the prompt. It "
-    "may still help, by saving a search."
+    "An entry that records an action only says what a session did. One that is also found "
+    "elsewhere repeats the repository, its history or the prompt, and may still save a search."
 )
 
 _BASIS = {
@@ -140,8 +151,8 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         f"{count(writes.failed_calls, 'write call')} stored nothing"
     )
     yield (
-        f"pilot added {count(writes.harness_lines, 'line')} of its own; of entries "
-        f"that the agent did not write, {others.read:,} were read and {others.cited:,} cited"
+        f"pilot added {count(writes.harness_lines, 'line')} to record sessions; of entries "
+        f"that the agent did not write, it read {others.read:,} and cited {others.cited:,}"
     )
     claims = ", ".join(
         f"{n:,} {_CLAIMS.get(claim, claim)}" for claim, n in citations.answers.items() if n
@@ -152,7 +163,8 @@ def _notes(name: str, arm: ArmAudit) -> Iterator[str]:
         "with no read to back it"
     )
     if arm.cited is not None:
-        yield f"written unprompted, then read and cited: {citations.spontaneous_sequences:,}"
+        unasked = citations.spontaneous_sequences
+        yield f"entries that it wrote without being asked, and later read and cited: {unasked:,}"
     if arm.unmapped_calls:
         yield f"{count(arm.unmapped_calls, 'call')} went to tools that the map leaves out"
     if arm.ablated:
@@ -172,13 +184,12 @@ def _prompted(arms: Mapping[str, ArmAudit]) -> Iterator[list[object]]:
         if arm.writes and arm.reads:
             writes, reads = arm.writes.by, arm.reads.by
             for by in writes | reads:
-                who = "nothing (its own choice)" if by == "spontaneous" else by
-                yield [name, who, writes.get(by, 0), reads.get(by, 0)]
+                yield [name, _PROMPTS.get(by, by), writes.get(by, 0), reads.get(by, 0)]
 
 
 def _worth(name: str, worth: NetValue) -> Table:
     return Table(
-        f"Is the memory worth having? {name}",
+        f"Is the memory of the arm {name} worth having?",
         ["Measure", "Value"],
         value.measures(worth),
         value.findings(worth),
@@ -212,7 +223,9 @@ def _entries(entries: list[EntryAudit]) -> Iterator[Table]:
         ]
         for it in listed
     ]
-    notes = sorted({f"'{_label(it)}' is overturned by {it.label.overturned_by}." for it in listed})
+    notes = sorted(
+        {f"'{_label(it)}' would be changed by {it.label.overturned_by}." for it in listed}
+    )
     if len(entries) > len(listed):
         notes.append(f"{len(entries) - len(listed):,} more are in --json.")
     header = ["Attempt", "Entry", *STEPS.values(), "Label"]

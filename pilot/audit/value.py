@@ -25,6 +25,11 @@ MAX_MEAN_ROWS = 20
 UNIQUE_BAR = 0.25
 CHARS_PER_TOKEN = 4
 LABELS = ("unique", "redundant", "absent", "unknown")
+_TOTALS = {
+    "rows_written": "entries written",
+    "estimated_tokens_injected": "tokens put into prompts, estimated",
+    "estimated_tokens_returned": "tokens returned to the agent, estimated",
+}
 _FIGURES = {"p50": "median", "p90": "90th percentile"}
 
 Source = Callable[[], Iterable[str]]
@@ -130,7 +135,7 @@ def measures(value: NetValue) -> list[list[str]]:
     dropped = value.dropped_in_bursts
     scripted = f", and {dropped:,} more too rapid for an agent, left out" * bool(dropped)
     rows = [
-        ["lookups", f"{value.lookups:,}{scripted}"],
+        ["searches and opens", f"{value.lookups:,}{scripted}"],
         ["search terms sampled", f"{unique.sampled} of {unique.distinct_terms:,}: {labels}"],
     ]
     for name, found in ("matched", value.precise.matched), ("printed", value.precise.printed):
@@ -142,7 +147,7 @@ def measures(value: NetValue) -> list[list[str]]:
     for name, total in cheap.total.items():
         daily = cheap.per_active_day.get(name)
         rate = "" if daily is None else f" ({daily:,} a day of use)"
-        rows.append([name.replace("_", " "), f"{total:,}{rate}"])
+        rows.append([_TOTALS[name], f"{total:,}{rate}"])
     return rows
 
 
@@ -153,7 +158,7 @@ def findings(value: NetValue) -> list[str]:
         "A search term is unique if only the memory had it, redundant if the code or its history "
         "had it too, and absent if the memory had nothing for it.",
         _rate(value.unique),
-        f"Net positive: {words[value.net_positive]} ({conditions}).",
+        f"Worth having (net positive): {words[value.net_positive]} ({conditions}).",
     ]
 
 

@@ -32,10 +32,12 @@ def ablate(
     """
     from pilot.audit import ablation as library
     from pilot.audit import tables
+    from pilot.progress import working
     from pilot.study import open_study
 
     study = open_study(wanted)
-    ablation = library.plan(study, attempt, entry or [], reruns)
+    with working("Preparing each version of the memory"):
+        ablation = library.plan(study, attempt, entry or [], reruns)
     cost = library.cost(ablation)
     note(f"Registered {ablation.registration.name}. {tables.cost_text(cost)}")
     if cost.attempts and not (yes or study.design.rehearsal or _agrees()):

@@ -16,6 +16,7 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
 
     Its design says how many to expect, under 'enrolment'.
     """
+    from pilot.progress import working
     from pilot.register import enrol as enrolment
     from pilot.runner.prior_exposure import seen_elsewhere
     from pilot.study import open_study
@@ -23,7 +24,7 @@ def enrol(wanted: Id, folders: Folders, exclude: Reason = None, as_json: Json = 
 
     study, enrolled = open_study(wanted), []
     study.registration.check()
-    with study.locked("enrol") as (study, writer):
+    with working("Freezing the tasks"), study.locked("enrol") as (study, writer):
         if exclude is not None:
             enrolment.exclude(study, writer, folders, exclude)
         else:

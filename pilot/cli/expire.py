@@ -8,10 +8,19 @@ from pilot.cli.common import Id, Json, emit
 from pilot.display import count, table
 from pilot.errors import BadInput
 
-KINDS = (
-    "transcript, candidate (an attempt's patch), check (a check's output), store (a memory's "
-    "files), review, statement (a bill) or note"
-)
+MEANINGS = {
+    "candidate": "an attempt's patch",
+    "check": "a check's output",
+    "store": "a memory's files",
+    "statement": "a bill",
+}
+
+
+def _named(kind: str) -> str:
+    return f"{kind} ({MEANINGS[kind]})" if kind in MEANINGS else kind
+
+
+KINDS = ", ".join(map(_named, ["transcript", *MEANINGS, "review"])) + " or note"
 
 
 def expire(
@@ -33,6 +42,7 @@ def expire(
     Outcomes, figures and hashes stay, so the study can still be verified.
     """
     from pilot.analysis.gather import family
+    from pilot.progress import working
     from pilot.publish import retention
     from pilot.study import open_study
 
@@ -41,7 +51,8 @@ def expire(
     age = None if older_than is None else retention.read_age(older_than)
     selection = retention.Selection(retention.read_kinds(kind or retention.KINDS), age, force)
     study = open_study(wanted)
-    plan = (retention.plan if dry_run else retention.expire)(study, selection)
+    with working("Going through the study's records"):
+        plan = (retention.plan if dry_run else retention.expire)(study, selection)
     document = {
         "registration": study.registration.id,
         "dry_run": dry_run,
@@ -65,18 +76,22 @@ def expire(
 
 def _as_text(done: dict[str, Any]) -> str:
     title = "Would expire" if done["dry_run"] else "Expired"
-    rows = [[it["kind"], f"{it['payloads']:,}", f"{it['bytes']:,}"] for it in done["removed"]]
-    lines = [table([title, "Payloads", "Bytes"], rows) if rows else "Nothing to expire."]
+    rows = [
+        [_named(it["kind"]), f"{it['payloads']:,}", f"{it['bytes']:,}"] for it in done["removed"]
+    ]
+    lines = [table([title, "Items", "Bytes"], rows) if rows else "Nothing to expire."]
     for item in done["needed"]:
-        what = count(item["payloads"], f"{item['kind']} payload")
+        what = f"{count(item['payloads'], 'item')} of the kind {_named(item['kind'])}"
         if item["kept"]:
             lines.append(f"Kept {what}: {item['why']}. --force removes them.")
         else:
             lines.append(f"Forced: {what}, although {item['why']}.")
     lines.append(
-        "The registration's own inputs are kept: prompts, snapshots, archives, checks, solutions "
-        "and starting stores, those of enrolled tasks too."
+        "What was frozen with the plan is kept: every task's prompt, files, history, checks and "
+        "solution, and any memory that an arm started with."
     )
     if others := done["other_stages"]:
-        lines.append(f"The study's other stages keep their own copies: {', '.join(others)}.")
+        lines.append(
+            f"The study's other stages (versions) keep their own copies: {', '.join(others)}."
+        )
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """`pilot memory`: the built-in memory outside an experiment."""
 
 import os
+import shlex
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -47,7 +48,7 @@ def note(
 ) -> None:
     """Store a note."""
     result = _memory(store).write(text, kind.value)
-    emit({"id": result.structured["ids"][0]}, result.text, as_json)
+    emit({"id": result.structured["ids"][0]}, result.text, as_json, _again("recent", store))
 
 
 @app.command()
@@ -60,7 +61,9 @@ def search(
     """List the newest entries that hold some text, in any case. An id shows its whole entry."""
     found, text = _memory(_existing(store)).lookup(term, automated)
     rows = [row.record() for row in found.rows]
-    emit({"matched": found.matched, "rows": rows}, text, as_json)
+    then = _again("search ID", store) + ", to read an entry whole."
+    then = then if rows else _again("note TEXT", store) + ", to add an entry."
+    emit({"matched": found.matched, "rows": rows}, text, as_json, then)
 
 
 @app.command()
@@ -97,7 +100,7 @@ def ingest(
     text = f"Read {count(done.sessions, 'session')}; {done.added:,} new or changed."
     if done.skipped:
         text += f" Skipped {count(len(done.skipped), 'file')} with no question from a user."
-    emit(asdict(done), text, as_json, "pilot memory recent")
+    emit(asdict(done), text, as_json, _again("recent", store))
 
 
 @app.command()
@@ -128,7 +131,8 @@ def value(
 
     with working("Searching the other sources"):
         result = live_value(_existing(store), sources or [Path()], seed)
-    emit(result, f"{render(result)}\n\nProbed: {'; '.join(result.sources)}", as_json)
+    text = f"{render(result)}\n\nCompared with: {'; '.join(result.sources)}"
+    emit(result, text, as_json, "pilot compare --memory builtin, to test whether a memory helps.")
 
 
 @app.command()
@@ -138,7 +142,12 @@ def guard(store: Store = None, as_json: Json = False) -> None:
     from pilot.audit.guard import hook_report, render
 
     report = hook_report(store or lines.default_store(), lines.now())
-    emit(report, render(report), as_json)
+    emit(report, render(report), as_json, _again("value", store))
+
+
+def _again(words: str, store: Path | None) -> str:
+    """Another command on the same store."""
+    return f"pilot memory {words}" + (f" --store {shlex.quote(str(store))}" if store else "")
 
 
 def _existing(store: Path | None) -> Path:

@@ -92,6 +92,7 @@ def reconcile(
     from pilot.billing.reconcile import GatewayLog, import_statements, refreshed
     from pilot.design.reader import read_yaml
     from pilot.errors import BadInput
+    from pilot.progress import working
     from pilot.study import open_study
 
     if not fetch and (key_env or user is not None):
@@ -109,11 +110,12 @@ def reconcile(
     options = StatementOptions.model_validate(reading | {"quota_per_unit": quota_per_unit})
     named = [open_study(name) for name in (id, *(also or []))]
     log = GatewayLog(fetch, key_env, user) if fetch else None
-    named = import_statements(named, statements or [], options, log, replace, note)
-    if costs:
-        enter_costs(named[0], costs)
-    study, *others = map(refreshed, named)
-    summary = billing.summarise(study, others)
+    with working("Matching requests to the bill"):
+        named = import_statements(named, statements or [], options, log, replace, note)
+        if costs:
+            enter_costs(named[0], costs)
+        study, *others = map(refreshed, named)
+        summary = billing.summarise(study, others)
     render = {"text": billing.as_text, "markdown": billing.as_markdown, "csv": billing.as_csv}
     emit(billing.as_json(summary), render[layout](summary), as_json, f"pilot report {id}")
     if summary.discrepancies:

@@ -27,7 +27,10 @@ def review(
         ),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Write the packets under packets/, and call no model.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Write what raters would get under packets/, and call no model."
+        ),
     ] = False,
     export: Annotated[
         Path | None,
@@ -50,6 +53,7 @@ def review(
     A rater gets a 'packet': the task and the attempt's work, with the arm's name removed. The same
     command resumes.
     """
+    from pilot.progress import working
     from pilot.review import export as packets
     from pilot.review.people import import_sheet
     from pilot.study import open_study
@@ -65,12 +69,16 @@ def review(
         imported = import_sheet(study, sheet, who, encoding or "utf-8-sig")
         emit(imported, _imported(imported), as_json, f"pilot report {wanted} --full")
     elif export:
-        written = packets.export(study, panel, export)
-        then = f"Raters start at README.md. Import {packets.SHEET} once it is filled."
-        emit(written, f"{_written(written)}\n{then}", as_json)
+        with working("Writing the packets"):
+            written = packets.export(study, panel, export)
+        then = f"once it is filled, pilot review {wanted} --import {export / packets.SHEET}"
+        text = f"{_written(written)}\nRaters start at README.md, and fill in {packets.SHEET}."
+        emit(written, text, as_json, then)
     elif dry_run:
-        written = packets.dry_run(study, panel)
-        emit(written, f"{_written(written)}\nNothing was sent or recorded.", as_json)
+        with working("Writing the packets"):
+            written = packets.dry_run(study, panel)
+        then = "read them, and run it without --dry-run."
+        emit(written, f"{_written(written)}\nNothing was sent or recorded.", as_json, then)
     else:
         _by_models(study, panel, jobs, as_json)
     if not sheet and not study.finished:
@@ -95,7 +103,7 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
         None if done.fault else f"pilot report {study.registration.id[:12]} --full",
     )
     if done.expired:
-        note(f"Not reviewed, because the candidate has expired: {count(done.expired, 'packet')}.")
+        note(f"Not reviewed, as 'pilot expire' removed the work: {count(done.expired, 'packet')}.")
     if done.fault:
         note(f"pilot: {done.fault}\nThe review is unfinished. The same command resumes it.")
         raise typer.Exit(1)
@@ -103,10 +111,11 @@ def _by_models(study: "Study", panel: Path | None, jobs: int, as_json: bool) -> 
 
 def _written(written: "WrittenPackets") -> str:
     lines = [f"Wrote {count(written.packets, 'packet')} to {written.folder}."]
+    lines.append("A packet is a task with one attempt's patch or answer, and no arm's name.")
     if written.cut:
         lines.append(f"With something missing, which each names: {written.cut}.")
     if written.expired:
-        lines.append(f"Left out, because the candidate has expired: {written.expired}.")
+        lines.append(f"Left out, as 'pilot expire' removed the work: {written.expired}.")
     return "\n".join(lines)
 
 

@@ -40,4 +40,5 @@ def show(wanted: Id, label: Label = None, as_json: Json = False) -> None:
         "finished": study.finished,
         "attempts": shown,
     }
-    emit(document, "\n".join(lines).strip(), as_json)
+    then = f"pilot report {wanted} --html report.html, to see the arms side by side."
+    emit(document, "\n".join(lines).strip(), as_json, then)

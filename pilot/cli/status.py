@@ -50,9 +50,10 @@ def status(wanted: AnyId = None, follow: Follow = False, as_json: Json = False) 
         except Damaged as error:
             documents.append({"registration": registration.id, "error": str(error)})
             rows.append([registration.id[:12], None, f"damaged: {error}"])
-    empty = "Nothing is registered here. Next: pilot init"
+    empty = "No study is registered in this folder. Next: pilot init, or pilot compare"
     text = table(["id", "name", "state"], rows) if rows else empty
-    emit({"registrations": documents}, text, as_json)
+    then = "pilot status ID, with an id or a name from this list." if rows else None
+    emit({"registrations": documents}, text, as_json, then)
 
 
 def _follow(wanted: str | None) -> str | None:

@@ -26,6 +26,8 @@ class BackendChoice(StrEnum):
     bubblewrap = "bubblewrap"
 
 
+MEND = "mend the causes above, or see 'pilot task import --help' for other choices."
+
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or folders of them.")]
 BackendOption = Annotated[
     BackendChoice | None,
@@ -177,7 +179,7 @@ def import_(
         text = f"{import_text(results) if commit else search_text(done)} {tried}"
         text += f"\nSkim them in {out / SKIM_PAGE}" if done.tasks and not commit else ""
     statuses = {result.status for result in results}
-    then = f"pilot task validate {out}" if statuses - {"refused", "unknown"} else None
+    then = f"pilot task validate {out}" if statuses - {"refused", "unknown"} else MEND
     emit(document | {"sources": [*map(asdict, results)]}, text, as_json, then)
     sifted = any(".." in revision for revision in commit) if commit else sources is None
     unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
@@ -219,7 +221,9 @@ def build(
         if not tasks:
             with working("Building the image"):
                 name = build_image(sandbox.settings.image, wanted.locked, wanted.agents, sandbox)
-            emit({"image": name}, name, as_json)
+            emit(
+                {"image": name}, name, as_json, "name it as 'image' in a task, or under 'sandbox'."
+            )
             return
         built = run_with_progress(tasks, lambda it: build_task(it, wanted, sandbox), 1, "tasks")
     emit(
@@ -263,6 +267,7 @@ def archive(
     """Give a task a history for a memory to learn from: commits, transcripts and issues."""
     from pilot.addons.memory.lines import moment
     from pilot.parallel import run_with_progress
+    from pilot.progress import working
     from pilot.tasks.drafts import task_folders
     from pilot.tasks.history import HistorySources, gather, write_archives
     from pilot.tasks.summaries import archive_text
@@ -271,15 +276,18 @@ def archive(
     if (cutoff := moment(before)) is None and before is not None:
         raise BadInput(f"--before: '{before}' is not like 2025-03-07 or 2025-03-07T09:00+01:00")
     tasks = task_folders(folders)
-    sources = HistorySources(
-        git, read_transcripts(transcripts or []), read_issues(issues or []), cutoff, limit
-    )
+    with working("Reading transcripts and issues"):
+        sources = HistorySources(
+            git, read_transcripts(transcripts or []), read_issues(issues or []), cutoff, limit
+        )
     archives = run_with_progress(tasks, lambda folder: gather(folder, sources), 1, "tasks")
     if write:
         write_archives(dict(zip(tasks, archives, strict=True)))
     parts = [archive_text(found, full, write) for found in archives]
-    parts += [] if write else ["Nothing was written. Read it with --full, then add --write."]
-    emit({"written": write, "tasks": [*map(asdict, archives)]}, "\n\n".join(parts), as_json)
+    parts += [] if write else ["Nothing was written."]
+    then = f"pilot task validate {' '.join(map(str, folders))}"
+    then = then if write else "read it with --full, then add --write."
+    emit({"written": write, "tasks": [*map(asdict, archives)]}, "\n\n".join(parts), as_json, then)
 
 
 @app.command()
@@ -302,12 +310,15 @@ def validate(
     settings = _settings(backend, image)
     results = validate_all(tasks, settings, repeats, jobs)
     document = {"sandbox": settings.backend, "repeats": repeats, "tasks": [*map(asdict, results)]}
-    footer = f"Each check ran {count(repeats, 'time')} on each side, in {settings.backend}."
+    footer = ""
+    if any(result.checks for result in results):
+        times = count(repeats, "time")
+        footer = f" Each check ran {times} before and after the solution, in {settings.backend}."
     statuses = {result.status for result in results}
     unsound = statuses & {"unreadable", "flagged", "unknown"}
     then = "mend those that are not valid, or set them aside with 'pilot task drop'."
     then = then if unsound else "name them under 'tasks' in your design, and run pilot doctor"
-    emit(document, f"{validation_text(results)} {footer}", as_json, then)
+    emit(document, f"{validation_text(results)}{footer}", as_json, then)
     raise typer.Exit(
         2 if "unreadable" in statuses else int(bool(statuses & {"flagged", "unknown"}))
     )

@@ -90,4 +90,5 @@ def drop(
     moved = drop_tasks(folders, undo)
     tasks = count(len(moved), "task")
     text = f"Brought back {tasks}." if undo else f"Dropped {tasks}. --undo brings them back."
-    emit({"restored" if undo else "dropped": moved}, text, as_json)
+    then = "pilot register DESIGN. A study that is already registered keeps its tasks."
+    emit({"restored" if undo else "dropped": moved}, text, as_json, then)

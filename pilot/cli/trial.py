@@ -20,13 +20,16 @@ def trial(
     It calls the model. A later study's report says that these tasks had been tried before.
     """
     from pilot import register
+    from pilot.progress import working
     from pilot.register.trial import full_pairs, trial_of
     from pilot.report import trial as findings
     from pilot.study.project import Project
 
     project = Project()
-    draft = register.read_draft(design, project, rehearsal)
-    study = run_registration(project, register.register(project, trial_of(draft, tasks)), jobs)
+    with working("Freezing the design and its tasks"):
+        draft = register.read_draft(design, project, rehearsal)
+        registration = register.register(project, trial_of(draft, tasks))
+    study = run_registration(project, registration, jobs)
     document = findings.summarise(study, full_pairs(draft))
     then = None if study.finished else "run the same command to resume."
     emit(document, findings.as_text(document), as_json, then)

@@ -2,12 +2,15 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pilot.cli.common import Jobs, Json, emit
 from pilot.errors import BadInput
+
+if TYPE_CHECKING:
+    from pilot.verify.claims import Verification
 
 
 def verify(
@@ -43,7 +46,7 @@ def verify(
     rerun_jobs = jobs if rerun_checks else 0
     folder = path.parent if path.name == MANIFEST else path
     shown = nullcontext() if rerun_checks else working("Checking hashes")  # Reruns have a bar.
-    if wanted and is_bundle(folder):
+    if published := bool(wanted and is_bundle(folder)):
         from pilot.verify.bundle import verify_bundle
 
         with shown:
@@ -52,9 +55,24 @@ def verify(
         if path.parent in (project.registrations, project.results):
             wanted = path.name
         elif "/" in wanted:
-            raise BadInput(f"{wanted} is not a bundle: there is no {path / MANIFEST}")
+            raise BadInput(
+                f"{wanted} is not a bundle: there is no {path / MANIFEST}. Name a study, or a "
+                "folder that 'pilot publish' wrote."
+            )
         with shown:
             verification = verify_results(project, wanted, trust, rerun_jobs)
-    emit(verification.document(), verification.as_text(), as_json)
+    then = _next_step(verification, folder if published else None)
+    emit(verification.document(), verification.as_text(), as_json, then)
     if not verification.ok:
         raise typer.Exit(1)
+
+
+def _next_step(verification: "Verification", bundle: Path | None) -> str:
+    study = (verification.registration or "")[:12]
+    if verification.problems:
+        return "do not rely on these results. Get an untouched copy, and verify that."
+    if verification.unfinished:
+        return "finish what is marked unfinished above, and verify again."
+    if bundle:
+        return f"open {bundle / 'report.html'} in a browser."
+    return f"pilot publish {study} --out DIR, to share the results."

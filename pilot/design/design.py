@@ -213,7 +213,10 @@ class Design(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.gateway is None and self.rehearsal is None:
-            raise ValueError("gateway: this key is required, except with 'rehearsal: {}'")
+            raise ValueError(
+                "gateway: this key is required. Name the model's provider, as in "
+                "'gateway: anthropic', or write 'rehearsal: {}' for a free run with no model"
+            )
         if self.reruns and self.restarts:
             raise ValueError("restarts: set either this, for one attempt, or 'reruns', for a pair")
         if self.baseline not in self.arms:

@@ -1,5 +1,6 @@
 """Read a user's YAML file into settings, with errors that name the line."""
 
+import difflib
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +24,13 @@ NAMED_BY_USER = {"arms", "env", "prices"}
 PROSE = {"prompt", "question", "instructions", "record", "fact", "reason", "criteria"}
 """Keys that hold sentences, in which YAML takes ` #` and `: ` for its own."""
 QUOTE_IT = "put the text in quotes, or on indented lines below a '|'"
+EXPECTED = {
+    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "a whole number, such as 3"),
+    **dict.fromkeys(("float_parsing", "float_type"), "a number, such as 0.5"),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "true or false"),
+    "list_type": "a list, such as [a, b]",
+}
+"""By pydantic's type of error, whose own words are for programmers."""
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -38,6 +46,15 @@ def read_yaml(path: Path, schema: type[S]) -> S:
         return schema.model_validate(document.value, context=path)
     except ValidationError as error:
         raise BadInput("\n".join(map(document.explain, error.errors()[:10]))) from None
+
+
+def _instead_of(missing: Path) -> str:
+    others = [it.name for it in missing.parent.glob("*.y*ml")]
+    if near := difflib.get_close_matches(missing.name, others, n=1, cutoff=0.8):
+        return f"Did you mean {missing.with_name(near[0])}?"
+    if missing.name == "design.yaml":
+        return "To write one, with an example task: pilot init"
+    return "Check the path."
 
 
 def _passed_through(place: Place) -> bool:
@@ -89,6 +106,8 @@ class _Document:
             if not isinstance(root, yaml.MappingNode):
                 raise BadInput(f"{path}:1: expected lines of the form 'key: value'")
             self.value = self._build(root, ())
+        except FileNotFoundError as error:
+            raise BadInput(f"{path}: {error.strerror}. {_instead_of(path)}") from None
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
@@ -185,5 +204,9 @@ class _Document:
             cause = f"a colon or a brace makes this a mapping; {QUOTE_IT}"
         elif error["type"] in ("model_type", "dict_type"):
             cause = "expected 'key: value' entries here"
+        elif error["type"] in EXPECTED:
+            cause = f"expected {EXPECTED[error['type']]}"
+        else:
+            cause = re.sub("^(Input|String|List|Value|Dictionary) should", "it must", cause)
         key = ".".join(map(str, place))
         return f"{self.path}:{line}: {key + ': ' if key else ''}{cause}"

@@ -44,10 +44,13 @@ def _read(variable: str) -> str:
     value = os.environ.get(variable, "").strip()
     if not value:
         state = "empty" if variable in os.environ else "not set"
-        raise BadInput(f"gateway.api_key_env: the environment variable {variable} is {state}")
+        raise BadInput(
+            f"gateway.api_key_env: the environment variable {variable} is {state}. Put the "
+            f"provider's key in it, and run the same command again: export {variable}=..."
+        )
     if not re.fullmatch(r"[!-~]+", value):
         raise BadInput(
             f"gateway.api_key_env: the value of {variable} cannot be a key: "
-            "it holds a space, a line break or a character outside ASCII"
+            "it holds a space, a line break or a character outside ASCII. Copy the key again."
         )
     return value

@@ -256,4 +256,4 @@ def _warn_of_broken(ran: Sequence[tuple[str, CheckResult]]) -> None:
     for name, result in dict(ran).items():
         if name not in passing:
             last = result.output.strip().rpartition("\n")[2][-200:] or result.reason
-            log.warning("%s passed no candidate; is it sound? It ended with: %s", name, last)
+            log.warning("%s passed no attempt; is it sound? It ended with: %s", name, last)

@@ -25,7 +25,7 @@ def _of_run(study: Study) -> Iterator[Need]:
             yield stream, "candidate", "its checks were cut short, and 'pilot run' will repeat them"
         if going and arm.has_store:
             for kind in ("transcript", "store"):
-                yield stream, kind, "the run is unfinished, and its memory rungs are read from them"
+                yield stream, kind, "the run is unfinished, and its memory counts come from them"
         if going and arm.carry:
             yield stream, "store", "the run is unfinished, and carries them to later tasks"
 
@@ -40,7 +40,7 @@ def _of_review(study: Study) -> Iterator[Need]:
         waiting = dict.fromkeys(stored, why)
     for stream, attempt in stored.items():
         if study.tasks[attempt.task].spec.acceptance and attempt.outcome == "unverified":
-            why = waiting[stream] = "people have yet to accept or reject a candidate"
+            why = waiting[stream] = "people have yet to accept or reject the work"
     yield from ((stream, "candidate", reason) for stream, reason in waiting.items())
     if waiting or (panels and not study.finished and study.stopped is None):
         streams = (name for name in study.ledger.streams if name.startswith(STREAMS))

@@ -74,7 +74,7 @@ def plan(study: Study, selection: Selection) -> DuePayloads:
     """What is due, with whatever an earlier expiry left when it was cut short."""
     ledger, found = study.ledger, DuePayloads()
     if problems := check_ledger(ledger).problems:
-        raise Damaged(f"{problems[0]}\nA tombstone could hide that, so nothing has expired.")
+        raise Damaged(f"{problems[0]}\nDeleting could hide that, so nothing has expired.")
     old, needed = _old_streams(ledger, selection.age), needs(study)
     for name, state in ledger.streams.items():
         if name not in old and not state.expired:

@@ -62,7 +62,9 @@ def _require_prices(design: Design) -> None:
     capped = _attempt_models(design) | (_review_models(design) if total and total.usd else {})
     if unpriced := capped.keys() - design.prices.keys():
         raise BadInput(
-            f"budget: a cap in usd needs 'prices' for {min(unpriced)}, which the price list lacks"
+            f"budget: a cap in usd needs 'prices' for {min(unpriced)}, which the price list "
+            "lacks. Check the model's name, or give its dollars for a million tokens: "
+            f"'prices: {{{min(unpriced)}: {{input: 3, output: 15}}}}'"
         )
     if total and total.usd and (doubt := next(doubtful_prices(design), None)):
         raise BadInput(f"{doubt} At that price, budget.total would hold nothing back.")

@@ -20,6 +20,7 @@ FOLDERS = {"patch": "1-patches", "answer": "2-answers"}
 
 _GUIDE = f"""# How to rate
 
+A packet is a file with a task, and one attempt's patch or answer.
 Rate the packets in the order of {SHEET}. Finish {FOLDERS["patch"]} before you open
 {FOLDERS["answer"]}: an answer can reveal how its patch was made. Do not look at the study's results
 until you have finished.

@@ -52,7 +52,7 @@ class _PacketPart:
 def require_candidates(study: Study) -> None:
     if not candidates(study):
         name = study.registration.name
-        raise PilotError(f"{name} has no candidate to review yet; 'pilot run {name}' makes them")
+        raise PilotError(f"{name} has no work to review yet. Run it first: pilot run {name}")
 
 
 def slots(study: Study, panel: Panel, secret: BlindingSecret) -> list[PlannedPacket]:

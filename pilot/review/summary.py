@@ -126,28 +126,28 @@ def _warnings(panel: PanelRow) -> Iterator[str]:
     if panel.rehearsal:
         yield "Rehearsal: stand-ins gave the model ratings, which show nothing about the work."
     for name in panel.solver_models:
-        yield f"{name} is the solver's model, and may favour its own work."
+        yield f"{name} is the model that did the work, and may favour its own."
     if panel.shared_gateway:
-        yield "All of the panel's models went through one gateway."
+        yield "All the reviewing models came from one provider or proxy."
     if panel.cut_packets:
-        yield f"Rated with something missing: {count(panel.cut_packets, 'packet')}."
+        yield f"Raters saw only part of the work in {count(panel.cut_packets, 'case')}."
 
 
 def _gaps(study: Study, panel: PanelRow, asked: Sequence[RatingGiven]) -> Iterator[str]:
     """What the panel has not measured."""
     disputed, untested = _due(panel, asked)
     if panel.reviewers and panel.rated < panel.candidates:
-        yield f"Unfinished: {panel.rated} of {count(panel.candidates, 'candidate')} rated."
+        yield f"Unfinished: {panel.rated} of {count(panel.candidates, 'attempt')} rated."
     if disputed:
-        yield f"Unfinished: the adjudicator has yet to see {count(disputed, 'packet')}."
+        yield f"Unfinished: {count(disputed, 'disagreement')} yet to be settled."
     if untested:
-        yield f"The blind is untested for {count(untested, 'packet')}."
+        yield f"The test of whether the arm can be told lacks {count(untested, 'sample')}."
     if causes := Counter(rating.unusable for rating in asked if rating.unusable):
         why = "; ".join(f"{cause}: {number}" for cause, number in sorted(causes.items()))
         yield f"Unknown for want of a usable reply: {count(causes.total(), 'call')} ({why})."
     left = candidates(study)
     if number := sum(attempt.stream not in left for attempt in study.attempts):
-        yield f"With no candidate to rate: {number} of {count(len(study.attempts), 'attempt')}."
+        yield f"With no work to rate: {number} of {count(len(study.attempts), 'attempt')}."
 
 
 def _rating_rows(

@@ -41,7 +41,7 @@ class PowerAssumptions:
     def __str__(self) -> str:
         parts = [f"the arms differ on {self.discordance:.0%} of pairs (more for a larger effect)"]
         if self.repeats > 1:
-            parts.append(f"a unit's {self.repeats} pairs correlate at {self.correlation:g}")
+            parts.append(f"a task's {self.repeats} pairs correlate at {self.correlation:g}")
         test = "anytime test" if self.anytime else "exact test"
         shared = f", shared by {self.comparisons} comparisons" if self.comparisons > 1 else ""
         return f"if {' and '.join(parts)}, by the {test} at {self.alpha:g}{shared}"
@@ -67,11 +67,10 @@ def measured_assumptions(assumed: PowerAssumptions, noise: Noise) -> PowerAssump
 def detectable(
     units: int, assumed: PowerAssumptions, measured: Noise | None = None
 ) -> DetectableEffect:
-    fewest, size = fewest_units(assumed), count(units, "independent unit")
+    fewest, size = fewest_units(assumed), count(units, "independent task")
     if units < fewest:
         warning = (
-            f"Warning: with {size}, significance is unreachable whatever the results. "
-            f"It takes at least {fewest}."
+            f"Warning: with {size}, no result could rule out luck. It takes at least {fewest}."
         )
         return DetectableEffect(units, None, fewest, assumed, warning)
     points = bisect_left(
@@ -97,8 +96,8 @@ def detectable_in_suite(size: StudySize, assumed: PowerAssumptions) -> Detectabl
         warning = f"Warning: with {pairs}, no effect is detected {TARGET:.0%} of the time."
         return DetectableEffect(size.tasks, None, 1, assumed, warning)
     sentence = (
-        f"With {pairs} of a fixed suite, the smallest effect detected {TARGET:.0%} of the time is "
-        f"{count(points, 'point')}."
+        f"With {pairs} on exactly these tasks, the smallest effect detected {TARGET:.0%} of the "
+        f"time is {count(points, 'point')}."
     )
     return DetectableEffect(size.tasks, points / 100, 1, assumed, sentence)
 

@@ -39,12 +39,26 @@ class Project:
         found = names.get(wanted, by_hash)
         if len(found) > 1:
             choices = ", ".join(registration.id[:12] for registration in found)
-            raise BadInput(f"'{wanted}' fits several registrations; give one hash: {choices}")
+            raise BadInput(
+                f"'{wanted}' fits several registrations, as each changed design makes a new one. "
+                f"Give one of their hashes in its place: {choices}"
+            )
         if not found:
-            near = difflib.get_close_matches(wanted, names, n=1)
-            hint = f"did you mean '{near[0]}'?" if near else "'pilot status' lists them"
-            raise BadInput(f"{self.registrations}: there is no registration '{wanted}'; {hint}")
+            place = "this folder" if self.root == Path() else self.root
+            advice = self._advice(wanted, list(names))
+            raise BadInput(f"there is no registration '{wanted}' in {place}. {advice}")
         return found[0]
+
+    def _advice(self, wanted: str, names: list[str]) -> str:
+        if wanted.endswith((".yaml", ".yml")):
+            return f"A design is registered first, which names its study: pilot register {wanted}"
+        if near := difflib.get_close_matches(wanted, names, n=1):
+            return f"Did you mean '{near[0]}'?"
+        if names:
+            return "To list its studies: pilot status"
+        if inner := sorted(self.root.glob("*/registrations/")):
+            return f"It has no study of its own, but a folder in it has: cd {inner[0].parent}"
+        return "Go to the study's folder, or make a study with 'pilot compare' or 'pilot register'."
 
     def ledger(self, registration: Registration) -> Ledger:
         return Ledger(self.results / registration.id, registration.id)

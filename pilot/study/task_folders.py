@@ -31,7 +31,10 @@ def find_tasks(base: Path, patterns: Iterable[str]) -> list[Path]:
         folders = [p.parent if p.name == TASK_FILE else p for p in paths]
         folders = [folder for folder in folders if folder.is_dir()]
         if not folders:
-            raise BadInput(f"tasks: '{pattern}' matches no task folder")
+            raise BadInput(
+                f"tasks: '{pattern}' matches no task folder. Correct the path, or make tasks "
+                "from a repository's commits: pilot task import REPOSITORY"
+            )
         for folder in folders:
             other = found.setdefault(folder.resolve().name.casefold(), folder)
             if other.resolve() != folder.resolve():
@@ -94,13 +97,13 @@ def _load(name: str, folder: Path, spec: TaskSpec) -> Task:
 
 def _read(key: str, root: Path, hidden: list[Path]) -> Files:
     if not root.is_dir():
-        raise BadInput(f"{key}: there is no folder {root}")
+        raise BadInput(f"{key}: there is no folder {root}; make it, or correct the path")
     return read_folder(root, hidden)
 
 
 def _solution(path: Path) -> bytes:
     if not path.is_file():
-        raise BadInput(f"solution: there is no file {path}")
+        raise BadInput(f"solution: there is no file {path}; make it, or correct the path")
     return path.read_bytes()
 
 
@@ -116,6 +119,9 @@ def _check_paths(folder: Path, spec: TaskSpec, snapshot: Files) -> None:
         raise BadInput(f"review_files: '{missing[0]}' matches no file in the snapshot")
     missing = absent(spec.editable)
     if missing and missing == spec.editable:
-        raise BadInput(f"editable: '{missing[0]}' matches no file in the snapshot")
+        raise BadInput(
+            f"editable: '{missing[0]}' matches no file in the snapshot; name the files that the "
+            "agent may change, by their paths from the top of the task's repository"
+        )
     for pattern in missing:
         log.warning("%s: editable: '%s' matches no file yet", folder / TASK_FILE, pattern)

@@ -122,6 +122,9 @@ def task_folders(paths: Iterable[Path]) -> list[Path]:
         found = own or sorted(file.parent for file in path.glob(f"[!.]*/{TASK_FILE}"))
         if not found:
             cause = f"no {TASK_FILE} in it or in its folders" if path.is_dir() else "no such folder"
-            raise BadInput(f"{path}: {cause}")
+            raise BadInput(
+                f"{path}: {cause}. Correct the path, or make tasks from a repository's commits: "
+                "pilot task import REPOSITORY"
+            )
         folders |= {folder.resolve(): folder for folder in found}
     return list(folders.values())

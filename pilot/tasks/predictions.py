@@ -43,7 +43,7 @@ def predictions(study: Study, arm: str, repeat: int) -> Predictions:
                 row = {"instance_id": instance, "model_name_or_path": name}
                 rows[instance] = row | {"model_patch": _text(candidate, study, attempt.task)}
         except Expired:
-            left_out[attempt.task] = "its candidate has expired"
+            left_out[attempt.task] = "its patch has expired"
     return Predictions(list(rows.values()), left_out)
 
 

@@ -76,7 +76,7 @@ def validation_text(results: list[Validation]) -> str:
                 result.task,
                 result.status,
                 c.name,
-                "visible" if c.visible else "held out",
+                "visible" if c.visible else "hidden",
                 c.kind,
                 c.before,
                 c.after,
@@ -87,7 +87,7 @@ def validation_text(results: list[Validation]) -> str:
             details.append(f"{'' if finding.flag else 'note: '}{result.task}: {finding.message}")
             details += [indent(finding.output, "    ")] if finding.output else []
     tally = _tally("task", [result.status for result in results])
-    header = ["task", "status", "check", "shown", "kind", "before", "after"]
+    header = ["task", "status", "check", "to agent", "judged by", "before", "after"]
     parts = [table(header, rows), "\n".join(details), tally]
     return "\n\n".join(filter(None, parts))
 

@@ -49,7 +49,7 @@ OUTSIDER = [
     "with each other, but the ledger behind them is private, and the bundle has only its hash.",
     "What the prompts, snapshots, archives, checks and patches were, or that the checks are fair.",
     "What the registration holds only by hash: each arm's settings, and each task's group and "
-    "kind of verifier. Nor which tasks were enrolled or excluded later.",
+    "kind of check. Nor which tasks were enrolled or excluded later.",
 ]
 
 

@@ -121,7 +121,9 @@ def _mend_rungs(
             if published[name].accessible is None:  # A later audit may have tried more entries.
                 rungs = replace(rungs, accessible=None)
             if name not in kept:
-                claim.unchecked = "the rows were, but the transcripts behind the rungs have expired"
+                claim.unchecked = (
+                    "the rows were, but the transcripts behind the memory counts have expired"
+                )
         rebuilt[name] = replace(arm, **asdict(rungs), basis="ledger")
 
 

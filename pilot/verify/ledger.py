@@ -1,6 +1,6 @@
 """`pilot verify ID`: check a registration and its results, and those of the stages it amends.
 
-1. The registration and every frozen input match their hashes.
+1. The registered plan and its tasks match their hashes.
 2. The ledger is whole: see pilot.ledger.check.
 3. Each attempt is one that the schedule called for, and its outcome follows from its checks.
 4. The runs name the registration's timestamp token, and a trusted authority signed that.
@@ -36,12 +36,12 @@ from pilot.study.study import ATTEMPTS
 from pilot.verify.claims import COUNTS, Claim, Verification
 from pilot.verify.timestamps import TimestampChecks, TrustRoots
 
-FROZEN = "The registration and every frozen input match their hashes."
-WHOLE = "The ledger is sealed, and every record and payload in it is as it was written."
+FROZEN = "The registered plan and its tasks match their hashes."
+WHOLE = "The ledger is sealed: the run's record was closed, and nothing in it has changed."
 SCHEDULED = "Each attempt was scheduled, ran once, and has the outcome that its checks give."
-RERUN = "The frozen checks, run again on each stored candidate, give the same results."
+RERUN = "The frozen checks, run again on each attempt's code, give the same results."
 OWNER = (
-    "That the ledger was never rewritten as a whole, which its owner can do until its head is "
+    "That the ledger was never rewritten as a whole, which its owner can do until the results are "
     "timestamped or someone else holds a copy."
 )
 SOURCE = "That the replies came from the model named, or that no other run or stage is left out."
@@ -185,12 +185,12 @@ def _token_faults(registration: Registration, runs: Sequence[RunBegun]) -> Itera
 
 def _payload_notes(name: str, found: LedgerFindings) -> Iterator[str]:
     if found.expired:
-        yield f"{name}: {count(found.expired, 'payload')} expired. The hashes and outcomes remain."
+        yield f"{name}: {count(found.expired, 'stored text')} expired. Hashes and outcomes remain."
     if found.lingering:
-        left = count(found.lingering, "expired payload")
+        left = count(found.lingering, "expired text")
         yield f"{name}: {left} still on disk. Repeat 'pilot expire' to remove them."
     if found.lost:
-        yield f"{name}: {count(found.lost, 'payload')} lost in a crash, as the ledger records."
+        yield f"{name}: {count(found.lost, 'stored text')} lost in a crash, as the ledger says."
 
 
 def _note_gaps(name: str, ledger: Ledger, verification: Verification) -> None:

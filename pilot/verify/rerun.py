@@ -52,7 +52,7 @@ def rerun(studies: Sequence[Study], verification: Verification, claim: Claim, jo
             update(len(done), "")
 
     try:
-        with progress("candidates", total) as update:
+        with progress("attempts", total) as update:
             for study in (study for study in studies if due[study]):
                 # An owner of its own, so that the sweep spares a run that is going on.
                 with swept_sandbox(study.registration, uuid.uuid4().hex[:16]) as sandbox:
@@ -63,12 +63,12 @@ def rerun(studies: Sequence[Study], verification: Verification, claim: Claim, jo
         claim.unfinished.append(f"the checks could not all run: {error}")
     claim.problems.sort()
     verification.notes.append(
-        f"The checks ran again on {sum(done):,} of {count(total, 'candidate')}."
+        f"The checks ran again on {sum(done):,} of {count(total, 'attempt')}."
     )
     if expired := done.count(False):
-        claim.unchecked = f"{count(expired, 'candidate')} expired"
+        claim.unchecked = f"the code of {count(expired, 'attempt')} expired"
     elif not total:
-        claim.unchecked = "no candidate has been judged by a check"
+        claim.unchecked = "no attempt has been judged by a check"
 
 
 def _frozen(attempt: Attempt) -> Outcome:
@@ -81,7 +81,7 @@ def _differences(study: Study, sandbox: Sandbox, attempt: Attempt) -> list[str]:
     where = study.ledger.stream_path(str(attempt.stream))
     candidate = read_candidate(study.ledger, attempt.stream)
     if candidate is None:
-        return [f"{where} has an outcome but no candidate"]
+        return [f"{where} has an outcome, but its code is not on record"]
     task, now = study.tasks[attempt.task], _CheckResults()
     outcome = Judge(sandbox, task.load(), task.image, now).decide(candidate.changes)
     then = {check.name: check.passed for check in attempt.checks}

@@ -64,7 +64,11 @@ def _sandbox(settings: SandboxSettings) -> str:
     with temporary_sandbox(settings) as sandbox:
         sandbox.probe(pinned.id if pinned else None)
         user = sandbox.run(Job(["id", "-u"])).output.strip()
-    where = f"image {settings.image} ({pinned.architecture})" if pinned else "no pinned image"
+    where = (
+        f"image {settings.image} ({pinned.architecture})"
+        if pinned
+        else "it uses this machine's programs, and no image"
+    )
     return f"{settings.backend} runs commands as user {user}; {where}"
 
 

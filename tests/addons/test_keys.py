@@ -44,8 +44,8 @@ def test_a_snippet_is_taken_as_it_is_pasted(written):
 @pytest.mark.parametrize(
     ("arm", "cause"),
     [
-        ({"skills": "s"}, "arms.a.skills: pilot's own loop cannot take this"),
-        ({"keep": "notes"}, "arms.a.keep: pilot's own loop cannot take this"),
+        ({"skills": "s"}, "arms.a.skills: pilot's own small agent cannot take this"),
+        ({"keep": "notes"}, "arms.a.keep: pilot's own small agent cannot take this"),
         ({"agent": "codex", "plugins": "p"}, "arms.a.plugins: codex cannot take this"),
         ({"agent": TRUE, "mcp": {"s": SERVER}}, "arms.a.mcp: a plain command cannot take this"),
         ({"agent": "codex", "skills": "tasks"}, "arms.a.skills.0: tasks has no SKILL.md"),

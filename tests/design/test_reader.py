@@ -68,7 +68,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN + "round: 3\n", "design.yaml:7: round: unknown key; did you mean 'rounds'?"),
         (CLEAN.replace("{memory:", "{memroy:"), ":6: arms.memory.memroy: unknown key; did you"),
         (CLEAN.replace("rehearsal: {}", "rehearsal:"), "write 'rehearsal: {}' to rehearse"),
-        (CLEAN + "rounds: 0\n", ":7: rounds: Input should be greater than 0"),
+        (CLEAN + "rounds: 0\n", ":7: rounds: it must be greater than 0"),
         (CLEAN + "model: n\n", ":7: the key 'model' appears twice"),
         (CLEAN.replace("model: m\n", ""), "model: this key is required"),
         (CLEAN.replace("  control: {}\n", ""), ":4: arms: name two or more"),

@@ -98,7 +98,7 @@ def test_a_mistyped_check_is_named_and_mending_it_ends_the_fault(lab, scripted):
     ran(lab, scripted)
     assert "alone: " in lab.pilot("check", "study", add(lab, "true", command="shh"), code=1).err
     said = lab.pilot("check", "study", add(lab, "true", command="sh chek.sh")).err
-    assert "alone.2 passed no candidate" in said
+    assert "alone.2 passed no attempt" in said
     assert "chek.sh" in said
     found = cells(lab.json("check", "study", add(lab, "true")))
     assert found["one/memory"] == ["unverified", "unknown", "failed", "passed"]

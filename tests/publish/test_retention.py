@@ -34,7 +34,7 @@ def removed(lab, *options):
 
 def test_everything_can_expire_and_no_figure_moves(done):
     before = figures(done)
-    assert "inputs are kept" in done.pilot("expire", "study", "--older-than", "0").out
+    assert "frozen with the plan is kept" in done.pilot("expire", "study", "--older-than", "0").out
     assert kinds_left(done) == set() and list(done.study().ledger.files) == []
     assert FACT.encode() not in b"".join(contents(done.root / "results").values())
     assert figures(done) == before

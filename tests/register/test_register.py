@@ -103,7 +103,7 @@ def test_register_prints_the_worst_case_and_the_power(lab, scripted):
     design = lab.design(scripted, arms=arms, rounds=5, repeats=2, budget=budget, prices=prices)
     printed = lab.pilot("register", design).out
     assert "12 attempts: 270 requests, 12,000 tokens, $2.50 estimated" in printed
-    assert "with 3 independent units, significance is unreachable" in printed
+    assert "with 3 independent tasks, no result could rule out luck" in printed
     assert "intake: false -> true" in printed
 
 

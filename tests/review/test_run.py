@@ -119,7 +119,7 @@ def test_a_fault_during_a_reask_does_not_earn_a_fresh_start(lab, scripted):
     scripted.script = lambda r: error(500) if "The problem was" in packet_of(r) else say("Fine.")
     assert "same command resumes" in lab.pilot("review", "study", code=1).err
     assert rows(lab) == []
-    assert "Unfinished: 0 of 2 candidates rated." in render(lab)
+    assert "Unfinished: 0 of 2 attempts rated." in render(lab)
     scripted.requests.clear()
     scripted.script = lambda r: say("Still fine.") if role_of(r) == "review" else verdict(r)
     lab.pilot("review", "study")
@@ -220,7 +220,7 @@ def test_the_solvers_model_and_a_shared_gateway_are_flagged(lab, scripted):
     assert panel["solver_models"] == ["solver:free", "vendor/Solver-2025-01-31"]
     assert panel["shared_gateway"]
     lab.pilot("review", "study")  # The scripted gateway says that the solver gave every answer.
-    assert "model-b is the solver's model" in render(lab)
+    assert "model-b is the model that did the work" in render(lab)
 
 
 def test_a_later_panel_is_post_hoc_and_may_have_its_own_gateway_and_rubric(lab, scripted):
@@ -305,11 +305,11 @@ def test_a_dead_adjudicator_leaves_only_its_own_work_undone_and_that_is_said(lab
 
     ran(lab, scripted, solver(edit=None))
     scripted.script, dead = script, ["guess", "adjudication"]
-    assert "The blind is untested for 2 packets." in lab.pilot("review", "study", code=1).out
+    assert "can be told lacks 2 samples." in lab.pilot("review", "study", code=1).out
     dead.remove("guess")
     shown = lab.pilot("review", "study", code=1).out
-    assert "the adjudicator has yet to see 2 packets" in shown
-    assert "untested" not in shown
+    assert "2 disagreements yet to be settled" in shown
+    assert "can be told lacks" not in shown
     dead.clear()
     assert "Unfinished" not in lab.pilot("review", "study").out
 
@@ -320,7 +320,7 @@ def test_attempts_with_no_candidate_are_counted_and_an_unfinished_run_is_named(l
     lab.register(scripted, review=PANEL, budget={"run": {"requests": 1}})
     lab.pilot("run", "study", "--jobs", 1, code=1)
     scripted.script = verdict
-    assert "With no candidate to rate: 2 of 4 attempts." in lab.pilot("review", "study").out
+    assert "With no work to rate: 2 of 4 attempts." in lab.pilot("review", "study").out
     assert "The run is unfinished" in lab.pilot("review", "study", "--export", "out").err
 
 

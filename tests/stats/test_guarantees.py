@@ -103,7 +103,7 @@ def test_anytime_power_matches_an_independent_enumeration():
 def test_too_few_units_are_warned_of_whatever_the_repeats(comparisons, anytime, fewest, repeats):
     assumed = PowerAssumptions(repeats, comparisons, anytime=anytime)
     short = detectable(fewest - 1, assumed)
-    assert short.effect is None and "unreachable" in short.sentence
+    assert short.effect is None and "rule out luck" in short.sentence
     assert detectable(fewest, assumed).effect >= 0.3
 
 

@@ -25,4 +25,4 @@ def test_a_bad_or_ambiguous_effect_is_refused(effect):
 
 def test_sizes_out_of_reach_are_named():
     text = power("--effect", "0.1%", "--tasks", "5")
-    assert "over 20,000" in text and "unreachable" in text
+    assert "over 20,000" in text and "no result could rule out luck" in text

@@ -162,7 +162,7 @@ def test_a_reroll_is_named(done):
 def test_only_running_the_checks_or_the_published_head_shows_a_thorough_rewrite(done):
     before = contents(done.root)
     found = verify(done, "study", "--rerun-checks", "--jobs", 2)
-    assert state(found, "run again") == "holds" and "4 of 4 candidates" in notes(found)
+    assert state(found, "run again") == "holds" and "4 of 4 attempts" in notes(found)
     assert contents(done.root) == before
     assert b"+right" not in read_candidate(done.study().ledger, CONTROL).patch
     rewrite_stream(done.study().ledger, CONTROL, pass_control)

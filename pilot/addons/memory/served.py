@@ -63,7 +63,7 @@ class ServedMemory(AddOn):
             )
         if not self.server.is_mapped(tools):
             yield (
-                f"Warning: no map names the tools of the memory of {arm}, so its rungs will "
+                f"Warning: no map names the tools of the memory of {arm}, so its use will "
                 f"be unknown: {map_advice(arm, preset_for(tools))}, and register again."
             )
 

@@ -43,7 +43,15 @@ def git_text(repository: Path, *arguments: str, stdin: bytes = b"") -> str:
 def local_copy(repository: str, clone_to: Path) -> Path:
     """The top of a repository on this machine. A URL is cloned, unless it was before."""
     if Path(repository).is_dir():
-        top = Path(repository, git_text(Path(repository), "rev-parse", "--show-cdup"))
+        try:
+            top = Path(repository, git_text(Path(repository), "rev-parse", "--show-cdup"))
+        except BadInput as error:
+            if "not a git repository" not in str(error):
+                raise
+            advice = "Name the folder or the address of your project's repository."
+            raise BadInput(
+                f"{Path(repository).resolve()}: not a git repository. {advice}"
+            ) from None
         if is_shallow(top):
             effect = "older commits are missing from tasks and archives, and 'order' counts short"
             log.warning("%s is a shallow clone: %s; run 'git fetch --unshallow'", top, effect)
