@@ -7,13 +7,16 @@ from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pilot.cli.common import Json, as_step, note
 from pilot.cli.task import BackendOption
-from pilot.errors import BadInput, PilotError
+from pilot.errors import BadInput, PilotError, SandboxFault
+
+if TYPE_CHECKING:
+    from pilot.workflow.compare.options import CompareOptions
 
 MAX_BUDGET = 1_000_000
 
@@ -74,7 +77,7 @@ def compare(
     from pilot.addons.skills import SKILL_FILE
     from pilot.sandbox import detect_backend
     from pilot.workflow.compare import steps
-    from pilot.workflow.compare.options import CompareOptions, check_options
+    from pilot.workflow.compare.options import CompareOptions
     from pilot.workflow.compare.repository import path_in, top_of
 
     path, _, source = (file or "").partition("=")
@@ -100,8 +103,7 @@ def compare(
     )
     project, operator = (out or Path(f"pilot-{options.name}")).resolve(), _TerminalOperator(yes)
     if options.backend == "docker":
-        check_options(options, project)  # Before the default image is built, which takes minutes.
-        options = replace(options, backend=_with_default_image(insist=backend is not None))
+        options = _with_default_image(options, project, insist=backend is not None)
     with contextlib.redirect_stdout(sys.stderr):  # The report alone is the result.
         study = steps.compare(options, project, operator)
     with contextlib.chdir(project):
@@ -111,15 +113,20 @@ def compare(
         raise typer.Exit(1)
 
 
-def _with_default_image(insist: bool) -> str:
-    """Docker, or bubblewrap if the image cannot be had and the user did not ask for Docker."""
+def _with_default_image(options: "CompareOptions", out: Path, insist: bool) -> "CompareOptions":
+    """Falls back on bubblewrap if the image cannot be had and the user did not ask for Docker."""
     from pilot.design.sandbox import SandboxSettings
     from pilot.sandbox import pin, usable_backend
+    from pilot.workflow.compare.design import check_options
 
+    with contextlib.suppress(SandboxFault):
+        pin(SandboxSettings())
+        return options
+    check_options(options, out)  # Before the build, which takes minutes.
     backend = usable_backend()
     if insist:
         pin(SandboxSettings())
-    return backend
+    return replace(options, backend=backend)
 
 
 def _dollars(text: str) -> Decimal:

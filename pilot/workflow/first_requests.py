@@ -86,7 +86,8 @@ def _lines(study: Study, arm: str, requests: dict[str, FirstRequest | None]) -> 
     baseline = study.design.baseline
     if arm != baseline and (other := requests.get(baseline)):
         found = [*_only_in(request, other, "+"), *_only_in(other, request, "-")]
-        yield f"against {baseline}:" if found else f"the same as that of {baseline}"
+        unseen = ", so the model sees the add-on only if it opens it" * bool(addons)
+        yield f"against {baseline}:" if found else f"the same as that of {baseline}{unseen}"
         yield from found
 
 

@@ -15,7 +15,9 @@ from pilot.study import open_study
 from pilot.study.project import Project
 from pilot.study.total_budget import TotalBudget
 from pilot.workflow.compare import folder, steps
-from pilot.workflow.compare.options import ADDRESS_VARIABLES, CompareOptions, design_keys
+from pilot.workflow.compare.arms import with_packages_of
+from pilot.workflow.compare.design import ADDRESS_VARIABLES, check_options, design_keys
+from pilot.workflow.compare.options import CompareOptions
 from tests.support.lab import Lab
 from tests.tasks.support import QUICK
 from tests.tasks.test_search import repair, start
@@ -24,6 +26,11 @@ RULE = "Ranges count both of their ends here."
 COMPARE = ("compare", "--repo", "lib", "--out", "out", *QUICK)
 REHEARSE = (*COMPARE, "--agent", "loop", "--rehearsal")
 NOTES = (*REHEARSE, "--file", "NOTES.md", "--plant", RULE)
+DEAR_REPLY = {
+    "status": "completed",
+    "output": [{"type": "function_call", "call_id": "c", "name": "repo_list", "arguments": "{}"}],
+    "usage": {"input_tokens": 1, "output_tokens": 30_000},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -124,6 +131,32 @@ def test_no_request_is_sent_without_a_yes_and_an_edit_is_kept(lab, scripted, mon
 
 
 @pytest.mark.slow
+def test_a_model_that_never_stops_spends_no_more_than_the_budget(lab, scripted, monkeypatch):
+    monkeypatch.setattr(steps, "TASKS_TO_SPARE", 3)
+    monkeypatch.setenv("OPENAI_API_KEY", "key-for-the-test")
+    monkeypatch.setenv("OPENAI_BASE_URL", scripted.base_url)
+    scripted.script = lambda request: (200, DEAR_REPLY)
+    words = (*COMPARE, "--file", "NOTES.md", "--agent", "loop", "--budget", "22", "--yes")
+    said = lab.pilot(*words, code=1).err
+    assert "a trial that ended no attempt" in said
+    [study] = studies(lab)
+    assert study.stopped == "budget"
+    each = study.design.prices["gpt-5.4"].output * 30_000 / 10**6
+    assert 20 < each * len(scripted.requests) <= 22
+
+    sent = len(scripted.requests)
+    assert "nothing runs" in lab.pilot(*words, code=1).err
+    assert len(scripted.requests) == sent
+
+
+def test_a_servers_package_is_pinned_in_the_design(lab, repository):
+    snippet = lab.write("servers.json", FROM_NPM.replace('"notes"]', '"notes@1.2.3"]'))
+    options = CompareOptions(repository.path, "docker", mcp=snippet, rehearsal=True)
+    keys = with_packages_of(check_options(options, lab.root / "out"), design_keys(options, str))
+    assert keys["arms"]["addon"] == {"mcp": str(snippet), "install": {"npm": ["notes@1.2.3"]}}
+
+
+@pytest.mark.slow
 def test_a_memory_goes_through_the_history_after_an_earlier_session(lab):
     lab.pilot(*REHEARSE, "--memory", "builtin", "--plant", RULE, "--yes")
     study = open_study("builtin-memory-rehearsal", lab.root / "out")
@@ -167,7 +200,10 @@ def test_a_folder_inside_the_repository_stays_out_of_its_commits(lab, repository
     assert not repository.git("status", "--porcelain")
 
 
-NO_SKILL, NO_MCP = {"repo": {"skill": None}}, {"repo": {".mcp.json": None}}
+NO_SKILL = {"repo": {"skill": None}}
+FROM_NPM = '{"mcpServers": {"notes": {"command": "npx", "args": ["-y", "notes"]}}}'
+OF_A_SCRIPT = '{"mcpServers": {"notes": {"command": "python3 ./a.py --quiet"}}}'
+SCRIPT_SERVER = {"notes": {"command": "python3", "args": ["a.py", "--quiet"]}}
 
 
 @pytest.mark.parametrize(
@@ -176,7 +212,8 @@ NO_SKILL, NO_MCP = {"repo": {"skill": None}}, {"repo": {".mcp.json": None}}
         ({"skill": "new"}, "claude-code", {}, {"skills": ["new"]}),
         ({"skill": "skill", "agent": "codex"}, "codex", NO_SKILL, {"skills": ["skill"]} | NO_SKILL),
         ({"plugin": "new"}, "claude-code", {}, {"plugins": ["new"]}),
-        ({"mcp": ".mcp.json"}, "claude-code", NO_MCP, {"mcp": ".mcp.json"} | NO_MCP),
+        ({"mcp": ".mcp.json"}, "claude-code", {}, {"mcp": ".mcp.json"}),
+        ({"mcp": "more/script.json"}, "claude-code", {}, {"mcp": SCRIPT_SERVER}),
         ({"memory": "own"}, "claude-code", {}, {"own_memory": True, "carry": True}),
         ({"file": "NEW.md", "source": "new"}, "claude-code", {}, {"repo": {"NEW.md": "new"}}),
         (
@@ -188,7 +225,8 @@ NO_SKILL, NO_MCP = {"repo": {"skill": None}}, {"repo": {".mcp.json": None}}
     ],
 )
 def test_each_kind_of_addon_is_in_one_arm_alone(repository, given, agent, control, addon):
-    repository.commit("Add two add-ons", {"skill/SKILL.md": RULE, ".mcp.json": "{}"})
+    files = {"skill/SKILL.md": RULE, ".mcp.json": FROM_NPM, "more/script.json": OF_A_SCRIPT}
+    repository.commit("Add some add-ons", files)
     paths = given.keys() & {"skill", "plugin", "mcp", "source"}
     given = given | {key: repository.path / given[key] for key in paths}
     options = CompareOptions(repository.path, "docker", rehearsal=True, **given)

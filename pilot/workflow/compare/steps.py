@@ -7,6 +7,7 @@ from decimal import ROUND_DOWN, Decimal
 from pathlib import Path
 from typing import Protocol
 
+from pilot.design.design import Design
 from pilot.design.sandbox import SandboxSettings
 from pilot.display import count
 from pilot.errors import BadInput, PilotError
@@ -21,7 +22,9 @@ from pilot.tasks.drafts import set_key
 from pilot.tasks.importers.from_repository import DEFAULT_COUNT, import_repository
 from pilot.tasks.summaries import search_text
 from pilot.workflow.compare import folder
-from pilot.workflow.compare.options import LOOP, CompareOptions, Keys, check_options, design_keys
+from pilot.workflow.compare.arms import with_packages_of
+from pilot.workflow.compare.design import LOOP, check_options, design_keys
+from pilot.workflow.compare.options import CompareOptions, Keys
 from pilot.workflow.compare.plan import PLANNED_SHARE, choose_plan
 
 DESIGN, TRIAL, TASKS = Path("design.yaml"), Path("trial.yaml"), Path("tasks")
@@ -60,13 +63,13 @@ class Operator(Protocol):
 
 def compare(options: CompareOptions, out: Path, operator: Operator) -> Study:
     """Take `out` to a verified study that has run, or that its budget stopped."""
-    check_options(options, out)
+    design = check_options(options, out)
     folder.check_unedited(out / DESIGN)
     folder.check_made_of(options.repo, out / TASKS)
     folder.make(out, options.repo)
     operator.show("cd", os.path.relpath(out))
     with contextlib.chdir(out):
-        return _Steps(options, operator).take()
+        return _Steps(options, operator).take(design)
 
 
 class _Steps:
@@ -74,8 +77,10 @@ class _Steps:
         self._options, self._operator, self._project = options, operator, Project()
         self._keys = design_keys(options, os.path.relpath)
 
-    def take(self) -> Study:
-        if registered := folder.studies_in(self._project, "study"):
+    def take(self, design: Design) -> Study:
+        registered = folder.studies_in(self._project, "study")
+        self._keys = with_packages_of(registered[0].design if registered else design, self._keys)
+        if registered:
             study = self._resumed(registered)
         else:
             draft = self._with_tasks()
@@ -97,6 +102,11 @@ class _Steps:
         gateway = None if options.rehearsal else draft.design.gateway
         where = f"at {gateway.base_url}" if gateway else "played by the stand-in"
         self._operator.say(f"Agent: {self._keys['agent']}. Model: {draft.design.model}, {where}.")
+        if options.memory == "own" and self._keys["agent"] == "codex":
+            self._operator.say(
+                "Warning: Codex has not been seen to write its memory in unattended sessions like "
+                "these, so the arms may differ in nothing. '--memory builtin' gives it one."
+            )
         return draft
 
     def _import(self) -> None:
