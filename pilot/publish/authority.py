@@ -1,16 +1,12 @@
 """Ask an RFC 3161 authority for a token: its signed word that some bytes existed by a time."""
 
-import logging
-
 from pilot.errors import BadInput, PilotError
 from pilot.ledger.blobs import replace_file
 from pilot.study.project import Project
 from pilot.study.registration import PROTOCOL_FILE, Registration
-from pilot.verify.timestamps import MAX_BYTES, check_token, is_for, require_library
+from pilot.verify.timestamps import MAX_BYTES, check_token, decode_reply, is_for, require_library
 
 TIMEOUT_S = 30
-
-log = logging.getLogger(__name__)
 
 
 class TimestampAuthority:
@@ -30,33 +26,18 @@ class TimestampAuthority:
 
     def stamp(self, content: bytes) -> bytes:
         """The whole reply, which `openssl ts` reads too. Only the content's SHA-256 is sent."""
-        try:
-            return self._stamp(content, certificates=True)
-        except ValueError as error:
-            # The parser wants certificates in DER order, and many authorities do not sort them.
-            if "InvalidSetOrdering" not in str(error):
-                raise self._failed("its reply is not a timestamp") from None
-        try:
-            token = self._stamp(content, certificates=False)
-        except ValueError:
-            raise self._failed("its reply cannot be read") from None
-        log.warning(
-            "this token holds no certificate, so the file for --trust-root will need "
-            "the authority's whole chain"
-        )
-        return token
+        from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
-    def _stamp(self, content: bytes, certificates: bool) -> bytes:
-        from rfc3161_client import HashAlgorithm, TimestampRequestBuilder, decode_timestamp_response
-
-        builder = TimestampRequestBuilder(content, HashAlgorithm.SHA256, cert_req=certificates)
-        request = builder.build()
+        request = TimestampRequestBuilder(content, HashAlgorithm.SHA256, cert_req=True).build()
         token = self._post(request.as_bytes())
-        reply = decode_timestamp_response(token)
-        if reply.status != 0:
-            raise self._failed(f"it refused, with status {reply.status}")
-        if not is_for(reply, content) or reply.tst_info.nonce != request.nonce:
-            raise self._failed("its reply is for another request")
+        try:
+            reply = decode_reply(token)
+            if reply.status != 0:
+                raise self._failed(f"it refused, with status {reply.status}")
+            if not is_for(reply, content) or reply.tst_info.nonce != request.nonce:
+                raise self._failed("its reply is for another request")
+        except ValueError:
+            raise self._failed("its reply is not a timestamp") from None
         return token
 
     def _post(self, query: bytes) -> bytes:

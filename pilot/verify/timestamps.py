@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pilot.errors import BadInput, Damaged
 from pilot.ledger.blobs import sha256
+from pilot.verify.certificate_order import with_sorted_certificates
 from pilot.verify.claims import Verification
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ def available() -> bool:
 def require_library() -> None:
     if not available():
         raise BadInput("timestamps need an extra: pip install 'pilot[timestamps]'")
+
+
+def decode_reply(reply: bytes) -> "TimeStampResponse":
+    """Raises ValueError."""
+    from rfc3161_client import decode_timestamp_response
+
+    return decode_timestamp_response(with_sorted_certificates(reply))
 
 
 def is_for(reply: "TimeStampResponse", content: bytes) -> bool:
@@ -66,10 +74,8 @@ def _read(path: Path) -> bytes:
 def check_token(path: Path, content: bytes, trust: TrustRoots | None) -> datetime:
     """The time that a token states for `content`. With no `trust`, its signer is not checked."""
     require_library()
-    from rfc3161_client import decode_timestamp_response
-
     try:
-        reply = decode_timestamp_response(_read(path))
+        reply = decode_reply(_read(path))
         covers, time = is_for(reply, content), reply.tst_info.gen_time
     except ValueError:
         raise Damaged(f"{path} is not a timestamp token") from None

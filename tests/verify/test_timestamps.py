@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from rfc3161_client import decode_timestamp_response
 
 from pilot.ledger.blobs import sha256
 from pilot.ledger.events import RunBegun
@@ -84,7 +85,19 @@ def test_the_first_token_stays_and_a_late_one_counts_for_nothing(lab, authority)
 
 def test_an_authority_that_sends_its_chain_unsorted(lab, authority):
     authority.options = "-chain root.pem"
-    assert "whole chain" in register(lab, authority).err
+    register(lab, authority)
+    with pytest.raises(ValueError, match="InvalidSetOrdering"):
+        decode_timestamp_response(lab.study().registration.timestamp_path.read_bytes())
+    assert len(authority.queries) == 1
+    assert verify(lab, "study", "--trust-root", authority.root)["timestamped"]
+
+
+def test_a_token_without_certificates_needs_the_whole_chain(lab, authority):
+    """An earlier pilot asked such an authority for one."""
+    register(lab, authority)
+    token = lab.study().registration.timestamp_path
+    query = authority.openssl(f"ts -query -sha256 -data {token.with_name('registration.json')}")
+    token.write_bytes(authority.reply(query))
     assert "whole chain" in problems(lab, "study", "--trust-root", authority.root)
     leaf = (authority.folder / "leaf.pem").read_text()
     chain = lab.write("chain.pem", authority.root.read_text() + leaf)
