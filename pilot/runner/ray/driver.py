@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import threading
 import uuid
@@ -11,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray import exceptions
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pilot.addons.kinds import addons_of
@@ -36,6 +38,14 @@ BATCH_BYTES = 8 << 20
 CONNECT_TIMEOUT_S = 10
 START_TIMEOUT_S = 300
 CLOSE_TIMEOUT_S = 60
+LOST = (
+    exceptions.RayActorError,
+    exceptions.OutOfMemoryError,  # Ray's memory monitor killed the worker.
+    exceptions.WorkerCrashedError,
+    exceptions.NodeDiedError,
+    exceptions.LocalRayletDiedError,
+    exceptions.ObjectLostError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +73,9 @@ def on_cluster(
             return Judge(sandbox, task.load(), task.image, recorder).decide(changes)
 
     with ExitStack() as stack:
-        _connect(address)
-        stack.callback(ray.shutdown)
+        with _keeping_sigterm():
+            _connect(address)
+        stack.callback(_keeping_sigterm()(ray.shutdown))
         workers = _workers(jobs)
         stack.callback(_close, workers)
         for worker in workers:
@@ -96,6 +107,17 @@ def _setup(study: Study, settings: GatewaySettings) -> Setup:
         owner=owner,
         addons=[registration.blobs.get(digest) for digest in registration.addon_blobs()],
     )
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray puts in a handler of its own, which exits at once and gives attempts no time to end."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _connect(address: str) -> None:
@@ -187,7 +209,7 @@ class _Dispatcher:
                 _send(worker, slot.task)
                 names = (key, slot.task.name, slot.task.digest, slot.arm)
                 first = ray.get(worker.actor.start.remote(*names, store))
-            except RayActorError:
+            except LOST:
                 self._lose(worker)  # Nothing was recorded, so nothing was sent.
             else:
                 return self._follow(worker, key, first, recorder)
@@ -207,7 +229,7 @@ class _Dispatcher:
                 number = refusal
             try:
                 message = ray.get(worker.actor.recorded.remote(key, number))
-            except RayActorError:
+            except LOST:
                 self._lose(worker)
                 if not isinstance(written.event, AttemptFinished):
                     _end(recorder, Stop.INTERRUPTED, f"the worker {worker.name} was lost")

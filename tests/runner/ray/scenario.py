@@ -20,6 +20,9 @@ from tests.support.lab import Lab
 
 ADDRESS = "127.0.0.1:6399"
 KEY = "sk-only-the-driver-has-this-1234"
+PRIVATE = "SETTING=only-in-the-project"
+GRACE_S = 10
+UV_RUN = [Path(sys.executable).with_name("uv"), "run", "--no-project", "--offline", "--"]
 RAY = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
 SMALL = ["--node-ip-address=127.0.0.1", f"--object-store-memory={100 << 20}"]
 
@@ -37,12 +40,37 @@ def start_node(folder, name, *options, hide=None):
 
 
 def run_into_the_total(lab):
-    """The driver refuses a worker's fourth request."""
+    """The driver refuses a worker's fourth request. It is started by `uv run`."""
     lab.task()
     with ScriptedGateway() as gateway:
         gateway.script = lambda request: call("repo_list")
         lab.register(gateway, sandbox={"backend": "docker"}, budget={"total": {"requests": 3}})
-        lab.spawn("run", "study", "--ray", ADDRESS).communicate()
+        lab.write(".env", PRIVATE)
+        command = [sys.executable, "-m", "pilot", "run", "study", "--ray", ADDRESS]
+        subprocess.run([*UV_RUN, *command], cwd=lab.root, capture_output=True)
+
+
+def run_until_terminated(lab):
+    """One attempt ends within its grace, and the other never would. Gives the status and stderr."""
+    lab.task("quick")
+    lab.task("stuck")
+    both_busy, over = threading.Barrier(3, timeout=300), threading.Event()
+
+    def script(request):
+        if turn_of(request) == 0:
+            both_busy.wait()
+            over.wait(None if "for stuck" in str(request) else 1)
+        return turns()(request)
+
+    with ScriptedGateway() as gateway:
+        gateway.script = script
+        lab.register(gateway, sandbox={"backend": "docker"}, arms={"control": {}, "other": {}})
+        run = lab.spawn("run", "study", "--ray", ADDRESS, "--jobs", 2, "--grace", GRACE_S)
+        both_busy.wait()
+        run.terminate()
+        _, said = run.communicate()
+        over.set()
+    return run.returncode, said
 
 
 def run_a_broken_arm(lab):
@@ -72,6 +100,7 @@ def main(folder):
     ]
     run_into_the_total(Lab(folder / "capped"))
     broken = run_a_broken_arm(Lab(folder / "broken"))
+    terminated = run_until_terminated(Lab(folder / "terminated"))
     both_busy, lock, durable = threading.Barrier(2, timeout=300), threading.Lock(), []
 
     def script(request):
@@ -101,6 +130,7 @@ def main(folder):
         _, said = run.communicate()
     logs = b"".join(p.read_bytes() for p in Path("/dev/shm/ray").rglob("*") if p.is_file())
     facts = {"code": run.returncode, "said": said, "sent": len(gateway.requests), "broken": broken}
+    facts |= {"terminated": terminated, "uploaded": PRIVATE.encode() in logs}
     print(json.dumps(facts | {"durable": durable, "key_logged": KEY.encode() in logs}))
 
 

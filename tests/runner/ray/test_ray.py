@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from secrets import token_hex
+from unittest.mock import Mock
 
 import pytest
 
@@ -43,6 +44,37 @@ def test_a_run_survives_a_lost_worker_with_no_shared_disk(tmp_path):
     said, sent = seen["broken"]
     assert "arms.broken: 'setup' failed (exit status 3: no database). No model was called" in said
     assert sent == 0
+    assert not seen["uploaded"]
+    code, said = seen["terminated"]
+    assert code == 1 and "the same command resumes" in said and "Traceback" not in said, said
+    stopped = Lab(tmp_path / "terminated")
+    ends = {(attempt.task, attempt.stop) for attempt in stopped.study().history}
+    assert ends == {("quick", "answered"), ("stuck", "interrupted")}
+    stopped.pilot("verify", "study")
+
+
+def test_a_worker_that_the_memory_monitor_kills_is_a_lost_worker(monkeypatch):
+    from pilot.runner.ray import driver
+
+    def get(reply):
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def worker(name, first, then=None):
+        actor = Mock(**{"start.remote.return_value": first, "recorded.remote.return_value": then})
+        return driver._Worker(name, 1, actor, has={"sent"})
+
+    monkeypatch.setattr(driver.ray, "get", get)
+    killed = driver.exceptions.OutOfMemoryError("the node is low on memory")
+    step = driver.Append(Mock(), None, True)
+    workers = [worker("idle", killed), worker("busy", step, killed), worker("last", driver.Ended())]
+    dispatcher, recorder = driver._Dispatcher(workers), Mock()
+    for _ in range(2):
+        assert dispatcher.attempt(Mock(store={}, **{"task.digest": "sent"}), recorder) is None
+    assert [it.lost for it in workers] == [True, True, False]
+    ended = recorder.append.call_args.args[0]
+    assert (ended.outcome, ended.stop) == ("unknown", "interrupted")
 
 
 def test_a_bad_address_is_named_before_any_request(lab, scripted):
