@@ -1,5 +1,7 @@
 """Files named by their SHA-256."""
 
+import errno
+import fcntl
 import hashlib
 import io
 import os
@@ -18,11 +20,23 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def sync(descriptor: int) -> None:
+    """Make what was written survive a power cut. On macOS, fsync leaves it in the drive's cache."""
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full)
+            return
+        except OSError as error:  # Not every file system has it.
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
+
+
 def sync_folder(folder: Path) -> None:
     """Make the names in a folder survive a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -39,7 +53,7 @@ def replace_file(path: Path, content: bytes | Iterable[bytes], keep_umask: bool 
             file.flush()
             if not keep_umask:
                 os.fchmod(file.fileno(), 0o644)
-            os.fsync(file.fileno())
+            sync(file.fileno())
         aside.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

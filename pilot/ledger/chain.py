@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pilot.errors import BadInput, Damaged
-from pilot.ledger.blobs import sha256
+from pilot.ledger.blobs import sha256, sync
 from pilot.ledger.event import Event
 from pilot.version import RECORD_FORMAT
 
@@ -100,7 +100,7 @@ class AppendOnly:
 
     def sync(self) -> None:
         if self._dirty:
-            os.fsync(self._descriptor)
+            sync(self._descriptor)
             self._dirty = False
 
     def close(self) -> None:

@@ -88,6 +88,7 @@ class Host:
         import psutil
 
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            # On macOS, reading a protected process raises the other two as well.
+            with suppress(psutil.Error, OSError, SystemError):
                 if process.environ().get(OWNER_VARIABLE) == self.owner:
                     process.kill()

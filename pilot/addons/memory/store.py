@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from pilot.addons.memory import lines
 from pilot.addons.memory.scrub import scrub
 from pilot.design.wording import NEW_WORDING, Wording
 from pilot.errors import BadInput, MemoryFault
+from pilot.ledger.blobs import sync
 from pilot.version import MEMORY_FORMAT
 
 ROWS = "ledger.jsonl"
@@ -115,7 +115,7 @@ class BuiltinStore:
             # The position makes the id unique, yet the same in a repeated rehearsal.
             row = replace(row, id=_id(file.tell(), row.session, row.text))
             lines.write(file, [row.record()])
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return row
 
     def add_sessions(self, rows: Iterable[MemoryRow]) -> list[MemoryRow]:
@@ -126,7 +126,7 @@ class BuiltinStore:
             latest = {row.id: row for row in rows}.values()
             new = [row for row in latest if row.id not in known or _grew(known[row.id], row)]
             lines.write(file, map(MemoryRow.record, new))
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return new
 
     def rows(self) -> list[MemoryRow]:

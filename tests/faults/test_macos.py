@@ -1,0 +1,58 @@
+"""What macOS does otherwise than Linux, injected. No Mac has run these."""
+
+import errno
+import fcntl
+import os
+import subprocess
+from unittest.mock import Mock
+
+import psutil
+import pytest
+
+from pilot.addons.memory.store import KINDS, BuiltinStore
+from pilot.ledger.blobs import replace_file
+from pilot.tools.host import Host
+
+FULL_SYNC = 51
+
+
+@pytest.fixture
+def syncs(monkeypatch):
+    """Stands in for the two ways to sync."""
+    ways = Mock()
+    real = fcntl.fcntl
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", FULL_SYNC, raising=False)
+    monkeypatch.setattr(
+        fcntl, "fcntl", lambda *given: (ways.full if given[1] == FULL_SYNC else real)(*given)
+    )
+    monkeypatch.setattr(os, "fsync", ways.plain)
+    return ways
+
+
+def test_every_sync_of_a_run_and_of_a_store_is_a_full_one(lab, scripted, syncs):
+    lab.task(checks=[])
+    lab.run(scripted, arms={"control": {}, "other": {}})
+    in_the_run = syncs.full.call_count
+    assert in_the_run >= len(scripted.requests) > 0
+    BuiltinStore(lab.root / "store").note("A note.", KINDS[0], "session")
+    assert syncs.full.call_count > in_the_run
+    assert not syncs.plain.called
+
+
+def test_only_a_file_system_without_a_full_sync_gets_a_plain_one(syncs, tmp_path):
+    syncs.full.side_effect = OSError(errno.EIO, "Input/output error")
+    with pytest.raises(OSError, match="Input/output"):
+        replace_file(tmp_path / "file", b"lost")
+    syncs.full.side_effect = OSError(errno.ENOTSUP, "Operation not supported")
+    replace_file(tmp_path / "file", b"kept")
+    assert syncs.plain.call_count == 2  # the file, and its folder
+
+
+@pytest.mark.parametrize("refusal", [SystemError("returned a result"), OSError(errno.EIO, "")])
+def test_a_sweep_goes_past_a_process_that_cannot_be_read(monkeypatch, tmp_path, refusal):
+    host = Host(tmp_path)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=host.env(tmp_path)) as left:
+        found = [Mock(**{"environ.side_effect": refusal}), psutil.Process(left.pid)]
+        monkeypatch.setattr(psutil, "process_iter", lambda: found)
+        host.sweep()
+        assert left.wait(30) == -9
