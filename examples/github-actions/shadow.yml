@@ -58,8 +58,9 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         run: pilot shadow "$STUDY" --repository ../shadowed --images ../images
+      # Only a task that was left unfinished needs its image again.
       - uses: actions/cache/save@v4
-        if: always()
+        if: failure() || cancelled()
         with:
           path: images
           key: images-${{ github.run_id }}-${{ github.run_attempt }}

@@ -14,6 +14,8 @@ from pilot.study.task import Task
 
 _EDITING = ("repo_replace", "repo_delete")
 PLANTED_SOLVE_RATE = 0.9
+LEAVE_A_NOTE = "leave a note"
+"""With these words in an arm's `instructions`, a scored session writes to its memory."""
 
 _REMINDER = re.compile(r"\b\d+ rounds? left")
 _ARCHIVE_LINE = re.compile(r"^([^\s\[].*?):(?: |$)", re.MULTILINE)
@@ -86,6 +88,8 @@ def _solve(request: StandInRequest, match: Match, scenario: Scenario, draws: Ran
     opened = (yield from memory.consult(tools)) if consults < settings.consult_rate else []
     if consults < settings.consult_rate:
         yield from addons.consult(request, scenario.addons)
+    if LEAVE_A_NOTE in request.system.lower():
+        yield from memory.remember(tools, [f"I worked on: {match.prompt}"])
     cited = f" I used memory: {', '.join(opened)}." if opened else ""
     if match.tasks[0].spec.expects == "answer" or "repo_replace" not in tools:
         return f"This is a rehearsed answer, not a model's.{cited}"

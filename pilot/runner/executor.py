@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -42,9 +42,10 @@ def owner_of(study: Study) -> str:
     return sha256(f"{socket.gethostname()}:{study.ledger.folder.resolve()}".encode())[:16]
 
 
-def images_of(study: Study) -> set[str | None]:
-    """The images that the run will use. None stands for an environment that was not pinned."""
-    tasks = [task for task in study.tasks.values() if study.design.needs_sandbox(task.spec)]
+def images_of(study: Study, only: Collection[str] | None = None) -> set[str | None]:
+    """Those of all tasks, or of `only` these. None is an environment that was not pinned."""
+    tasks = [study.tasks[name] for name in (study.tasks if only is None else only)]
+    tasks = [task for task in tasks if study.design.needs_sandbox(task.spec)]
     return {it for task in tasks for it in (task.image, *map(task.image_of, study.design.arms))}
 
 
@@ -97,10 +98,14 @@ def recheck(services: Services, task: FrozenTask, changes: Changes, recorder: Re
 
 @contextmanager
 def this_machine(
-    study: Study, settings: GatewaySettings, stand_in: SideStandIn
+    study: Study,
+    settings: GatewaySettings,
+    stand_in: SideStandIn,
+    only: Collection[str] | None = None,
 ) -> Iterator[Executor]:
+    """Ready for all tasks, or for `only` these."""
     host = host_of(study.registration, study.project.root, owner_of(study))
-    with open_services(study.registration, images_of(study), host, settings) as services:
+    with open_services(study.registration, images_of(study, only), host, settings) as services:
         if task := task_to_try(study):
             for doubt in require_arrival(services, task, stand_in):
                 log.warning("%s", doubt)

@@ -75,7 +75,7 @@ def _resume(
             if task.name not in registration.tasks:
                 for digest in task.named_blobs():
                     task.blobs.get(digest)
-        if not _work_is_due(study) and not _follows_a_crash(study):
+        if not due_tasks(study) and not _follows_a_crash(study):
             return
         with open_executor(study) as executor:
             try:
@@ -116,11 +116,11 @@ def _follows_a_crash(study: Study) -> bool:
     return bool(Host(study.project.root, owner_of(study)).leftovers())
 
 
-def _work_is_due(study: Study) -> bool:
-    if any(attempt.awaits_checks for attempt in study.attempts):
-        return True
-    due = (not _settled(study, study.attempts_of(pair)) for pair in study.pairs)
-    return study.stopped is None and any(due)
+def due_tasks(study: Study) -> set[str]:
+    """Those on which a run would make an attempt or a check."""
+    pairs = [] if study.stopped else study.pairs
+    due = {pair.task for pair in pairs if not _settled(study, study.attempts_of(pair))}
+    return due | {attempt.task for attempt in study.attempts if attempt.awaits_checks}
 
 
 def _settled(study: Study, attempts: list[Attempt]) -> bool:

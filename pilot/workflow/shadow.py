@@ -7,29 +7,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pilot.design.design import Enrolment
-from pilot.errors import BadInput, Fault, PilotError
+from pilot.errors import BadInput, Fault
 from pilot.ledger.events import TaskEnrolled, TaskExcluded
 from pilot.ledger.holding import hold
 from pilot.ledger.recorder import Recorder
-from pilot.register.compatibility import check_tasks
 from pilot.register.enrol import enrol
 from pilot.rehearsal.study import gateway_for, side_stand_in
 from pilot.runner import run as runner
 from pilot.runner.attempt import Slot
-from pilot.runner.executor import Executor, images_of, this_machine
+from pilot.runner.executor import Executor, this_machine
 from pilot.study import Study
-from pilot.study.frozen import task_fingerprint
 from pilot.study.task import Task
-from pilot.study.task_folders import load_task
 from pilot.tasks.importers.branch import commits_after, head_of, outside_the_rule, patch_id
-from pilot.tasks.importers.from_repository import import_repository
-from pilot.tasks.importers.importing import ImportOptions
 from pilot.tasks.importers.repository import Commit
 from pilot.workflow.claims import StudyRemote, remote_of
-from pilot.workflow.saved_images import load_images, save_images
-
-GROUP = "shadowed"
-"""Every task's group. The importer's is the folder's name, which differs between machines."""
+from pilot.workflow.commit_tasks import task_name, task_of
+from pilot.workflow.saved_images import exchange_images
 
 
 @dataclass(frozen=True)
@@ -80,7 +73,7 @@ class _Shadowing:
 
     @property
     def is_unsettled(self) -> bool:
-        due = has_work_left(self.study) and not self.study.stopped
+        due = bool(runner.due_tasks(self.study))
         return due or not self.study.ledger.sealed or bool(self.remote and self.remote.is_ahead)
 
     @property
@@ -109,11 +102,12 @@ class _Shadowing:
 
     def _record(self, commit: Commit, known: dict[str | None, str], scratch: Path) -> bool:
         """Enrol a commit or say why not, in one record, so that a kill leaves no half."""
-        name, patch = f"commit-{commit.id[:12]}", patch_id(self.repository, commit)
+        name, patch = task_name(commit), patch_id(self.repository, commit)
         if patch and patch in known:
             made: Task | str = f"it is the same change as {known[patch]}, by its patch id"
         else:
-            made = outside_the_rule(commit, self.rule.paths) or self._task(commit, name, scratch)
+            outside = outside_the_rule(commit, self.rule.paths)
+            made = outside or task_of(self.study, self.repository, commit, scratch)
         with self.study.locked("shadow") as (study, writer):
             if isinstance(made, Task):
                 enrol(study, writer, [made], commit.id, patch)
@@ -124,36 +118,10 @@ class _Shadowing:
         self.say(f"Enrolled {name}." if isinstance(made, Task) else f"Excluded {name}: {made}")
         return isinstance(made, Task)
 
-    def _task(self, commit: Commit, name: str, scratch: Path) -> Task | str:
-        """The task, or why the commit cannot be one."""
-        study, options = self.study, ImportOptions(check=self.rule.check)
-        (result,) = import_repository(
-            self.repository, scratch, study.design.sandbox, commits=[commit.id], options=options
-        ).results
-        if result.status == "unknown":
-            raise PilotError(f"{name} is left for the next run: {result.reason}")
-        if not result.folder:
-            return str(result.reason)
-        if flag := next((note for note in result.notes if note.startswith("flagged: ")), None):
-            return f"its prompt is unfair: {flag.removeprefix('flagged: ')}"
-        try:
-            task = load_task(result.folder)
-            # A rebase can lower a commit's depth, so the order is that of enrolment.
-            place = {"group": GROUP, "order": len(study.tasks) + 1}
-            task = replace(task, name=name, spec=task.spec.model_copy(update=place))
-            check_tasks(study.design, [task])
-        except BadInput as error:
-            return str(error)
-        known = {it.manifest.fingerprint: it.name for it in study.tasks.values()}
-        same = known.get(task_fingerprint(task))
-        return f"it has the prompt and snapshot of {same}" if same else task
-
     def _run(self) -> None:
         study = self.study
         if folder := self.options.images:
-            images = sorted(filter(None, images_of(study)))
-            load_images(images, folder)
-            save_images(images, folder)
+            exchange_images(study, folder)
         runner.run(study.project, study.registration, self._executor, 1, self.options.grace_s)
         self.study = study.refreshed()
 
@@ -161,7 +129,7 @@ class _Shadowing:
     def _executor(self, study: Study) -> Iterator[Executor]:
         with (
             gateway_for(study) as settings,
-            this_machine(study, settings, side_stand_in) as machine,
+            this_machine(study, settings, side_stand_in, runner.due_tasks(study)) as machine,
         ):
 
             def attempt(slot: Slot, recorder: Recorder) -> Fault | None:

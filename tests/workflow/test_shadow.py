@@ -15,6 +15,7 @@ import pytest
 from pilot.ledger.events import TaskEnrolled
 from pilot.sandbox import engine
 from pilot.study.evidence import last_store
+from pilot.workflow import claims
 from pilot.workflow.saved_images import load_images, save_images
 from tests.support.gateway import call, results_of, say, tools_of, turns
 from tests.support.lab import Lab
@@ -210,6 +211,17 @@ def test_a_killed_run_keeps_its_order_and_its_finished_attempt(lab, team, script
     reader.pilot("verify", "study")
 
 
+def test_a_dead_run_s_claim_lapses(lab, team, monkeypatch):
+    register(lab)
+    checkout = share(lab)
+    repair(team, "a")
+    claims.StudyRemote(lab.study()).renew("Claim a run")
+    other = checkout("other")
+    assert "lapses at" in other.pilot("shadow", "study", code=1).err
+    monkeypatch.setattr(claims, "CLAIM_S", 0)
+    assert other.json("shadow", "study")["tasks"] == 1
+
+
 def test_a_study_inside_the_shadowed_repository_commits_nothing(lab, team):
     git(lab.root.parent, "clone", "-q", "team", "clone")
     inside = Lab(lab.root.parent / "clone")
@@ -264,6 +276,16 @@ def test_register_forecasts_each_look_from_the_pace(lab, team):
     today, text = datetime.now(UTC).date(), lab.pilot("register", "design.yaml").out
     assert f"Look 1, at 6 tasks: {today + timedelta(180)}" in text
     assert f"Look 2, at 12 tasks: {today + timedelta(360)}" in text
+
+
+@pytest.mark.engine
+@pytest.mark.download
+def test_a_task_gets_the_agent_program_that_the_arms_name(lab, team):
+    arms = {"control": {}, "told": {"instructions": "Be brief."}}
+    register(lab, agent="codex", arms=arms, sandbox={"backend": "docker"})
+    repair(team, "a")
+    lab.pilot("shadow", "study")
+    assert [attempt.outcome for attempt in lab.study().attempts] == ["passed"] * 2
 
 
 @pytest.mark.engine
