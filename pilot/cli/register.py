@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from pilot.cli.common import DesignFile, Json, Rehearse, emit
+from pilot.cli.common import DesignFile, Json, Rehearse, emit, note
 
 Timestamp = Annotated[
     str | None,
@@ -11,12 +11,19 @@ Timestamp = Annotated[
         help="The address of a timestamp service (RFC 3161), to prove when the plan was fixed.",
     ),
 ]
+Once = Annotated[
+    bool,
+    typer.Option(
+        "--once", help="If a study here has results on the same add-on, give that one instead."
+    ),
+]
 
 
 def register(
     design: DesignFile,
     rehearsal: Rehearse = False,
     timestamp: Timestamp = None,
+    once: Once = False,
     as_json: Json = False,
 ) -> None:
     """Freeze a design and its tasks as a study, so that nobody can change the plan afterwards.
@@ -28,6 +35,7 @@ def register(
     from pilot.progress import working
     from pilot.publish.authority import TimestampAuthority, stamp_registration
     from pilot.register import freeze, read_draft, summary
+    from pilot.register.once import earlier_study
     from pilot.runner.prior_exposure import seen_elsewhere
     from pilot.study import Study
     from pilot.study.project import Project
@@ -35,8 +43,12 @@ def register(
     project = Project()
     authority = None if timestamp is None else TimestampAuthority(timestamp)
     with working("Freezing the design and its tasks"):
-        registration = freeze.register(project, read_draft(design, project, rehearsal))
-    if authority:
+        draft = read_draft(design, project, rehearsal)
+        earlier = earlier_study(project, draft) if once else None
+        registration = earlier.registration if earlier else freeze.register(project, draft)
+    if earlier:
+        note(f"Nothing was registered: {registration.id[:12]} has results on the same add-on.")
+    elif authority:
         stamp_registration(project, registration, authority)
     study, token = Study(project, registration), registration.timestamp_path
     registered, seen = summary.summarise(study), seen_elsewhere(study)

@@ -17,7 +17,8 @@ def report(
         list[str] | None,
         typer.Option(
             metavar="DECISION",
-            help="Exit 1 if an arm is this: better, worse, no-gain or undecided. May be repeated.",
+            help="Exit 1 if an arm is this, in any run of its add-on, or a run is unfinished: "
+            "better, worse, no-gain or undecided. May be repeated.",
         ),
     ] = None,
     html: Annotated[
@@ -36,6 +37,7 @@ def report(
     from pilot.report.page import full_page
     from pilot.report.plain import COMMENT_CHARACTERS, as_csv, as_markdown, as_text
     from pilot.report.private import read_words
+    from pilot.report.replications import read_replications
     from pilot.report.screen import first_screen
     from pilot.stats.decision import CHOICES
     from pilot.study import open_study
@@ -49,16 +51,17 @@ def report(
     study = open_study(id)
     with working("Building the report"):
         built, words = build_report(study), read_words(study)
+        runs = read_replications(study, built)
         if html:
-            _write(html, full_page(built, study, words))
+            _write(html, full_page(built, study, words, runs))
     if markdown:
-        _write(markdown, as_markdown(built, words, None if full else COMMENT_CHARACTERS))
+        _write(markdown, as_markdown(built, words, None if full else COMMENT_CHARACTERS, runs))
     if csv:
         _write(csv, as_csv(built))
-    document = built.document() | {"private": vars(words)} if as_json else None
-    emit(document, as_text(built, words) if full else first_screen(built), as_json)
-    if met := [it for it in built.findings.decisions if it.decision in (fail_on or ())]:
-        note("\n".join(f"--fail-on {it.decision}: that is the decision on {it.arm}." for it in met))
+    document = built.document() | runs.document() | {"private": vars(words)} if as_json else None
+    emit(document, as_text(built, words, runs) if full else first_screen(built, runs), as_json)
+    if objections := list(runs.objections(fail_on or ())):
+        note("\n".join(objections))
         raise typer.Exit(1)
 
 

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pilot.cli.common import Id, Jobs, Json, emit
+from pilot.cli.common import Id, Jobs, Json, emit, note
 from pilot.errors import BadInput
 
 if TYPE_CHECKING:
@@ -23,25 +24,47 @@ Grace = Annotated[
         "By default, all they need at a terminal, and 5 elsewhere.",
     ),
 ]
+Images = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Save tasks' images here, and load those that Docker lacks."),
+]
 Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Spread the work over the machines of this Ray cluster."),
 ]
+NOTHING_RAN = (
+    "Nothing ran: this study has already ended. To replicate it, give its design another 'seed', "
+    "then register and run that here. 'pilot report' shows the runs side by side."
+)
 
 
 def run(
-    wanted: Id, jobs: Jobs = 1, ray: Ray = None, grace: Grace = None, as_json: Json = False
+    wanted: Id,
+    jobs: Jobs = 1,
+    ray: Ray = None,
+    grace: Grace = None,
+    images: Images = None,
+    as_json: Json = False,
 ) -> None:
     """Run a study: every arm on every task. The same command resumes it.
 
     It calls the model, and shows each attempt under way, the dollars spent and the time left. From
     another terminal, watch it with: pilot status --follow
     """
-    from pilot.study import status
-    from pilot.study.project import Project
+    from pilot.runner.run import due_tasks
+    from pilot.study import open_study, status
 
-    project = Project()
-    document = status.summarise(run_registration(project, project.find(wanted), jobs, grace, ray))
+    study = open_study(wanted)
+    had_ended = (study.finished or study.stopped) and not due_tasks(study)
+    if images:
+        from pilot.workflow.saved_images import exchange_images
+
+        exchange_images(study, images)
+    document = status.summarise(
+        run_registration(study.project, study.registration, jobs, grace, ray)
+    )
+    if had_ended:
+        note(NOTHING_RAN)
     emit(document, status.as_text(document), as_json)
     if document.pending and document.stopped != "stopping-rule":
         raise typer.Exit(1)
@@ -76,8 +99,9 @@ def _machines(
 
     if ray is None:
         from pilot.runner.executor import this_machine
+        from pilot.runner.run import due_tasks
 
-        return this_machine(study, settings, side_stand_in)
+        return this_machine(study, settings, side_stand_in, due_tasks(study))
     if find_spec("ray") is None:
         raise BadInput("--ray needs pilot's 'ray' extra: pip install '.[ray]' in pilot's folder")
     from pilot.runner.ray.driver import on_cluster

@@ -4,15 +4,11 @@ from typing import Annotated
 import typer
 
 from pilot.cli.common import Id, Json, emit, note
-from pilot.cli.run import Grace
+from pilot.cli.run import Grace, Images
 
 Repository = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where the repository is, if not where it was registered."),
-]
-Images = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Save tasks' images here, and load those that Docker lacks."),
 ]
 TakeOver = Annotated[
     bool, typer.Option("--take-over", help="Go on although a dead run's claim has not lapsed.")
@@ -41,11 +37,13 @@ def shadow(
 
     before = open_study(wanted)
     had, ran = len(before.tasks) + len(before.excluded), len(before.history)
+    had_ended = before.finished or before.stopped
     options = workflow.ShadowOptions(repository, images, take_over, grace)
     study = workflow.shadow(before, options, note)
     commits, attempts = len(study.tasks) + len(study.excluded) - had, len(study.history) - ran
     document, name = status.summarise(study), study.registration.id[:12]
     lines = [
+        *(["Nothing ran: this study has already ended."] if had_ended and not attempts else []),
         f"This run took {count(commits, 'new commit')} and made {count(attempts, 'attempt')}.",
         f"{document.name} ({name}) is {status.state(document)}.",
         *([status.REHEARSAL] if study.rehearsal else []),

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pilot.addons.kinds import addons_of
 from pilot.agents.external.preflight import agent_versions, check_image
@@ -85,18 +86,21 @@ def _arm_images(design: Design, base: str) -> Iterator[tuple[str, str]]:
             yield name, image
 
 
-def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
-    design, image_of = with_versions(draft.design), image_pinner(draft.design)
-    agents = agent_versions(design)
+def _public_and_private_keys(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
     fields = design.model_dump(mode="json")
     fields["tasks"] = []
     public = {key: value for key, value in fields.items() if key in PUBLIC_FIELDS}
     if enrolment := design.enrolment:  # A repository's paths and commands are private.
         public["enrolment"] = {"target": enrolment.target}
+    return public, {key: it for key, it in fields.items() if (key, it) not in public.items()}
+
+
+def private_part(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PrivatePart:
+    design = with_versions(draft.design)
     commands = _commands(design)
-    private = PrivatePart(
+    return PrivatePart(
         format=PrivatePart.FORMAT,
-        design={key: value for key, value in fields.items() if (key, value) not in public.items()},
+        design=_public_and_private_keys(design)[1],
         tools=[spec for spec in OWN_TOOLS if design.tools is None or spec.name in design.tools],
         memory=_memory_offers(draft),
         stores={
@@ -115,12 +119,17 @@ def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> Pub
             if own
         },
     )
+
+
+def _freeze(draft: RegistrationDraft, blobs: BlobStore, project: Project) -> PublicPart:
+    design, image_of = with_versions(draft.design), image_pinner(draft.design)
+    agents, private = agent_versions(design), private_part(draft, blobs, project)
     return PublicPart(
         format=PublicPart.FORMAT,
         harness=__version__,
         purpose=draft.purpose,
         parent=draft.parent,
-        design=public,
+        design=_public_and_private_keys(design)[0],
         arms=list(design.arms),
         private=blobs.put(canonical(private)),
         tasks={

@@ -17,6 +17,7 @@ from pilot.report.entries import MAX_ENTRIES, ListedEntry, read_entries
 from pilot.report.pairs import GROUPS, ListedPair, anchor, list_pairs
 from pilot.report.plots import cost_chart, plots
 from pilot.report.private import Words
+from pilot.report.replications import Replications
 from pilot.report.sides import Side, read_sides, session_names
 from pilot.report.terms import ENDINGS, session_purpose
 from pilot.study import Study
@@ -29,10 +30,10 @@ def public_page(report: Report) -> str:
     return _render(report, list_pairs(report.stage), None, {}, [])
 
 
-def full_page(report: Report, study: Study, words: Words) -> str:
+def full_page(report: Report, study: Study, words: Words, runs: Replications) -> str:
     pairs = list_pairs(report.stage)
     sides = read_sides(report, study, words, pairs)
-    return _render(report, pairs, words, sides, read_entries(study))
+    return _render(report, pairs, words, sides, read_entries(study), runs.table())
 
 
 def _render(
@@ -41,6 +42,7 @@ def _render(
     words: Words | None,
     sides: Mapping[tuple[str, int], list[Side]],
     entries: Sequence[ListedEntry],
+    runs: Table | None = None,
 ) -> str:
     answer = answer_of(report)
     script = files("pilot.report").joinpath("templates/report.js").read_text("utf-8")
@@ -50,6 +52,7 @@ def _render(
     page = template.render(
         stage=report.stage,
         answer=answer,
+        runs=runs,
         decisions=answer.decisions or report.findings.lead,
         chart=cost_chart(report, answer),
         plots=plots(report),

@@ -14,6 +14,7 @@ from pilot.report.blocks import Block, Bullets
 from pilot.report.content import parts
 from pilot.report.document import Report
 from pilot.report.private import Words
+from pilot.report.replications import Replications
 from pilot.report.screen import LIMITS, WIDTH, fill, opening
 
 COMMENT_CHARACTERS = 60_000
@@ -26,10 +27,11 @@ _ROW_FIELDS = [
 ]
 
 
-def as_text(report: Report, words: Words | None = None) -> str:
+def as_text(report: Report, words: Words | None = None, runs: Replications | None = None) -> str:
     """The answer, and then all the rest."""
     answer = answer_of(report)
-    pieces = [opening(report, replace(answer, limits=[]), answer.decisions)]  # All limits follow.
+    beside, bare = runs.table() if runs else None, replace(answer, limits=[])  # All limits follow.
+    pieces = [opening(report, bare, answer.decisions, runs=beside)]
     for part in parts(report, words):
         blocks = "\n\n".join(map(_text, part.blocks))
         pieces.append(f"{part.title}\n{textwrap.indent(blocks, '  ')}")
@@ -51,7 +53,12 @@ def _text(block: Block) -> str:
     return fill(block, width=WIDTH - 2)
 
 
-def as_markdown(report: Report, words: Words | None = None, most: int | None = None) -> str:
+def as_markdown(
+    report: Report,
+    words: Words | None = None,
+    most: int | None = None,
+    runs: Replications | None = None,
+) -> str:
     """The answer, with the rest folded under it unless that takes over `most` characters."""
     stage, answer = report.stage, answer_of(report)
     pieces = [f"# {markdown(stage.name)}"]
@@ -59,6 +66,8 @@ def as_markdown(report: Report, words: Words | None = None, most: int | None = N
         pieces.append(f"Question: {markdown(stage.question)}")
     pieces += [f"**{markdown(it)}**" for it in answer.decisions]
     pieces += [answer.table.as_markdown(), markdown(" ".join([answer.facts, *answer.table.notes]))]
+    if runs and (beside := runs.table(most and MAX_ROWS)):
+        pieces += [beside.as_markdown(), markdown(" ".join(beside.notes))]
     if answer.limits:
         pieces += [f"{LIMITS}:", _markdown(Bullets([limit.text for limit in answer.limits]))]
     rest = ["<details><summary>Every figure and limit</summary>"]

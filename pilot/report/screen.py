@@ -2,12 +2,14 @@
 
 import textwrap
 
-from pilot.display import count, printable, table
+from pilot.display import Table, count, printable, table
 from pilot.report.answer import Answer, answer_of
 from pilot.report.document import Report
+from pilot.report.replications import Replications
 
 WIDTH = 100
 MAX_LINES = 40
+MAX_RUNS = 8
 LIMITS = "What could change the decision"
 
 
@@ -22,15 +24,18 @@ def fill(text: str, first: str = "", width: int = WIDTH) -> str:
     )
 
 
-def first_screen(report: Report) -> str:
+def first_screen(report: Report, runs: Replications | None = None) -> str:
     """At most `MAX_LINES`. What does not fit is counted, and the last line says where it is."""
     answer, name = answer_of(report), report.stage.registration[:12]
     total = len(answer.limits)
-    # The notes give way first, then the decisions' figures, and last the limits.
-    tries = [(answer.decisions, True, total), (answer.decisions, False, total)]
-    tries += [(answer.headlines, False, kept) for kept in range(total, -1, -1)]
-    for decisions, notes, kept in tries:
-        lines = opening(report, answer, decisions, notes, kept).splitlines()
+    # The notes give way first, then other runs' rows, the decisions' figures, and last the limits.
+    tries = [(answer.decisions, True, total, MAX_RUNS)]
+    tries += [(answer.decisions, False, total, rows) for rows in range(MAX_RUNS, 1, -1)]
+    tries += [(answer.headlines, False, total, 2)]
+    tries += [(answer.headlines, False, kept, 0) for kept in range(total, -1, -1)]
+    for decisions, notes, kept, rows in tries:
+        beside = runs.table(rows) if runs else None
+        lines = opening(report, answer, decisions, notes, kept, beside).splitlines()
         if fits := len(lines) + 2 <= MAX_LINES:
             break
     if not fits:
@@ -40,7 +45,12 @@ def first_screen(report: Report) -> str:
 
 
 def opening(
-    report: Report, answer: Answer, decisions: list[str], notes: bool = True, limits: int = 0
+    report: Report,
+    answer: Answer,
+    decisions: list[str],
+    notes: bool = True,
+    limits: int = 0,
+    runs: Table | None = None,
 ) -> str:
     """The screen less its last line, with the first `limits` of the answer's limits."""
     stage = report.stage
@@ -54,6 +64,7 @@ def opening(
         between.join(map(fill, decisions)),
         table(answer.table.header, answer.table.cells),
         fill(" ".join(answer.table.notes)) if notes else "",
+        _side_by_side(runs) if runs else "",
     ]
     if answer.limits:
         items = [fill(limit.text, "- ") for limit in answer.limits[:limits]]
@@ -61,3 +72,8 @@ def opening(
             items.append(f"- {count(left, 'more limit')} that could change it: see --full.")
         pieces.append("\n".join([f"{LIMITS}:", *items]))
     return "\n\n".join(filter(None, pieces))
+
+
+def _side_by_side(runs: Table) -> str:
+    rows = [table(runs.header, runs.cells)] if runs.rows else []
+    return "\n".join([fill(" ".join(runs.notes)), *rows])
