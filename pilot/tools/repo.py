@@ -9,7 +9,7 @@ from typing import Any
 
 from pilot.design.task import TaskSpec
 from pilot.design.wording import Wording
-from pilot.sandbox import runner_config
+from pilot.sandbox.runner_config import runner_config
 from pilot.tools.finding import find_files
 from pilot.tools.toolset import ToolResult, ToolSpec, text_tool
 from pilot.trees.files import File, Files, Overlay, is_inside, matches, resolve
