@@ -15,6 +15,8 @@ from pilot.ledger.pack import kind_of, read_pack
 from pilot.trees.files import is_inside
 from pilot.version import HEAD_FORMAT
 
+EXPIRED = "[expired]"
+
 
 @dataclass
 class StreamState:
@@ -179,6 +181,11 @@ class Payloads:
             return self.get(record, name).decode(errors="replace")
         except (KeyError, Expired):
             return None
+
+    def shown(self, record: Record, name: str) -> str:
+        """Empty if the record has no such payload, and `EXPIRED` if it is gone."""
+        found = self.text(record, name) if name in record.payloads else ""
+        return EXPIRED if found is None else found
 
 
 def lost_payloads(records: list[Record]) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pilot.display import Table
+from pilot.ledger.ledger import EXPIRED
 from pilot.posthoc.corrections import CorrectionReason
 from pilot.posthoc.matrix import CheckMatrix
 from pilot.posthoc.summary import PosthocSummary
@@ -17,7 +18,7 @@ def sections(
     if reasons is not None:
         header.append("Why")
         for row, why in zip(rows, reasons, strict=True):
-            row.append(" ".join((why.text or "[expired]").split()))
+            row.append(" ".join((why.text or EXPIRED).split()))
     corrections = [Table("Corrections", header, rows)] if rows else []
     return [*map(matrix_section, summary.post_hoc_checks), *corrections]
 

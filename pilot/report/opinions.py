@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pilot.design.review import Dimension
 from pilot.display import count
 from pilot.ledger.chain import records_of
+from pilot.ledger.ledger import EXPIRED
 from pilot.review import ReviewSummary
 from pilot.review.events import IMPORTS, PANELS, AcceptanceGiven, PanelFrozen, RatingGiven
 from pilot.review.panel import REGISTERED
@@ -15,7 +16,6 @@ from pilot.review.records import ADJUDICATION, GUESS, HUMAN, REVIEW, read_rating
 from pilot.review.replies import Assessment
 from pilot.study import Study
 
-EXPIRED = "[expired]"
 _ROLES = {REVIEW: "model reviewer", ADJUDICATION: "settles disagreements", HUMAN: "person"}
 _VOTES = {True: "yes", False: "no", None: "unknown"}
 
@@ -56,9 +56,8 @@ def read_opinions(study: Study, summary: ReviewSummary) -> dict[str, list[Opinio
     for name, records in study.streams(IMPORTS):
         payloads = study.ledger.payloads(name)
         for record, vote in records_of(records, AcceptanceGiven):
-            text = payloads.text(record, "reason")
             rater, score = f"{vote.rater} (person)", _VOTES[vote.accepted]
-            said = EXPIRED if text is None else text
+            said = payloads.shown(record, "reason")
             add(
                 vote.attempt,
                 "",

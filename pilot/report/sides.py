@@ -11,11 +11,11 @@ from pilot.display import clip, count
 from pilot.errors import Expired
 from pilot.ledger import events
 from pilot.ledger.chain import Record, events_in
-from pilot.ledger.ledger import Payloads
+from pilot.ledger.ledger import EXPIRED, Payloads
 from pilot.posthoc import CorrectionReason
 from pilot.report.document import Report
 from pilot.report.excerpts import LEAST_CHARS, LINE_CHARS, both_ends, failure_lines, fair_limit
-from pilot.report.opinions import EXPIRED, Opinion, read_opinions
+from pilot.report.opinions import Opinion, read_opinions
 from pilot.report.pairs import ListedPair, anchor
 from pilot.report.private import Words
 from pilot.study import Attempt, Study
@@ -145,10 +145,9 @@ def _use(
     record: Record, step: PageStep, used: Sequence[events.AddOnSeen], payloads: Payloads
 ) -> PageStep | None:
     """The ledger says that a session used an add-on. The call is found by the add-on's name."""
-    if (paged := record.read(events.ContextPaged)) and paged.ok:
-        text = payloads.text(record, "text") if "text" in record.payloads else ""
-        if text != "":
-            return replace(step, use="memory put into the prompt", text=text or EXPIRED)
+    paged = record.read(events.ContextPaged)
+    if paged and paged.ok and (text := payloads.shown(record, "text")):
+        return replace(step, use="memory put into the prompt", text=text)
     if not (call := record.read(events.ToolCalled)):
         return None
     if call.toolset == "memory":
@@ -164,7 +163,7 @@ def _failure(record: Record, step: PageStep, payloads: Payloads) -> Iterator[Pag
     if record.event(events.CheckRan).passed:
         return
     yield replace(step, kind="failure", text=failure_lines(step.text))
-    stored = payloads.text(record, "tests") if "tests" in record.payloads else None
+    stored = payloads.text(record, "tests")
     if bad := [
         f"{it}: {name}" for name, it in json.loads(stored or "{}").items() if it != "passed"
     ]:

@@ -180,7 +180,7 @@ class TrajectoryExporter:
 
         def add(record: Record, source: Literal["system", "user", "agent"], name: str) -> AtifStep:
             steps.append(
-                AtifStep(len(steps) + 1, record.time, source, _text(payloads, record, name))
+                AtifStep(len(steps) + 1, record.time, source, payloads.shown(record, name))
             )
             return steps[-1]
 
@@ -223,18 +223,13 @@ def _totals(steps: int, parts: Sequence[AtifMetrics]) -> AtifTotals:
 
 
 def _attach_call(step: AtifStep, record: Record, payloads: Payloads) -> None:
-    event, raw = record.event(events.ToolCalled), _text(payloads, record, "arguments")
-    call = AtifCall(f"call_{record.seq}", event.name or _text(payloads, record, "name"), {})
+    event, raw = record.event(events.ToolCalled), payloads.shown(record, "arguments")
+    call = AtifCall(f"call_{record.seq}", event.name or payloads.shown(record, "name"), {})
     try:
         call.arguments = msgspec.json.decode(raw, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         call.extra = {"raw_arguments": raw}
     step.tool_calls = [*(step.tool_calls or []), call]
     step.observation = step.observation or AtifObservation([])
-    result = AtifResult(call.tool_call_id, _text(payloads, record, "result"), {"ok": event.ok})
+    result = AtifResult(call.tool_call_id, payloads.shown(record, "result"), {"ok": event.ok})
     step.observation.results.append(result)
-
-
-def _text(payloads: Payloads, record: Record, name: str) -> str:
-    found = payloads.text(record, name) if name in record.payloads else ""
-    return "[expired]" if found is None else found

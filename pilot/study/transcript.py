@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from pilot.display import count
 from pilot.ledger import events
@@ -26,9 +27,7 @@ def read_transcript(ledger: Ledger, stream: str) -> list[Step]:
 
 
 def steps_of(record: Record, payloads: Payloads) -> Iterator[Step]:
-    def text(name: str) -> str:
-        found = payloads.text(record, name) if name in record.payloads else ""
-        return "[expired]" if found is None else found
+    text = partial(payloads.shown, record)
 
     match event := record.event(_KINDS[record.type]) if record.type in _KINDS else None:
         case events.SessionBegun():
