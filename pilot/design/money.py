@@ -71,8 +71,11 @@ class Price(Rates):
 
 
 def charge(price: Price | None, usage: Usage, stated: Decimal | None) -> Decimal | None:
-    """What a cap counts for a request: its price or the cost that its reply stated, if higher."""
-    known = (price.estimate(usage) if price else None, stated)
+    """What a cap counts for a request: its price or the cost that its reply stated, if higher.
+
+    A stated 0 says nothing: a proxy gives that for a model whose price it lacks.
+    """
+    known = (price.estimate(usage) if price else None, stated or None)
     return max((usd for usd in known if usd is not None), default=None)
 
 

@@ -1,5 +1,6 @@
 """The events of attempts and runs. Review, billing and the audit keep theirs beside their code."""
 
+from decimal import Decimal
 from typing import Literal
 
 from msgspec import field
@@ -84,6 +85,10 @@ class ReplyReceived(Event, frozen=True):
     @property
     def answered(self) -> bool:
         return is_answer(self.error)
+
+    @property
+    def stated_cost(self) -> Decimal | None:
+        return None if self.cost_usd is None else Decimal(self.cost_usd)
 
 
 class WaitBegun(Event, frozen=True):

@@ -9,10 +9,9 @@ from pilot import audit
 from pilot.analysis.gather import gather
 from pilot.analysis.uneven import hindered
 from pilot.design.design import Design
-from pilot.design.money import charge
 from pilot.display import count, table
 from pilot.ledger.stop import Stop
-from pilot.study import Attempt, Request, Study
+from pilot.study import Attempt, Study
 from pilot.study.status import REHEARSAL
 
 COLUMNS = {
@@ -101,12 +100,8 @@ def _arm(attempts: Sequence[Attempt], rungs: audit.ArmAudit | None, design: Desi
         memory_reads=read,
         memory_only_listed=rungs.reads.only_listed if rungs and rungs.reads else None,
         tokens=_mean([request.usage.total for request in answered], len(done)),
-        usd=_mean([_cost(request, design) for request in answered], len(done)),
+        usd=_mean([request.charged(design.prices) for request in answered], len(done)),
     )
-
-
-def _cost(request: Request, design: Design) -> Decimal | None:
-    return charge(design.prices.get(request.model), request.usage, request.stated_cost)
 
 
 def _mean(amounts: Sequence[int | Decimal | None], attempts: int) -> Decimal | None:

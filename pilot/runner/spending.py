@@ -29,7 +29,7 @@ class Spending:
             self.requests += 1
 
     def received(self, model: str, usage: Usage, answered: bool, stated: Decimal | None) -> None:
-        cost = charge(self._prices.get(model), usage, stated or None)
+        cost = charge(self._prices.get(model), usage, stated)
         with self._lock:
             self.answers += answered
             self.requests -= not (answered or self._counts_failures)
@@ -86,6 +86,5 @@ class Metered:
                 self._spending.sent()
             elif isinstance(event, ReplyReceived):
                 model = self._models[event.request]
-                stated = None if event.cost_usd is None else Decimal(event.cost_usd)
-                self._spending.received(model, event.usage, event.answered, stated)
+                self._spending.received(model, event.usage, event.answered, event.stated_cost)
             return number

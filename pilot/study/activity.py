@@ -8,7 +8,6 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from pilot.design.money import charge
 from pilot.ledger import events
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.holding import is_held
@@ -133,7 +132,7 @@ def _spent_and_cap(study: Study, known: dict[str, SpentSoFar]) -> tuple[SpentSoF
 def _spent(study: Study, requests: Iterable[Request]) -> SpentSoFar:
     spent = SpentSoFar()
     for it in requests:
-        usd = charge(study.design.prices.get(it.model), it.usage, it.stated_cost or None)
+        usd = it.charged(study.design.prices)
         unpriced = usd is None and not it.failed
         spent += SpentSoFar(usd or Decimal(0), int(usd is not None), int(unpriced), int(it.retry))
     return spent

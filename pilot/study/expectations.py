@@ -3,7 +3,6 @@
 from decimal import Decimal
 from statistics import fmean
 
-from pilot.design.money import charge
 from pilot.display import count
 from pilot.errors import BadInput
 from pilot.stats.noise import noise_of
@@ -28,7 +27,7 @@ def expectations_of(study: Study) -> Expectations:
         if arm != design.baseline
     ]
     answered = [r for attempt in study.history for r in attempt.requests if not r.failed]
-    costs = [charge(design.prices.get(r.model), r.usage, r.stated_cost) for r in answered]
+    costs = [r.charged(design.prices) for r in answered]
     usd = None if None in costs else sum(filter(None, costs), Decimal(0)) / len(completed)
     seconds = [attempt.seconds for attempt in completed if attempt.seconds is not None]
     kind = "rehearsal, which says nothing of any model" if study.rehearsal else "run"

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from decimal import Decimal
 
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.events import (
@@ -56,7 +55,7 @@ def _request(
         answered_by=reply.model,
         ids=tuple(dict.fromkeys([*reply.ids, sent.call_id])),
         usage=reply.usage,
-        stated_cost=None if reply.cost_usd is None else Decimal(reply.cost_usd),
+        stated_cost=reply.stated_cost,
         rehearsal=reply.rehearsal,
         unsent=reply.unsent,
         ceiling=sent.ceiling,

@@ -1,10 +1,11 @@
 """The rows that a ledger is read into."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from pilot.design.money import Price, charge
 from pilot.ledger.events import AddOnSeen, Basis
 from pilot.ledger.events import Outcome as Outcome
 from pilot.ledger.events import is_answer as is_answer
@@ -44,6 +45,10 @@ class Request:
     @property
     def failed(self) -> bool:
         return not is_answer(self.error)
+
+    def charged(self, prices: Mapping[str, Price]) -> Decimal | None:
+        """Dollars, as a cap counts them."""
+        return charge(prices.get(self.model), self.usage, self.stated_cost)
 
 
 @dataclass(frozen=True, slots=True)

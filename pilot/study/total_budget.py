@@ -142,11 +142,12 @@ class TotalBudget:
             return worst
 
     def _settle(self, request: RequestSent, reserved: _Use, reply: ReplyReceived) -> _Use:
-        stated = None if reply.cost_usd is None else Decimal(reply.cost_usd)
         with self._changed:
             used = _Use()
             if not reply.unsent:
-                used = self._used(request.model, reserved, reply.status, reply.usage, stated)
+                used = self._used(
+                    request.model, reserved, reply.status, reply.usage, reply.stated_cost
+                )
             if used.usd > reserved.usd:
                 log.warning(
                     "a request to %s cost $%s, above its worst case of $%s: check 'prices'",
@@ -179,7 +180,7 @@ class TotalBudget:
         estimate = price.estimate(usage) if price else None
         if stated and estimate:
             self._markups[model] = max(self._markups[model], stated / estimate)
-        usd = charge(price, usage, stated or None)
+        usd = charge(price, usage, stated)
         tokens = unsaid.tokens if usage.total is None else Decimal(usage.total)
         return _Use(Decimal(1), tokens, unsaid.usd if usd is None else usd)
 

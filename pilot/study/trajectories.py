@@ -11,7 +11,6 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from pilot.design.money import charge
 from pilot.ledger import events
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.journal import CommandOpened, StreamStarted
@@ -207,7 +206,7 @@ class TrajectoryExporter:
 
     def _metrics(self, request: Request) -> AtifMetrics:
         usage = request.usage
-        usd = charge(self._study.design.prices.get(request.model), usage, request.stated_cost)
+        usd = request.charged(self._study.design.prices)
         cost = None if usd is None else float(usd)
         return AtifMetrics(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, cost)
 
