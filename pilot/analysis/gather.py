@@ -55,7 +55,7 @@ def gather(
         parent=study.registration.parent,
         finished=study.finished,
         stopped=study.stopped,
-        awaited_tasks=max(0, design.enrolment.target - len(study.tasks)) if design.enrolment else 0,
+        awaited_tasks=study.awaited_tasks,
         excluded_tasks=len(study.excluded),
         rehearsal=study.rehearsal,
         timestamped=bool(runs and runs[0].timestamp),

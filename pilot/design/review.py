@@ -161,6 +161,11 @@ class Review(Settings):
             raise ValueError(f"rubric: '{ACCEPT}' is kept for human acceptance; use another name")
         return self
 
+    @property
+    def members(self) -> list[Reviewer]:
+        """The reviewers, and then any adjudicator."""
+        return [*self.reviewers, *filter(None, [self.adjudicator])]
+
 
 def dimension_key(name: str) -> str:
     """One spelling for `Side effects`, `side-effects` and `side_effects`."""

@@ -98,3 +98,8 @@ class TaskSpec(Settings):
         if self.acceptance and self.checks:
             raise ValueError("acceptance: 'human' is for a task with no checks")
         return self
+
+    @property
+    def has_verifier(self) -> bool:
+        """Whether an attempt at it can pass or fail."""
+        return bool(self.checks or self.acceptance)

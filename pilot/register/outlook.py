@@ -43,8 +43,8 @@ def smallest_effect(study: Study) -> DetectableEffect:
 def _size(study: Study) -> StudySize:
     """Of the tasks that have a verifier, or are yet to be enrolled."""
     design = study.design
-    scored = [name for name, it in study.tasks.items() if it.spec.checks or it.spec.acceptance]
-    awaited = design.enrolment.target - len(study.tasks) if design.enrolment else 0
+    scored = [name for name, it in study.tasks.items() if it.spec.has_verifier]
+    awaited = study.awaited_tasks
     units = len({study.units[name] for name in scored})
     clustered = units < len(scored) and design.analysis.scope != "history"
     return StudySize(len(scored) + awaited, design.repeats, units + awaited if clustered else None)

@@ -77,5 +77,5 @@ def _attempt_models(design: Design) -> dict[str, GatewaySettings | None]:
 
 
 def _review_models(design: Design) -> dict[str, GatewaySettings | None]:
-    members = [*design.review.reviewers, design.review.adjudicator] if design.review else []
-    return {member.model: member.gateway or design.gateway for member in members if member}
+    members = design.review.members if design.review else []
+    return {member.model: member.gateway or design.gateway for member in members}

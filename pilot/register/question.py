@@ -22,7 +22,7 @@ def check_question(design: Design, tasks: Sequence[Task]) -> None:
         raise BadInput(
             f"analysis.primary: 'cost' needs 'prices' for {min(unpriced)}; 'tokens' needs none"
         )
-    verified = any(task.spec.checks or task.spec.acceptance for task in tasks)
+    verified = any(task.spec.has_verifier for task in tasks)
     if analysis.on_amount and not (verified or design.enrolment):
         raise BadInput(
             "analysis.primary: a saving counts only if success holds, and no task has a check"

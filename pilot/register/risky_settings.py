@@ -24,8 +24,7 @@ def risky_settings(design: Design) -> list[str]:
         found += _params(gateway, design.params, "params")
         if any(arm.intake or not arm.agent for arm in design.arms.values()):
             found += _loop(gateway, design.params)
-    review = design.review
-    for member in filter(None, [*review.reviewers, review.adjudicator] if review else []):
+    for member in design.review.members if design.review else ():
         if own := member.gateway or gateway:
             found += _params(own, member.params, f"the params of {member.label}")
     return [f"Warning: {line}" for line in found]

@@ -34,7 +34,7 @@ def worst_case(study: Study) -> WorstCase:
     design, budget = study.design, study.design.budget
     specs = [task.spec for task in study.tasks.values()]
     shapes = [_Shape(len(spec.sessions), bool(spec.archive)) for spec in specs]
-    shapes += [_Shape()] * (design.enrolment.target - len(specs) if design.enrolment else 0)
+    shapes += [_Shape()] * study.awaited_tasks
     tries = design.repeats * (design.reruns + design.restarts + 1)
     attempts = len(shapes) * tries * len(design.arms)
     requests = tries * sum(_requests(design, a, s) for s in shapes for a in design.arms.values())

@@ -21,7 +21,7 @@ class StoppingRule:
         self._places = {pair: place for place, pair in enumerate(pairs)}
         blank = [_blank(study, pair) for pair in pairs]
         self._results = {arm: list(blank) for arm in design.arms if arm != design.baseline}
-        awaited = design.enrolment.target - len(study.tasks) if design.enrolment else 0
+        awaited = study.awaited_tasks
         enrolling = bool(awaited) or len(study.tasks) > len(study.registration.tasks)
         self._awaited = awaited if enrolling else None
         steps = step_numbers(self._question, blank, enrolling)
@@ -80,8 +80,7 @@ class StoppingRule:
 
 
 def _blank(study: Study, pair: Pair) -> PairResult:
-    spec = study.tasks[pair.task].spec
-    scored = bool(spec.checks or spec.acceptance)
+    scored = study.tasks[pair.task].spec.has_verifier
     return PairResult(pair.task, study.units[pair.task], pair.repeat, scored=scored)
 
 

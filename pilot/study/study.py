@@ -177,11 +177,16 @@ class Study:
         return stops[-1].why if stops else None
 
     @property
+    def awaited_tasks(self) -> int:
+        """How many are yet to be enrolled."""
+        enrolment = self.design.enrolment
+        return max(0, enrolment.target - len(self.tasks)) if enrolment else 0
+
+    @property
     def finished(self) -> bool:
         """Whether nothing more is due: each task is in and has run, or the design said stop."""
-        awaited = self.design.enrolment and len(self.tasks) < self.design.enrolment.target
         pending = any(attempt.stop.pending for attempt in self.attempts)
-        return self.stopped == "stopping-rule" or not (awaited or pending)
+        return self.stopped == "stopping-rule" or not (self.awaited_tasks or pending)
 
     @property
     def rehearsal(self) -> bool:
