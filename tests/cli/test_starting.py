@@ -5,7 +5,8 @@ from decimal import Decimal
 import pytest
 
 import pilot
-from tests.support.gateway import call, error, turns
+from pilot.study.expectations import expectations_of
+from tests.support.gateway import USAGE, call, error, say, turns
 from tests.support.lab import MCP_MEMORY, REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -48,6 +49,15 @@ def test_a_trial_finds_a_design_in_which_nobody_edits_or_reads(lab, scripted):
     assert "memory never read its memory" in lab.pilot("trial", design, "--tasks", 2).out
     assert len(scripted.requests) == 8
     assert sorted(lab.json("register", design)["seen_before"]) == sorted(trial["seen"])
+
+
+def test_a_reply_that_states_no_charge_does_not_make_a_model_free(lab, scripted):
+    lab.task()
+    scripted.script = lambda request: say(usage=USAGE | {"cost": 0})
+    trial = lab.json("trial", lab.design(scripted))
+    assert [request.stated_cost for request in lab.study("study-trial").requests] == [0, 0]
+    assert trial["projected"]["usd"] is None
+    assert expectations_of(lab.study("study-trial")).usd is None
 
 
 def test_a_healthy_trial_has_no_warning_and_an_unpriced_one_no_cost(lab):
