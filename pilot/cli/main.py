@@ -98,6 +98,9 @@ class _WarningHandler(logging.Handler):
                 note(f"pilot: {record.getMessage()}")
 
 
+_WARNINGS = _WarningHandler()
+
+
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -107,8 +110,9 @@ def main() -> None:
 
 def invoke(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
-    warnings = _WarningHandler()
-    logging.getLogger().addHandler(warnings)
+    logger = logging.getLogger()
+    outermost = _WARNINGS not in logger.handlers  # `compare` and `demo` run other commands.
+    logger.addHandler(_WARNINGS)
     try:
         app(arguments, prog_name="pilot")
     except SystemExit as ending:
@@ -122,5 +126,6 @@ def invoke(arguments: list[str]) -> int:
             print(json.dumps({"error": message}))
         return error.exit_code if isinstance(error, PilotError) else 1
     finally:
-        logging.getLogger().removeHandler(warnings)
+        if outermost:
+            logger.removeHandler(_WARNINGS)
     return 0
