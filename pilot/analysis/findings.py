@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pilot.analysis.addons import AddOnUse, addon_use
 from pilot.analysis.decisions import Decision
 from pilot.analysis.evidence import Stage
-from pilot.analysis.limits import Limit, limits
+from pilot.analysis.limit import Limit
+from pilot.analysis.limits import limits
 from pilot.analysis.lost_tries import restart_limits, warnings_by_arm
 from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
 from pilot.analysis.sentences import decisions

@@ -1,10 +1,9 @@
 """What the record itself says against the verdict. A limit appears only when it applies."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 from pilot.analysis.evidence import ArmFacts, PlanFacts, Stage
+from pilot.analysis.limit import Limit, Limits
 from pilot.analysis.side_limits import side_limits
 from pilot.analysis.success import Comparison
 from pilot.analysis.task_limits import task_limits
@@ -13,15 +12,6 @@ from pilot.analysis.verdict import units_required
 from pilot.analysis.wording import listed, span
 from pilot.display import count
 from pilot.usage import add_totals
-
-
-@dataclass(frozen=True)
-class Limit:
-    kind: str
-    text: str
-
-
-Limits = Iterator[Limit]
 
 _ROUGH = {
     "candidate matched subtotal": "matched with the bill by their tokens",
@@ -38,14 +28,13 @@ def limits(
 ) -> list[Limit]:
     return [
         *_state(stage),
-        *(Limit(kind, text) for kind, text in hindrance_limits(stage)),
+        *hindrance_limits(stage),
         *_size(stage, comparisons),
         *_outcomes(stage, comparisons, readings),
         *_adaptation(stage, stages),
         *_fairness(stage),
-        *(Limit(kind, text) for kind, text in side_limits(stage)),
-        *_verifiers(stage),
-        *(Limit(kind, text) for kind, text in task_limits(stage)),
+        *side_limits(stage),
+        *task_limits(stage),
         *_record(stage),
     ]
 
@@ -246,44 +235,6 @@ def _fairness(stage: Stage) -> Limits:
                 "model-changed",
                 f"The model changed mid-run: {listed(sorted(names))} answered for {model}.",
             )
-
-
-def _verifiers(stage: Stage) -> Limits:
-    tasks = stage.plan.tasks
-    total = count(len(tasks), "task")
-    if bare := [task.name for task in tasks if task.verifier == "none"]:
-        yield Limit(
-            "unverified-tasks",
-            f"Unverified: {len(bare):,} of {total} had no check ({listed(bare)}). No "
-            "rating makes such an attempt a pass, and it is left out of the success comparison.",
-        )
-    scored = stage.plan.scored
-    if waiting := sum(row.outcome == "unverified" and row.task in scored for row in stage.due):
-        yield Limit(
-            "awaiting-acceptance",
-            f"Human acceptance is not in for {count(waiting, 'attempt')}, counted as unknown.",
-        )
-    if visible := [task for task in tasks if task.visible_checks]:
-        alone = sum(task.visible_checks == task.checks for task in visible)
-        runs = sum(row.test_runs or 0 for row in stage.due)
-        yield Limit(
-            "visible-checks",
-            f"A check that the agent can run is weaker evidence than a hidden one: "
-            f"{len(visible):,} of {total} had such checks ({alone:,} with no hidden one), and "
-            f"agents ran {count(runs, 'check')}.",
-        )
-    if weak := sum(task.exit_status_checks > 0 for task in tasks):
-        yield Limit(
-            "exit-status-checks",
-            f"{weak:,} of {total} had a check that passes on exit status or a score alone, which "
-            "the agent's code can fake.",
-        )
-    if loose := sum(not task.pinned and task.checks > 0 for task in tasks):
-        yield Limit(
-            "unpinned",
-            f"The checks of {loose:,} of {total} ran with this machine's programs, and not in a "
-            "fixed Docker image, so they may give another result elsewhere.",
-        )
 
 
 def _record(stage: Stage) -> Limits:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from pilot.analysis.decisions import decide_arms
 from pilot.analysis.evidence import AttemptRow, Stage
-from pilot.analysis.limits import Limit
+from pilot.analysis.limit import Limit
 from pilot.analysis.success import compare
 from pilot.analysis.wording import listed
 from pilot.display import count

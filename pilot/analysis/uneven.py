@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pilot.analysis.decisions import decide_arms
 from pilot.analysis.evidence import AttemptRow, Stage
+from pilot.analysis.limit import Limit, Limits
 from pilot.analysis.success import compare
 from pilot.analysis.wording import listed
 from pilot.ledger.stop import Stop
@@ -68,14 +69,13 @@ def hindered(stage: Stage) -> Iterator[Hindered]:
         yield Hindered(hindrance, uneven, f"{hindrance.what} {how}: {counts}.")
 
 
-def hindrance_limits(stage: Stage) -> Iterator[tuple[str, str]]:
-    """The kind and the text of each limit."""
+def hindrance_limits(stage: Stage) -> Limits:
     for found in hindered(stage):
         if not found.uneven:
-            yield found.hindrance.kind, found.text
+            yield Limit(found.hindrance.kind, found.text)
             continue
         same = _results(stage) == _results(_as_unknown(stage, found.hindrance))
-        yield (
+        yield Limit(
             f"uneven-{found.hindrance.kind}",
             f"{found.text} A difference may come from that. With those that failed counted as "
             f"unknown, the result is {'the same' if same else 'different'}.",

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from pilot.analysis.decisions import compared_usd
 from pilot.analysis.evidence import AttemptRow, Stage, pairs_of
-from pilot.analysis.limits import Limit, confounded
+from pilot.analysis.limit import Limit
+from pilot.analysis.limits import confounded
 from pilot.analysis.readings import Rows
 from pilot.analysis.sentences import headline
 from pilot.analysis.wording import level, listed

@@ -1,9 +1,6 @@
 """Limits that come from the summaries of reviews, bills and memory."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from pilot.analysis.limits import Limit, Limits
+from pilot.analysis.limit import Limit, Limits
 from pilot.analysis.wording import listed
 from pilot.audit import AuditSummary
 from pilot.billing import CostSummary
@@ -11,8 +8,6 @@ from pilot.billing.differences import BillDifference
 from pilot.display import count
 from pilot.posthoc import PosthocSummary
 from pilot.review import ReviewSummary, measure_quality
-
-Summary = Mapping[str, Any]
 
 
 def review_limits(review: ReviewSummary) -> Limits:
