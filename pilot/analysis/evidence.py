@@ -165,6 +165,11 @@ class AttemptRow:
         return self.stop is not Stop.NOT_RUN
 
     @property
+    def slot(self) -> tuple[str, int, str]:
+        """Its place in the schedule, which all its tries share."""
+        return self.task, self.repeat, self.arm
+
+    @property
     def tokens(self) -> int | None:
         if self.answers_without_usage or self.input_tokens is None or self.output_tokens is None:
             return None

@@ -53,4 +53,4 @@ def restart_limits(stage: Stage) -> Iterator[Limit]:
 
 
 def _place(row: AttemptRow) -> tuple[str, int, str, int]:
-    return row.task, row.repeat, row.arm, row.rerun
+    return *row.slot, row.rerun

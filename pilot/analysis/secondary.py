@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pilot.analysis.evidence import AttemptRow, Rating, Stage, pairs_of
+from pilot.analysis.evidence import Rating, Stage, pairs_of
 from pilot.analysis.readings import amount_of
 from pilot.stats.counting import holm
 from pilot.stats.exact import sign_flip
@@ -66,7 +66,7 @@ def use_ratios(stage: Stage) -> list[UseRatio]:
             theirs: dict[str, float] = defaultdict(float)
             known: list[tuple[str, float, float]] = []
             for pair in pairs:
-                a, b = amounts[_key(pair[arm])], amounts[_key(pair[plan.baseline])]
+                a, b = amounts[pair[arm].slot], amounts[pair[plan.baseline].slot]
                 if a is not None and b is not None:
                     ours[plan.units[pair[arm].task]] += a
                     theirs[plan.units[pair[arm].task]] += b
@@ -96,10 +96,6 @@ def _in_suite(pairs: list[tuple[str, float, float]], kind: RatioKind, alpha: flo
     )
 
 
-def _key(row: AttemptRow) -> tuple[str, int, str]:
-    return row.task, row.repeat, row.arm
-
-
 def _amounts(stage: Stage, measure: str) -> dict[tuple[str, int, str], float | None]:
     """What each attempt used, with the earlier tries that it replaced.
 
@@ -107,15 +103,15 @@ def _amounts(stage: Stage, measure: str) -> dict[tuple[str, int, str], float | N
     """
     analysis = stage.plan.analysis
     if analysis.primary == measure.removesuffix("_usd"):
-        return {_key(row): amount_of(analysis, row) for row in stage.due}
+        return {row.slot: amount_of(analysis, row) for row in stage.due}
     parts: dict[tuple[str, int, str], list[Any]] = {
-        _key(row): [getattr(row, measure) if row.stop.by_agent else None] for row in stage.due
+        row.slot: [getattr(row, measure) if row.stop.by_agent else None] for row in stage.due
     }
     for row in stage.replaced:
         # A try whose every request failed reported no tokens, like a failed request within one.
         silent = measure == "tokens" and row.requests == row.failed_requests and row.tokens is None
-        if _key(row) in parts and not row.stop.void and not silent:
-            parts[_key(row)].append(getattr(row, measure))
+        if row.slot in parts and not row.stop.void and not silent:
+            parts[row.slot].append(getattr(row, measure))
     return {key: None if None in values else float(sum(values)) for key, values in parts.items()}
 
 

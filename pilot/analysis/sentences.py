@@ -10,7 +10,7 @@ from pilot.analysis.evidence import Stage
 from pilot.analysis.lost_tries import warnings_by_arm
 from pilot.analysis.success import Comparison
 from pilot.analysis.verdict import labelled
-from pilot.analysis.wording import level, p_value, percents, points, span
+from pilot.analysis.wording import interval_name, p_clause, percents, points, span
 from pilot.display import count, dollars
 from pilot.stats.effects import FAR_RATIO
 
@@ -87,7 +87,7 @@ def _passes(stage: Stage, it: Decision, comparison: Comparison) -> str:
         return f"{tally.passed:,} of {it.pairs:,}{unknown}"
 
     text = f"passed {side(it.ours)} against {side(it.theirs)}"
-    confidence = f"{level(stage.plan.analysis.alpha)} interval"
+    confidence = interval_name(stage.plan.analysis.alpha)
     if it.success.p is None:
         return text
     if it.success.interval:
@@ -96,17 +96,13 @@ def _passes(stage: Stage, it: Decision, comparison: Comparison) -> str:
         share = percents(comparison.share_won or (0, 1))
         score = f"won {comparison.units_won:,}, lost {comparison.units_lost:,}"
         figures = f"{score}; {confidence} for the share won {share}"
-    return f"{text} ({figures})" if it.amount else f"{text} ({figures}; {_p(it.success.p)})"
+    return f"{text} ({figures})" if it.amount else f"{text} ({figures}; {p_clause(it.success.p)})"
 
 
 def _guard(it: Decision) -> str:
     if _loses_too_much(it):
         return f", a loss of more than {_margin(it)}"
     return f", which {'rules' if _keeps_success(it) else 'does not rule'} out losing {_margin(it)}"
-
-
-def _p(p: float) -> str:
-    return f"p = {p_value(p)}".replace("= <", "< ")
 
 
 def _money(it: Decision) -> str:
@@ -128,7 +124,9 @@ def _amount(stage: Stage, it: Decision, amount: EffectEstimate) -> str:
     figures = "too little is known for an interval"
     if amount.interval and amount.p is not None:
         low, high = (points(end - 1) for end in amount.interval)
-        figures = f"{level(stage.plan.analysis.alpha)} interval {low}% to {high}%; {_p(amount.p)}"
+        figures = (
+            f"{interval_name(stage.plan.analysis.alpha)} {low}% to {high}%; {p_clause(amount.p)}"
+        )
     kinds = [f"{_change(it.typical_ratio)} on a typical task", f"{_change(it.total_ratio)} in all"]
     first, second = kinds if stage.plan.analysis.ratio == "typical" else kinds[::-1]
     verb = "cost" if it.primary == "cost" else "used, in tokens,"

@@ -243,15 +243,11 @@ def other_readings(stage: Stage) -> dict[str, list[Comparison]]:
 
 
 def _other_rows(stage: Stage) -> dict[str, list[AttemptRow]]:
-    first = {
-        (row.task, row.repeat, row.arm): row
-        for row in stage.replaced
-        if not row.rerun and not row.stop.void
-    }
+    first = {row.slot: row for row in stage.replaced if not row.rerun and not row.stop.void}
 
     def original(row: AttemptRow) -> AttemptRow:
         never_ran = AttemptRow(row.task, row.arm, "unknown", row.repeat, stop=Stop.INTERRUPTED)
-        return first.get((row.task, row.repeat, row.arm), never_ran) if row.rerun else row
+        return first.get(row.slot, never_ran) if row.rerun else row
 
     def known(pair: dict[str, AttemptRow]) -> bool:
         return all(row.outcome in _RANGE or row.task not in scored for row in pair.values())

@@ -2,7 +2,7 @@
 
 from pilot.analysis.evidence import PlanFacts, Stage
 from pilot.analysis.success import Comparison
-from pilot.analysis.wording import level, p_value, percents, span
+from pilot.analysis.wording import interval_name, p_clause, percents, span
 from pilot.display import count
 from pilot.stats.power import PowerAssumptions, fewest_units
 
@@ -56,10 +56,10 @@ def _body(stage: Stage, comparisons: list[Comparison]) -> str:
 
 def _clause(item: Comparison, plan: PlanFacts) -> str:
     name = "p" if len(plan.treatments) == 1 else "adjusted p"
-    p = f"{name} = {p_value(item.adjusted_p)}".replace("= <", "< ")
+    p = p_clause(item.adjusted_p, name)
     if unknown := item.table["unknown"]:
         p += f"; {count(unknown, 'pair')} with unknown outcomes"
-    confidence = f"{level(plan.analysis.alpha)} interval"
+    confidence = interval_name(plan.analysis.alpha)
     if item.result == "inconclusive" and len(plan.treatments) > 1:
         claim = f"{item.arm} against {item.baseline} is inconclusive"
     elif item.result == "inconclusive":

@@ -26,8 +26,16 @@ def p_value(p: float) -> str:
     return "<0.0001" if p < 0.0001 else f"{p:.3g}"
 
 
+def p_clause(p: float, name: str = "p") -> str:
+    return f"{name} = {p_value(p)}".replace("= <", "< ")
+
+
 def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}%"
+
+
+def interval_name(alpha: float) -> str:
+    return f"{level(alpha)} interval"
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -11,7 +11,7 @@ from pilot.analysis.limit import Limit
 from pilot.analysis.limits import confounded
 from pilot.analysis.readings import Rows
 from pilot.analysis.sentences import headline
-from pilot.analysis.wording import level, listed
+from pilot.analysis.wording import interval_name, listed
 from pilot.display import Table, count, dollars
 from pilot.report.document import Report
 
@@ -202,7 +202,7 @@ def _coverage(report: Report, pairs: list[Rows], priced: list[Rows]) -> Iterator
 def _terms(report: Report) -> Iterator[str]:
     """Only those that the decisions use."""
     said = " ".join(f"{it.sentence} {it.next_step}" for it in report.findings.decisions)
-    confidence = f"{level(report.stage.plan.analysis.alpha)} interval"
+    confidence = interval_name(report.stage.plan.analysis.alpha)
     meanings = {
         " pair": "A pair is one task, tried once by each arm.",
         " point": "Points are percentage points of the pass rate.",

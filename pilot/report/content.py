@@ -9,7 +9,7 @@ from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
 from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
-from pilot.analysis.wording import level, p_value, percents, span
+from pilot.analysis.wording import interval_name, p_value, percents, span
 from pilot.display import Table, count, dollars
 from pilot.report.blocks import Block, Bullets, Part
 from pilot.report.document import Report
@@ -52,7 +52,7 @@ def parts(report: Report, words: Words | None) -> list[Part]:
 
 
 def _success(stage: Stage, found: Findings) -> Blocks:
-    confidence = f"{level(stage.plan.analysis.alpha)} interval"
+    confidence = interval_name(stage.plan.analysis.alpha)
     if found.decisions[0].sentence not in found.verdict:
         yield found.verdict
     header = ["Arm", "Attempts", "Passed", "Failed", "Unverified", "Unknown", "Pass rate"]
@@ -161,7 +161,7 @@ def _use(stage: Stage, found: Findings) -> Blocks:
     shown = [item for item in found.ratios if item.registered or item.ratio is not None]
     yield Table(
         "",
-        ["Arm", "Measure", "Compared", "Ratio", f"{level(plan.analysis.alpha)} interval", "Pairs"],
+        ["Arm", "Measure", "Compared", "Ratio", interval_name(plan.analysis.alpha), "Pairs"],
         [_ratio(item) for item in sorted(shown, key=lambda item: not item.registered)],
     )
 

@@ -1,9 +1,8 @@
 """The page's list of pairs, from public rows alone, and the links to what it holds."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
-from pilot.analysis.evidence import AttemptRow, Stage
+from pilot.analysis.evidence import AttemptRow, Stage, pairs_of
 from pilot.study import Attempt
 
 GROUPS = {
@@ -32,13 +31,8 @@ class ListedPair:
 def list_pairs(stage: Stage) -> list[ListedPair]:
     """By group, and within it in registered order."""
     arms = [arm.name for arm in stage.plan.arms]
-    rows: dict[tuple[str, int], list[AttemptRow]] = defaultdict(list)
-    for row in stage.attempts:
-        rows[row.task, row.repeat].append(row)
-    pairs = [
-        ListedPair(*key, sorted(own, key=lambda row: arms.index(row.arm)))
-        for key, own in rows.items()
-    ]
+    every = ([pair[arm] for arm in arms] for pair in pairs_of(stage.attempts))
+    pairs = [ListedPair(rows[0].task, rows[0].repeat, rows) for rows in every]
     return sorted(pairs, key=lambda pair: list(GROUPS).index(pair.group))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pilot.analysis.success import Comparison
-from pilot.analysis.wording import level, percents, points, span
+from pilot.analysis.wording import interval_name, percents, points, span
 from pilot.display import dollars
 from pilot.report.answer import Answer
 from pilot.report.content import MEASURES, RATIOS
@@ -77,7 +77,7 @@ def cost_chart(report: Report, answer: Answer) -> CostChart:
     ]
     caption = ["Higher is better, and further left is cheaper."] if drawn else []
     if any(point.interval for point in drawn):
-        caption.append(f"A thin line is the {level(report.stage.plan.analysis.alpha)} interval.")
+        caption.append(f"A thin line is the {interval_name(report.stage.plan.analysis.alpha)}.")
     if any(point.y[0] != point.y[1] for point in drawn):
         caption.append("A bar spans the worst and best case of the unknown outcomes.")
     if missing := [it.arm for it in answer.arms if it.arm not in known]:
@@ -92,7 +92,7 @@ def plots(report: Report) -> list[Plot]:
 
 def _success(report: Report) -> Plot:
     plan, found = report.stage.plan, report.findings.comparisons
-    confidence = f"{level(plan.analysis.alpha)} interval"
+    confidence = interval_name(plan.analysis.alpha)
     if found and all(item.share_won for item in found):
         return Plot(
             f"Share won, of the tasks that differ from {plan.baseline}",
