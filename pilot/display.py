@@ -33,8 +33,8 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:limit]}\n[cut: {len(text) - limit} more characters]"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def dollars(usd: Decimal | None) -> str:

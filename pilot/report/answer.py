@@ -149,7 +149,7 @@ def _uses(report: Report, arm: str) -> Iterator[str]:
             yield "memory: unknown"
         else:
             read = memory.read + (memory.other_entries.read if memory.other_entries else 0)
-            yield f"{read:,} memory {'entry' if read == 1 else 'entries'} read"
+            yield f"{count(read, 'memory entry', 'memory entries')} read"
 
 
 def _table(arms: list[ArmLine], notes: list[str]) -> Table:

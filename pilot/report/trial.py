@@ -9,7 +9,7 @@ from pilot import audit
 from pilot.analysis.gather import gather
 from pilot.analysis.uneven import hindered
 from pilot.design.design import Design
-from pilot.display import count, table
+from pilot.display import count, dollars, table
 from pilot.ledger.stop import Stop
 from pilot.study import Attempt, Study
 from pilot.study.status import REHEARSAL
@@ -140,7 +140,7 @@ def as_text(trial: TrialSummary) -> str:
     projected = trial.projected
     tokens = "unknown" if projected.tokens is None else f"about {projected.tokens:,.0f}"
     usd = projected.usd
-    money = "unknown cost (give 'prices')" if usd is None else f"an estimated ${usd:,.4f}"
+    money = "unknown cost (give 'prices')" if usd is None else f"an estimated {dollars(usd)}"
     rows = [[name, *(getattr(arm, key) for key in COLUMNS)] for name, arm in trial.arms.items()]
     lines = [
         f"Trial {trial.registration[:12]}. Now marked as seen: {', '.join(trial.seen)}.",

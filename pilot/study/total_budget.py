@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from pilot.design.money import Cap, charge
+from pilot.display import dollars
 from pilot.errors import BudgetFault
 from pilot.ledger.event import Event
 from pilot.ledger.events import ReplyReceived, RequestSent
@@ -150,8 +151,8 @@ class TotalBudget:
                 )
             if used.usd > reserved.usd:
                 log.warning(
-                    "a request to %s cost $%s, above its worst case of $%s: check 'prices'",
-                    *(request.model, f"{used.usd:.4f}", f"{reserved.usd:.4f}"),
+                    "a request to %s cost %s, above its worst case of %s: check 'prices'",
+                    *(request.model, dollars(used.usd), dollars(reserved.usd)),
                 )
             self._taken += used - reserved
             if reply.answered:
@@ -226,6 +227,6 @@ def _words(use: _Use, cap: Cap) -> str:
     parts = (
         (cap.requests, f"{use.requests:,} of its requests"),
         (cap.tokens, f"{use.tokens:,} tokens"),
-        (cap.usd, f"${use.usd:,.4f}"),
+        (cap.usd, dollars(use.usd)),
     )
     return " and ".join(text for limit, text in parts if limit)

@@ -60,7 +60,7 @@ def archive_text(archive: TaskHistory, full: bool, written: bool) -> str:
         )
     secrets = count(sum(entry.redactions for entry in archive.entries), "secret")
     where = f", written to {archive.folder}" if written and archive.entries else ""
-    size = f"{len(archive.entries):,} {'entry' if len(archive.entries) == 1 else 'entries'}"
+    size = count(len(archive.entries), "entry", "entries")
     lines.append(f"{archive.task}: {size} up to {archive.cutoff}, {secrets} redacted{where}")
     lines += [f"  left out: {number:,} {why}" for why, number in archive.left_out.items()]
     lines += [f"  withheld: {path}, which holds {what}" for path, what in archive.withheld.items()]

@@ -11,7 +11,7 @@ from pilot.design.gateway import GatewaySettings
 from pilot.design.money import Cap
 from pilot.design.reader import read_yaml
 from pilot.design.rehearsal import Rehearsal
-from pilot.display import count
+from pilot.display import count, dollars
 from pilot.errors import BadInput
 from pilot.gateway import Gateway
 from pilot.parallel import run_with_progress
@@ -73,7 +73,7 @@ def drafts_text(results: Sequence[DraftedTask]) -> str:
         lines += [f"{'':<11}{detail}" for detail in details if detail]
     calls = [result.call for result in results if result.call]
     cost = total_cost(results)
-    spent = "an unknown cost" if cost is None else f"${cost:,.4f}"
+    spent = "an unknown cost" if cost is None else dollars(cost)
     who = " The stand-in answered, for free." if any(call.rehearsal for call in calls) else ""
     drafted = count(sum(result.status == "drafted" for result in results), "prompt")
     lines += ["", f"{drafted} drafted in {count(len(calls), 'call')}, at {spent}.{who}"]
