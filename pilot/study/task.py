@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pilot.design.task import TaskSpec
-from pilot.trees.files import Files
+from pilot.trees.files import File, Files
+from pilot.trees.patch import apply_patch
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,7 @@ class Task:
     """Each check's overlay, by the check's name."""
     session_snapshots: Sequence[Files] = ()
     """One for each of `spec.sessions`."""
+
+    def solution_changes(self, name: object = "the patch") -> dict[str, File | None]:
+        """Empty if it has no solution. Raises BadInput, naming `name`, if that does not apply."""
+        return apply_patch(self.snapshot, self.solution, name) if self.solution else {}

@@ -18,7 +18,6 @@ from pilot.tasks.leaks import secrets_of
 from pilot.tasks.solutions import some
 from pilot.tasks.threads import Discussion, DiscussionPost
 from pilot.trees.files import File
-from pilot.trees.patch import apply_patch
 
 FOLDER = "history"
 FILES_SHOWN = 20
@@ -58,7 +57,7 @@ class TaskHistory:
 def gather(folder: Path, sources: HistorySources) -> TaskHistory:
     task = load_task(folder)
     cutoff, commits = _from_git(folder, task, sources)
-    solution = apply_patch(task.snapshot, task.solution, folder) if task.solution else {}
+    solution = task.solution_changes(folder)
     secrets = secrets_of(task, solution)
     left_out: Counter[str] = Counter()
     entries, withheld = [], {}

@@ -16,6 +16,10 @@ class File:
     executable: bool = False
     link: bool = False
 
+    @property
+    def git_mode(self) -> bytes:
+        return b"120000" if self.link else b"100755" if self.executable else b"100644"
+
 
 Files = Mapping[str, File]
 """Relative POSIX paths to files. Folders are implied."""

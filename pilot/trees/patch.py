@@ -74,11 +74,11 @@ def _diff(path: str, old: File | None, new: File | None, binary: bool = False) -
     source, target = _quoted(f"a/{path}"), _quoted(f"b/{path}")
     yield b"diff --git %s %s\n" % (source, target)
     if old and new and old.executable != new.executable:
-        yield b"old mode %s\nnew mode %s\n" % (_mode(old), _mode(new))
+        yield b"old mode %s\nnew mode %s\n" % (old.git_mode, new.git_mode)
     elif new and not old:
-        yield b"new file mode %s\n" % _mode(new)
+        yield b"new file mode %s\n" % new.git_mode
     elif old and not new:
-        yield b"deleted file mode %s\n" % _mode(old)
+        yield b"deleted file mode %s\n" % old.git_mode
     if binary:
         yield from _binary_hunk(old, new)
         return
@@ -104,10 +104,6 @@ def _object_id(file: File | None) -> bytes:
         return b"0" * 40
     blob = b"blob %d\0%s" % (len(file.data), file.data)
     return hashlib.sha1(blob, usedforsecurity=False).hexdigest().encode()
-
-
-def _mode(file: File) -> bytes:
-    return b"120000" if file.link else b"100755" if file.executable else b"100644"
 
 
 def _quoted(path: str) -> bytes:

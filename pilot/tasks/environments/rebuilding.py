@@ -15,11 +15,10 @@ from pilot.tasks.test_runners.runners import runner_of
 from pilot.trees.files import Overlay
 from pilot.trees.folder import read_folder
 from pilot.trees.git import git
-from pilot.trees.patch import apply_patch
 
 
 def environment_of(folder: Path, task: Task, base: str | None, sandbox: Sandbox) -> Environment:
-    changes = apply_patch(task.snapshot, task.solution) if task.solution else {}
+    changes = task.solution_changes()
     for files in task.check_files.values():
         changes |= files
     solved = Overlay(task.snapshot, changes)

@@ -25,7 +25,7 @@ from pilot.tasks.fairness.prompts import THREAD_FILE, finished
 from pilot.tasks.fairness.stated_fix import FixDetector
 from pilot.tasks.leaks import held_out_files, prompt_leaks
 from pilot.tasks.records import read_text
-from pilot.trees.patch import apply_patch, make_patch
+from pilot.trees.patch import make_patch
 from pilot.usage import Usage
 from pilot.version import DRAFT_FORMAT
 
@@ -94,7 +94,7 @@ class Drafter:
             return DraftedTask(task.name, "unknown", str(fault))
 
     def _draft(self, folder: Path, task: Task) -> DraftedTask:
-        solution = apply_patch(task.snapshot, task.solution) if task.solution else {}
+        solution = task.solution_changes()
         if task.spec.drafted_by and not self.again:
             return DraftedTask(task.name, "kept", "it was drafted before; --again redoes it")
         if self.only_flagged and not task_flags(task, solution):

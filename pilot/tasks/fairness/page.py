@@ -14,7 +14,7 @@ from pilot.ledger.blobs import replace_file
 from pilot.study.task_folders import load_task
 from pilot.tasks.fairness.flags import task_flags
 from pilot.tasks.leaks import held_out_files, prompt_leaks
-from pilot.trees.patch import apply_patch, make_patch
+from pilot.trees.patch import make_patch
 
 MAX_SHOWN_CHARS = 30_000
 
@@ -50,7 +50,7 @@ def _skimmed(folder: Path) -> SkimmedTask:
     name, argument = folder.resolve().name, shlex.quote(f"./{path}" if path[0] == "-" else path)
     try:
         task = load_task(folder)
-        solution = apply_patch(task.snapshot, task.solution) if task.solution else {}
+        solution = task.solution_changes()
     except BadInput as error:
         return SkimmedTask(name, argument, [str(error)])
     tests = held_out_files(task)

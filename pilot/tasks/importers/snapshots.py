@@ -72,7 +72,7 @@ def _commit_on(store: Path, parent: str, files: Files) -> str:
     head = f"commit {branch}\ncommitter pilot <> {seconds} +0000\ndata {len(message)}\n{message}\n"
     stream = [f"{head}from {parent}\ndeleteall\n".encode()]
     for path, file in files.items():
-        mode = "120000" if file.link else "100755" if file.executable else "100644"
+        mode = file.git_mode.decode()
         entry = f"M {mode} inline {json.dumps(path, ensure_ascii=False)}\ndata {len(file.data)}\n"
         stream += [os.fsencode(entry), file.data, b"\n"]
     git(store, "fast-import", "--quiet", "--force", stdin=b"".join(stream))
