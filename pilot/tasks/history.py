@@ -13,7 +13,7 @@ from pilot.errors import BadInput
 from pilot.study.task import Task
 from pilot.study.task_folders import load_task
 from pilot.tasks.drafts import as_name, is_free, set_key, write_new
-from pilot.tasks.importers.repository import git_text, local_copy
+from pilot.tasks.importers.repository import list_commits, local_copy
 from pilot.tasks.leaks import secrets_of
 from pilot.tasks.solutions import some
 from pilot.tasks.threads import Discussion, DiscussionPost
@@ -139,15 +139,11 @@ def _from_git(
 
 def _log(repository: str, commit: str, most: int | None = None) -> list[Discussion]:
     with tempfile.TemporaryDirectory(prefix="pilot-git-") as scratch:
-        options = ["--format=%x00%H %ct%n%B%x00", "--name-only", "--no-renames", f"-n{most or -1}"]
         copy = local_copy(repository, Path(scratch, "clone"))
-        fields = git_text(copy, "log", *options, commit, "--").split("\0")[1:]
+        commits = list_commits(copy, f"-n{most or -1}", commit)
     threads = []
-    for head, listing in zip(fields[::2], fields[1::2], strict=True):
-        facts, _, message = head.partition("\n")
-        name, seconds = facts.split()
-        paths = listing.strip().splitlines()
+    for it in commits:
+        paths = list(it.changed) if len(it.parents) < 2 else []  # A merge's are its branch's.
         files = f"\n\nFiles: {some(paths, FILES_SHOWN)}" if paths else ""
-        time = datetime.fromtimestamp(int(seconds), UTC)
-        threads.append(Discussion(name[:10], [DiscussionPost(message.strip() + files, time)]))
+        threads.append(Discussion(it.id[:10], [DiscussionPost(it.message + files, it.time)]))
     return threads

@@ -13,6 +13,7 @@ from pilot.trees.git import git
 
 ORDER_STEP = 10_000
 _PULL_REQUEST = re.compile(r"Merge pull request #\d+ .*|.* \(#\d+\)")
+_PLAIN_LOG = ("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8")
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,7 @@ class Commit:
 
 
 def git_text(repository: Path, *arguments: str, stdin: bytes = b"") -> str:
-    options = ("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8")
-    return git(repository, *options, *arguments, stdin=stdin).decode(errors="replace").strip()
+    return git(repository, *_PLAIN_LOG, *arguments, stdin=stdin).decode(errors="replace").strip()
 
 
 def local_copy(repository: str, clone_to: Path) -> Path:
@@ -141,8 +141,7 @@ def version_at(repository: Path, commit: str) -> str:
 def list_commits(repository: Path, *choice: str) -> list[Commit]:
     # With no renames, git needs no file's content, which a partial clone would have to fetch.
     shape = ("--format=%x00%H %ct %P%n%B", "-z", "--name-status", "--no-renames", "--no-relative")
-    options = ("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8")
-    data = git(repository, *options, "log", *shape, "--diff-merges=first-parent", *choice, "--")
+    data = git(repository, *_PLAIN_LOG, "log", *shape, "--diff-merges=first-parent", *choice, "--")
     commits = []
     for record in re.split(rb"(?:\A|\0)\0(?=[0-9a-f]{40,64} \d)", data)[1:]:
         head, *fields = record.split(b"\0")
