@@ -11,7 +11,7 @@ from pilot.tasks.environments.installer import Installer
 from pilot.trees.files import Files
 
 VENDORED, COMPILED = "/opt/pilot/cargo-vendor", "/opt/pilot/cargo-target"
-_MANIFESTS = r"(?:.*/)?Cargo\.(?:toml|lock)|\.cargo/config(?:\.toml)?"
+MANIFESTS = r"(?:.*/)?Cargo\.(?:toml|lock)|\.cargo/config(?:\.toml)?"
 # Cargo reads /.cargo from any folder. The project's own crates are cleaned away afterwards,
 # because commits share this image.
 _INSTALL = f"""
@@ -48,6 +48,6 @@ class Cargo(Ecosystem):
 
     def install(self, project: ProjectState, base: str, installer: Installer) -> Environment:
         tree = project.tree
-        key = matching(tree, _MANIFESTS)
+        key = matching(tree, MANIFESTS)
         image = installer.layer(base, "download the crates", _INSTALL, tree, _SMALL_BUILDS, key)
         return Environment(image, self.manager(tree) or "")

@@ -30,7 +30,7 @@ from pilot.tasks.importers.snapshots import keep_snapshot
 from pilot.tasks.leaks import find_leaks
 from pilot.tasks.solutions import difference, some
 from pilot.tasks.test_runners.ids import shortened
-from pilot.tasks.test_runners.runner import TEST_MODULE, TestRunner
+from pilot.tasks.test_runners.runner import TEST_MODULE, TestRunner, modules_among
 from pilot.tasks.test_runners.runners import (
     CODE_SUFFIXES,
     RUNNER_NAMES,
@@ -190,7 +190,7 @@ class CommitDrafter:
 def runnable(tests: Iterable[str]) -> list[str]:
     """The test modules, without their data and helpers, where names tell them apart."""
     code = [p for p in tests if p.endswith(CODE_SUFFIXES) and not importing.configures_tests(p)]
-    return [path for path in code if TEST_MODULE.search(path)] or code
+    return modules_among(code)
 
 
 def _neighbours(tree: Files, paths: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pilot.tasks.environments.cargo import COMPILED
+from pilot.tasks.environments.cargo import COMPILED, MANIFESTS
 from pilot.tasks.test_runners.runner import (
     PLACEHOLDER,
     RESULTS,
@@ -23,7 +23,7 @@ class CargoTest(TestRunner):
     ecosystem = "cargo"
     suffixes = (".rs",)
     pattern = "cargo test "
-    settings = r"(?:.*/)?Cargo\.(?:toml|lock)|\.cargo/config(?:\.toml)?"
+    settings = MANIFESTS
 
     def default_command(self, tree: Files) -> str | None:
         if "Cargo.toml" not in tree:

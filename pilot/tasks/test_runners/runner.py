@@ -48,12 +48,16 @@ class TestRunner(ABC):
 
     def modules(self, tests: Sequence[str]) -> list[str]:
         """Those of these test files that hold tests, without their data and helpers."""
-        code = [path for path in tests if path.endswith(self.suffixes)]
-        return [path for path in code if TEST_MODULE.search(path)] or code
+        return modules_among([path for path in tests if path.endswith(self.suffixes)])
 
     def targets(self, modules: Sequence[str], tree: Files) -> list[str]:
         """The arguments that run these modules and little else."""
         return list(modules)
+
+
+def modules_among(code: list[str]) -> list[str]:
+    """Those that are named as tests or, where names do not tell, all of them."""
+    return [path for path in code if TEST_MODULE.search(path)] or code
 
 
 def helper_file(name: str) -> dict[str, File]:
