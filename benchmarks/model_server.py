@@ -5,44 +5,19 @@ A relay in between notes the server's own token counts, which the ledger's must 
 
 import json
 import shutil
-import socket
-import subprocess
 import sys
 import threading
-import time
-from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
 from measuring import PILOT, measure, scratch
+from real_gateways import serving
 
 from pilot.display import table
 from pilot.study import open_study
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-START_LIMIT_S = 600
-
-
-@contextmanager
-def model_server(program, log):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    command = [program, "serve", MODEL, "--host", "127.0.0.1", "--port", str(port)]
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            deadline = time.monotonic() + START_LIMIT_S
-            while server.poll() is None and time.monotonic() < deadline:
-                with suppress(httpx.HTTPError):
-                    httpx.get(f"{url}/health").raise_for_status()
-                    break
-                time.sleep(1)
-            else:
-                sys.exit(f"The model server did not start:\n{log.read_text()}")
-            yield url
-        finally:
-            server.kill()
 
 
 def relay_to(url, counts):
@@ -71,7 +46,7 @@ def main(root, program):
     for task in ("slugify", "citations"):
         shutil.copytree(Path(__file__).parents[1] / "tasks" / task, root / "tasks" / task)
     counts = []
-    with model_server(program, root / "server.log") as url:
+    with serving([program, "serve", MODEL], "/health", root / "server.log") as url:
         design = {
             "name": "tiny",
             "tasks": ["tasks/*"],
