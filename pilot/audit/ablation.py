@@ -17,6 +17,7 @@ from pilot.design.analysis import Analysis
 from pilot.design.arm import McpServer
 from pilot.design.design import Amendment, Design
 from pilot.errors import BadInput, Expired, PilotError
+from pilot.ledger.events import SCORED
 from pilot.ledger.recorder import Payload
 from pilot.register import RegistrationDraft, register
 from pilot.register.worst_case import worst_case
@@ -74,7 +75,7 @@ def plan(study: Study, label: str, wanted: Sequence[str], reruns: int) -> Ablati
 def cost(ablation: Ablation) -> AblationCost:
     study = Study(ablation.parent.project, ablation.registration)
     due = sum(attempt.stream is None for attempt in study.attempts)
-    answered = [it for it in ablation.attempt.requests if it.role == "solve" and not it.failed]
+    answered = [it for it in ablation.attempt.requests if it.role == SCORED and not it.failed]
     tokens = [request.usage.total for request in answered]
     price = study.design.prices.get(study.design.model_of(UNCHANGED))
     dollars = [price.estimate(request.usage) if price else None for request in answered]

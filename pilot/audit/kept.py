@@ -16,13 +16,13 @@ from pilot.gateway import DIALECTS
 from pilot.gateway.dialects.parts import ShownText
 from pilot.ledger.blobs import sha256
 from pilot.ledger.chain import Record, events_in
-from pilot.ledger.events import ReplyReceived, RequestSent, StoreChanged
+from pilot.ledger.events import SCORED, ReplyReceived, RequestSent, StoreChanged
 from pilot.ledger.ledger import Payloads
 from pilot.study import Attempt, Study
 from pilot.study.evidence import store_at
 from pilot.trees.files import File, Files, is_under
 
-_AGENT_ROLES = ("earlier", "solve")
+_AGENT_ROLES = ("earlier", SCORED)
 
 
 @dataclass
@@ -71,7 +71,7 @@ class KeptHistory:
             stores = [(record, it) for record, it in events if isinstance(it, StoreChanged)]
             for record in (record for record, it in stores if it.by != "agent"):
                 self._change(attempt, store_at(payloads, record), None, set())
-            if session == "solve":
+            if session == SCORED:
                 self.at_decision = self._store
             shown = _flat(" ".join(_shown(events, answered, payloads))) if self._present else ""
             for id, text in self._present.items():

@@ -18,7 +18,7 @@ from pilot.audit.stores import builtin_rows
 from pilot.audit.trace import MemoryTrace, MemoryUse
 from pilot.errors import Expired
 from pilot.ledger.chain import events_in
-from pilot.ledger.events import SessionBegun, ToolCalled
+from pilot.ledger.events import SCORED, SessionBegun, ToolCalled
 from pilot.study import Study
 from pilot.study.evidence import store_at
 
@@ -124,4 +124,4 @@ class SnapshotAuditor:
 def _deciding(history: StoreHistory, entry: TrackedEntry) -> MemoryTrace:
     """The attempt whose scored session is the first that could use the entry, if any is."""
     later = history.traces[history.traces.index(entry.trace) + 1 :]
-    return later[0] if entry.written_in == "solve" and later else entry.trace
+    return later[0] if entry.written_in == SCORED and later else entry.trace

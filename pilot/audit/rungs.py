@@ -7,6 +7,7 @@ from pilot.audit.citation import MemoryAccess, mentioned, rule_on
 from pilot.audit.results import map_of
 from pilot.audit.trace import MemoryTrace, MemoryUse, SessionUses
 from pilot.design.memory_map import MemoryMap
+from pilot.ledger.events import SCORED
 from pilot.study import Attempt, Study
 
 
@@ -100,7 +101,7 @@ class StoreHistory:
             entry.cited = True
             if entry.ref and not entry.written_by:
                 entry.unprompted |= any(not use.instructed_by for use in entry.reads)
-        if session.name == "solve":
+        if session.name == SCORED:
             apart = others and ruling.claim == "rejected"
             listed = any(self.entries[id].listed for id in ruling.unlinked & self.entries.keys())
             unseen = listed and not self._tools.open and ruling.claim == "rejected"

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
+from pilot.ledger.events import SCORED
 from pilot.usage import Usage
 
 K = TypeVar("K")
@@ -74,7 +75,7 @@ class BilledRequest(Struct, frozen=True, gc=False):
     ids: tuple[str, ...] = ()
     replied: bool = True
     """Whether a reply came, and with it the gateway's id for the request."""
-    role: str = "solve"
+    role: str = SCORED
     arm: str | None = None
     task: str | None = None
     attempt: str | None = None

@@ -16,6 +16,11 @@ StoredBy = Literal["start", "agent", "harness"]
 EarlyEnd = Literal["budget", "stopping-rule"]
 Awaited = Literal["rate-limit", "overload", "connection", "credit"]
 
+SCORED = "solve"
+"""The name and the role of the session whose work is checked."""
+SIDE_ROLE = "side"
+"""The role of a request that an add-on makes for itself."""
+
 
 def is_answer(error: str | None) -> bool:
     """Whether a model answered. It did even if the provider cut or filtered what it wrote."""

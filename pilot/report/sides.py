@@ -11,6 +11,7 @@ from pilot.display import clip, count
 from pilot.errors import Expired
 from pilot.ledger import events
 from pilot.ledger.chain import Record, events_in
+from pilot.ledger.events import SCORED
 from pilot.ledger.ledger import EXPIRED, Payloads
 from pilot.posthoc import CorrectionReason
 from pilot.report.document import Report
@@ -26,7 +27,6 @@ MAX_PAIRS = 500
 PAGE_CHARS = 12_000_000
 """Transcript text in one page, shared equally among its attempts."""
 NAMED_TESTS = 5
-SCORED = "solve"
 
 
 @dataclass(frozen=True, slots=True)

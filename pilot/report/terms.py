@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 
 from pilot.display import Table
+from pilot.ledger.events import SCORED
 from pilot.ledger.stop import Stop
 from pilot.report.blocks import Block, Bullets
 
 ROLES = {
-    "solve": "doing the task",
+    SCORED: "doing the task",
     "earlier": "work that comes before the task and is not scored",
     "intake": "studying the project's history beforehand",
     "review": "rating the work",

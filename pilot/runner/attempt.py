@@ -18,7 +18,7 @@ from pilot.agents.session import Ending, Services, Session
 from pilot.agents.support import loaded_files
 from pilot.agents.toolbox import Offered
 from pilot.errors import Fault, GatewayFault
-from pilot.ledger.events import AttemptFinished, CandidateMade, SessionEnded, WaitEnded
+from pilot.ledger.events import SCORED, AttemptFinished, CandidateMade, SessionEnded, WaitEnded
 from pilot.ledger.recorder import Payload, Recorder, texts
 from pilot.ledger.stop import Stop
 from pilot.ledger.trees import tree_payloads
@@ -67,7 +67,7 @@ def run_scored_session(services: Services, slot: Slot, recorder: Recorder) -> No
     """With no session before it, and no check after."""
     with services.host.scratch() as folder:
         attempt = _Attempt(services, slot, recorder, folder)
-        attempt.session("solve", "solve", attempt.task.spec.prompt, attempt.task.snapshot)
+        attempt.session(SCORED, SCORED, attempt.task.spec.prompt, attempt.task.snapshot)
 
 
 class _Attempt:
@@ -91,14 +91,14 @@ class _Attempt:
         earlier = zip(task.spec.sessions, task.session_snapshots, strict=True)
         for number, (session, tree) in enumerate(earlier, 1):
             self.session(f"earlier-{number}", "earlier", session.prompt, tree)
-        ending = self.session("solve", "solve", task.spec.prompt, task.snapshot)
+        ending = self.session(SCORED, SCORED, task.spec.prompt, task.snapshot)
         return self.judge.decide(self.record_candidate(ending)), ending.stop
 
     def session(self, name: str, role: str, question: str, tree: Files | None) -> Ending:
         """Nothing but the store outlives a session: even the memory server starts anew."""
         intake, prompts = tree is None, self.design.prompts
         system = [prompts.intake_system] if intake else [prompts.system, self.arm.instructions]
-        record = self.task.spec.record if role == "solve" else None
+        record = self.task.spec.record if role == SCORED else None
         services = self.services
         with ExitStack() as stack:
             host = stack.enter_context(routed_host(services, self.recorder, self.slot.arm, name))

@@ -7,14 +7,13 @@ from itertools import count
 
 from pilot.addons.addon import FirstRequest
 from pilot.addons.watch import read_request
-from pilot.agents.external.side import SIDE_ROLE
 from pilot.agents.session import BudgetSpent, Services
 from pilot.design.arm import Arm
 from pilot.design.gateway import GatewaySettings
 from pilot.errors import Fault
 from pilot.gateway import Gateway
 from pilot.ledger.event import Event
-from pilot.ledger.events import RequestSent
+from pilot.ledger.events import SIDE_ROLE, RequestSent
 from pilot.ledger.recorder import Payload
 from pilot.runner.attempt import Slot, run_scored_session
 from pilot.study import Study

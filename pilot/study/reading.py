@@ -5,6 +5,7 @@ from datetime import datetime
 
 from pilot.ledger.chain import Record, events_in, records_of
 from pilot.ledger.events import (
+    SCORED,
     AddOnSeen,
     AttemptBegun,
     AttemptFinished,
@@ -93,9 +94,9 @@ def read_attempt(stream: str, records: Sequence[Record], ended: bool) -> Attempt
         tests_edited=candidate.tests_edited if candidate else None,
         checks=checks,
         test_runs=sum(record.holds(CheckRan) for record in records) - len(checks),
-        rounds=sum(turn.session == "solve" for turn in events_in(records, TurnTaken)),
+        rounds=sum(turn.session == SCORED for turn in events_in(records, TurnTaken)),
         tool_calls=len(calls),
-        addons=tuple(seen for seen in events_in(records, AddOnSeen) if seen.session == "solve"),
+        addons=tuple(seen for seen in events_in(records, AddOnSeen) if seen.session == SCORED),
         invalid_calls=sum(call.invalid for call in calls),
         seconds=seconds,
         requests=requests,

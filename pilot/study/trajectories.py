@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from pilot.ledger import events
 from pilot.ledger.chain import Record, events_in, records_of
+from pilot.ledger.events import SCORED, SIDE_ROLE
 from pilot.ledger.journal import CommandOpened, StreamStarted
 from pilot.ledger.ledger import Payloads
 from pilot.study.rows import Attempt, Request
@@ -20,7 +21,6 @@ from pilot.study.status import REHEARSAL
 from pilot.study.study import Study
 
 SCHEMA_VERSION = "ATIF-v1.7"
-SCORED = "solve"
 
 
 class AtifCall(Struct, omit_defaults=True):
@@ -188,7 +188,7 @@ class TrajectoryExporter:
         for record in records[1:]:
             if reply := record.read(events.ReplyReceived):
                 asked = answered.get(reply.request)
-                request = asked if asked and asked.role != "side" else request
+                request = asked if asked and asked.role != SIDE_ROLE else request
             elif record.holds(events.TextSaid):
                 add(record, "user", "text")
             elif record.holds(events.TurnTaken):

@@ -27,7 +27,7 @@ from pilot.design.design import Design
 from pilot.design.gateway import DialectName
 from pilot.errors import MemoryFault, SandboxFault
 from pilot.gateway.reply import CONTEXT_OVERFLOW, TRUNCATED
-from pilot.ledger.events import ProgramEnded
+from pilot.ledger.events import SCORED, ProgramEnded
 from pilot.ledger.recorder import texts
 from pilot.ledger.stop import Stop
 from pilot.sandbox import HOME
@@ -73,7 +73,7 @@ class ExternalProgram:
         self_report = self.program.self_report(run.output, report)
         self._record(session, run, self_report)
         traffic.end()
-        equipment.require_sound(leavings, scored=session.role == "solve")
+        equipment.require_sound(leavings, scored=session.role == SCORED)
         self._require_a_fair_run(proxy, run)
         _require_as_registered(session, self_report)
         self._require_memory_in_sight(session, proxy)

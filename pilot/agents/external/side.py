@@ -9,9 +9,9 @@ from pilot.design.arm import MAX_SIDE_CALLS
 from pilot.gateway import DIALECTS, Exchange, Gateway
 from pilot.gateway.deltas import DeltasPool
 from pilot.gateway.values import is_stream, string
+from pilot.ledger.events import SIDE_ROLE
 from pilot.ledger.recorder import Recorder
 
-SIDE_ROLE = "side"
 _ROUTES = {wire.path("/v1"): dialect for dialect, wire in DIALECTS.items()}
 _CALLERS_MISTAKES = (400, 413, 422)
 

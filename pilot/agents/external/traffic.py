@@ -4,7 +4,6 @@ A program's own log is not trusted for this: a tool can be hidden, a call denied
 dropped while the program reports success.
 """
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from pilot.addons.servers import spelled
 from pilot.addons.watch import full_name
 from pilot.agents.external.program import SERVER
 from pilot.agents.external.quoting import plain, readings
@@ -57,7 +57,7 @@ class TrafficRecorder:
         self.prompt_shown = False
         self._session = session
         self._labels = {s.name: group.label for group in session.offered for s in group.specs}
-        self._names = {_spelled(name): name for name in self._labels}
+        self._names = {spelled(name): name for name in self._labels}
         self._said = {session.prompt.strip()}
         self._open: dict[str, WireCall] = {}
         self._arrived: Counter[str] = Counter()
@@ -146,7 +146,7 @@ class TrafficRecorder:
                 del self._unshown[number]
 
     def _ours(self, called: str) -> str | None:
-        return self._names.get(_spelled(called).removeprefix(f"mcp__{SERVER}__"))
+        return self._names.get(spelled(called).removeprefix(f"mcp__{SERVER}__"))
 
     def _fault(self, tools: list[str], what: str, fatal: bool) -> Fault:
         of_memory = any(self._labels[tool] == "memory" for tool in tools)
@@ -164,8 +164,3 @@ def _fits(spec: ToolSpec, raw: str) -> bool:
         return checker(spec.parameters, registry=Registry()).is_valid(arguments)
     except (ValueError, Unresolvable):
         return False
-
-
-def _spelled(tool: str) -> str:
-    """Programs replace the characters that an API does not allow in a tool's name."""
-    return re.sub(r"\W", "_", tool, flags=re.ASCII)
