@@ -30,12 +30,8 @@ def p_clause(p: float, name: str = "p") -> str:
     return f"{name} = {p_value(p)}".replace("= <", "< ")
 
 
-def level(alpha: float) -> str:
-    return f"{100 * (1 - alpha):g}%"
-
-
 def interval_name(alpha: float) -> str:
-    return f"{level(alpha)} interval"
+    return f"{100 * (1 - alpha):g}% interval"
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -31,7 +31,9 @@ class ListedPair:
 def list_pairs(stage: Stage) -> list[ListedPair]:
     """By group, and within it in registered order."""
     arms = [arm.name for arm in stage.plan.arms]
-    every = ([pair[arm] for arm in arms] for pair in pairs_of(stage.attempts))
+    every = (
+        sorted(it.values(), key=lambda row: arms.index(row.arm)) for it in pairs_of(stage.attempts)
+    )
     pairs = [ListedPair(rows[0].task, rows[0].repeat, rows) for rows in every]
     return sorted(pairs, key=lambda pair: list(GROUPS).index(pair.group))
 

@@ -57,7 +57,7 @@ def test_an_attempt_that_the_total_cuts_is_unknown_and_not_tried_again(lab, scri
     study = lab.study()
     assert [(a.outcome, a.stop) for a in study.history] == [("unknown", "budget-fault")]
     assert (study.stopped, spent(study)) == ("budget", 3)
-    assert "no room for a request that may take $1.0000, after $3.0000" in done.err
+    assert "no room for a request that may take $1.00, after $3.00" in done.err
     assert not lab.json("verify", "study", code=None)["problems"]
 
 
