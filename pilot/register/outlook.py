@@ -11,7 +11,7 @@ from pilot.design.design import Design
 from pilot.display import count
 from pilot.errors import PilotError
 from pilot.stats.chance import StudySize
-from pilot.stats.planning import USUAL_QUESTIONS, Expectations, Planner, QuestionPlan, dollars
+from pilot.stats.planning import USUAL_QUESTIONS, Expectations, Planner, QuestionPlan, rough_dollars
 from pilot.stats.power import DetectableEffect, PowerAssumptions, detectable, detectable_in_suite
 from pilot.stats.question import Question
 from pilot.study import Study
@@ -112,7 +112,7 @@ def _change(plan: QuestionPlan, remedy: QuestionPlan, size: StudySize) -> str:
         steps.append(count(remedy.tasks, "task"))
     if remedy.repeats != plan.repeats:
         steps.append(f"'repeats: {remedy.repeats}'")
-    money = "" if remedy.usd is None else f" and about {dollars(remedy.usd)}"
+    money = "" if remedy.usd is None else f" and about {rough_dollars(remedy.usd)}"
     return f"{' and '.join(steps)}, which makes {count(remedy.pairs, 'pair')}{money}"
 
 
@@ -131,8 +131,8 @@ def _too_dear(design: Design, plan: QuestionPlan) -> Iterator[str]:
     ]
     if caps and plan.usd is not None and plan.usd > min(caps):
         yield (
-            f"Warning: by its trial the study needs about {dollars(plan.usd)}, and its budget is "
-            f"{dollars(min(caps))}. Attempts that the budget leaves out count as unknown."
+            f"Warning: by its trial the study needs about {rough_dollars(plan.usd)}, and its budget is "
+            f"{rough_dollars(min(caps))}. Attempts that the budget leaves out count as unknown."
         )
 
 

@@ -182,13 +182,13 @@ class Planner:
         return (
             f"Each study decides {TARGET:.0%} of the time if the gain or saving is real.\n"
             f"This rests on {expected.source}.\n"
-            f"An attempt is taken to cost {_roughly(expected.usd)}, last {minutes} minutes and "
+            f"An attempt is taken to cost {rough_dollars(expected.usd)}, last {minutes} minutes and "
             f"end unknown {expected.noise.unknown:.1%} of the time.\n"
             f"Hours are with {count(self.jobs, 'job')}; review is extra."
         )
 
 
-def _roughly(usd: Decimal | None) -> str:
+def rough_dollars(usd: Decimal | None) -> str:
     if usd is None:
         return "an unknown amount"
     return f"${usd:,.0f}" if usd >= 100 else f"${usd:.2f}" if usd >= 0.1 else f"${usd:.4f}"
@@ -197,8 +197,8 @@ def _roughly(usd: Decimal | None) -> str:
 def _row(plan: QuestionPlan, budget: Decimal | None) -> list[object]:
     if plan.obstacle == "size":
         return [plan.words, plan.scope, "-", "-", "out of reach", "-", "-", "no"]
-    too_dear = "cost unknown" if plan.usd is None else f"no: over {_roughly(budget)}"
+    too_dear = "cost unknown" if plan.usd is None else f"no: over {rough_dollars(budget)}"
     settled = {None: "yes", "tasks": "no: too few tasks", "budget": too_dear}[plan.obstacle]
-    usd = None if plan.usd is None else _roughly(plan.usd)
+    usd = None if plan.usd is None else rough_dollars(plan.usd)
     hours = None if plan.hours is None else f"{plan.hours:,.1f}"
     return [plan.words, plan.scope, plan.tasks, plan.repeats, plan.pairs, usd, hours, settled]

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from pilot.display import count
 from pilot.stats.chance import StudySize
-from pilot.stats.planning import USUAL_QUESTIONS, Planner, QuestionPlan, dollars
+from pilot.stats.planning import USUAL_QUESTIONS, Planner, QuestionPlan, rough_dollars
 from pilot.stats.question import Question
 from pilot.workflow.compare.options import Keys
 
@@ -52,7 +52,7 @@ def choose_plan(planner: Planner, rehearsal: bool) -> ComparePlan:
             "A descriptive run shows whether the add-on arrives, is used, and what it costs.",
         ]
     size = f"{count(study.tasks, 'task')}, {count(study.repeats, 'time')} in each of 2 arms"
-    usd = "an unknown cost" if study.usd is None else f"about {dollars(study.usd)}"
+    usd = "an unknown cost" if study.usd is None else f"about {rough_dollars(study.usd)}"
     hours = "an unknown time" if study.hours is None else f"{max(study.hours, 0.1):,.1f} hours"
     lines += [f"Plan: {size}; {usd} and {hours}.", f"This rests on {planner.expected.source}."]
     if planner.budget is not None and (study.usd or 0) > planner.budget:
@@ -84,5 +84,5 @@ def _what_would(planner: Planner, plans: list[QuestionPlan]) -> list[str]:
     plan = min(possible, key=lambda it: (it.obstacle == "tasks", it.pairs))
     needs = [count(plan.tasks, "task")] if plan.obstacle == "tasks" else []
     if plan.usd is not None and planner.budget is not None and plan.usd > planner.budget:
-        needs.append(f"about {dollars((plan.usd - planner.budget) / PLANNED_SHARE)} more")
+        needs.append(f"about {rough_dollars((plan.usd - planner.budget) / PLANNED_SHARE)} more")
     return [f"{plan.words}: that could be settled with {' and '.join(needs)}."] if needs else []

@@ -13,7 +13,7 @@ from pilot.display import count
 from pilot.errors import BadInput, PilotError
 from pilot.register.draft import RegistrationDraft, read_draft
 from pilot.register.trial import trial_of
-from pilot.stats.planning import Expectations, Planner, dollars
+from pilot.stats.planning import Expectations, Planner, rough_dollars
 from pilot.study import Study
 from pilot.study.expectations import expectations_of
 from pilot.study.project import Project
@@ -255,7 +255,9 @@ def _without_trial(stopped: Study | None) -> Expectations:
     usual, spent = Expectations(), folder.spent_on([stopped] if stopped else [])
     if spent <= (usual.usd or 0):
         return usual
-    return replace(usual, usd=spent, source=f"a trial that ended no attempt for {dollars(spent)}")
+    return replace(
+        usual, usd=spent, source=f"a trial that ended no attempt for {rough_dollars(spent)}"
+    )
 
 
 def _place(task: Task) -> int:
