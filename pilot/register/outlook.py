@@ -131,8 +131,9 @@ def _too_dear(design: Design, plan: QuestionPlan) -> Iterator[str]:
     ]
     if caps and plan.usd is not None and plan.usd > min(caps):
         yield (
-            f"Warning: by its trial the study needs about {rough_dollars(plan.usd)}, and its budget is "
-            f"{rough_dollars(min(caps))}. Attempts that the budget leaves out count as unknown."
+            f"Warning: by its trial the study needs about {rough_dollars(plan.usd)}, and its "
+            f"budget is {rough_dollars(min(caps))}. Attempts that the budget leaves out count as "
+            "unknown."
         )
 
 

@@ -182,8 +182,8 @@ class Planner:
         return (
             f"Each study decides {TARGET:.0%} of the time if the gain or saving is real.\n"
             f"This rests on {expected.source}.\n"
-            f"An attempt is taken to cost {rough_dollars(expected.usd)}, last {minutes} minutes and "
-            f"end unknown {expected.noise.unknown:.1%} of the time.\n"
+            f"An attempt is taken to cost {rough_dollars(expected.usd)}, last {minutes} minutes "
+            f"and end unknown {expected.noise.unknown:.1%} of the time.\n"
             f"Hours are with {count(self.jobs, 'job')}; review is extra."
         )
 
