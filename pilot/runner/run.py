@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 from pilot.errors import BudgetFault, Expired, Fault, PilotError
@@ -23,6 +23,7 @@ from pilot.ledger.journal import GapFound, StreamStarted
 from pilot.ledger.ledger import Ledger, lost_payloads
 from pilot.ledger.writer import Writer
 from pilot.parallel import Interrupted, run_all
+from pilot.progress import working
 from pilot.runner.attempt import Slot
 from pilot.runner.executor import Executor, owner_of
 from pilot.runner.faults import FaultPolicy
@@ -69,19 +70,21 @@ def _resume(
     jobs: int,
     grace_s: float | None,
 ) -> None:
-    registration.check()
-    with Study(project, registration).locked("run") as (study, writer):
+    with working("Checking the frozen tasks"):
+        registration.check()
+    with Study(project, registration).locked("run") as (study, writer), ExitStack() as opened:
         for task in study.tasks.values():
             if task.name not in registration.tasks:
                 for digest in task.named_blobs():
                     task.blobs.get(digest)
         if not due_tasks(study) and not _follows_a_crash(study):
             return
-        with open_executor(study) as executor:
-            try:
-                _run(study, writer, executor, jobs, grace_s)
-            finally:
-                writer.close()  # First, so that an abandoned attempt cannot record a false fault.
+        with working("Starting the sandbox, and trying each arm's add-ons"):
+            executor = opened.enter_context(open_executor(study))
+        try:
+            _run(study, writer, executor, jobs, grace_s)
+        finally:
+            writer.close()  # First, so that an abandoned attempt cannot record a false fault.
 
 
 def _run(

@@ -12,6 +12,7 @@ import yaml
 
 from pilot.ledger.holding import hold, is_held
 from pilot.progress import duration
+from pilot.runner import executor
 from pilot.study.activity import Watcher
 from tests.support.gateway import error
 
@@ -101,6 +102,26 @@ def test_following_shows_waits_and_allowed_looks_and_ends_with_the_run(lab, scri
     assert "unknown dollars spent" in shown[0] and "gives up in " in shown[0]
     assert "control 1 of 1, memory 1 of 1" in shown[0]
     assert "is finished: 4 of 4" in ended and "Next: pilot report" in ended
+
+
+def test_a_run_says_that_it_is_starting_before_any_attempt(lab, monkeypatch):
+    lab.task(checks=[])
+    lab.register()
+    said, start = threading.Event(), executor.images_of
+
+    def slow_start(*arguments):
+        assert said.wait(60)
+        return start(*arguments)
+
+    def out(_, text):
+        if text.startswith("Starting the sandbox"):
+            said.set()
+
+    monkeypatch.setattr(executor, "images_of", slow_start)
+    monkeypatch.setattr("pilot.progress.LOG_INTERVAL_S", 0.01)
+    monkeypatch.setattr("pilot.progress.Console.out", out)
+    lab.pilot("run", "study")
+    assert said.is_set()
 
 
 def test_a_watcher_reads_an_ended_attempt_once(lab, scripted):
