@@ -1,7 +1,9 @@
 """The guides: their length, and that what they tell a user to type works.
 
 In a guide, an `sh` block is run, a `python` block too, and a `yaml` block that opens with a file's
-name is saved under it. A `console` block needs a key or the network, so it is only parsed.
+name is saved under it. A `console` block needs a key or the network, so it is only parsed. The
+guides that call a provider are followed against a stand-in on loopback. `make demo` runs the
+README's first command, and tests/workflow/test_compare_demo.py holds it to that.
 """
 
 import contextlib
@@ -11,7 +13,11 @@ import shlex
 import subprocess
 
 import pytest
+import yaml
 
+from pilot.design.providers import PROVIDERS
+from pilot.design.rehearsal import Rehearsal
+from pilot.rehearsal.server import RehearsalGateway
 from scripts.reference.commands import commands
 from tests.support.lab import REPOSITORY, Lab
 from tests.tasks.test_search import repair, start
@@ -92,3 +98,38 @@ def test_the_guides_can_be_followed_in_one_project(tmp_path, monkeypatch):
         printed = follow(guide, lab)
         assert [words for words in expected if words not in printed] == [], f"{guide}\n{printed}"
     assert len(list(lab.root.glob("tasks/*/task.yaml"))) == 3
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Every provider's address leads to it, and no key is set."""
+    with RehearsalGateway([], Rehearsal(overload_rate=0), 0) as gateway:
+        for name, keys in PROVIDERS.items():
+            monkeypatch.setitem(PROVIDERS, name, {**keys, "base_url": gateway.base_url})
+            monkeypatch.delenv(keys.get("api_key_env", "NO_KEY"), raising=False)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", gateway.base_url)
+        yield gateway
+
+
+@pytest.mark.slow
+def test_each_way_to_connect_a_provider_passes_the_guides_check(lab, stand_in, monkeypatch):
+    text = (REPOSITORY / "docs/providers.md").read_text()
+    text = re.sub(r"ADDRESS|https://gateway.example/v1", stand_in.base_url, text)
+    named, elsewhere, prices = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", text, re.S))
+    [check] = re.findall(r"^\$ pilot (.*)", text, re.M)
+    ways = [(elsewhere["gateway"], "GATEWAY_KEY")]
+    for gateways, key in re.findall(r"^\| (`.*`) \| (?:`(\w+)`|no key) \|$", text, re.M):
+        ways += [(yaml.safe_load(it), key) for it in re.findall("`(.*?)`", gateways)]
+    assert len(ways) == 1 + len(PROVIDERS)
+    lab.task()
+    design = yaml.safe_load(lab.design().read_text()) | named
+    del design["rehearsal"]
+    for gateway, key in ways:
+        lab.write("design.yaml", yaml.safe_dump(design | {"gateway": gateway}))
+        with monkeypatch.context() as environment:
+            if key:
+                assert f"export {key}=" in lab.pilot(*check.split(), code=1).out
+                environment.setenv(key, "key-for-the-test")
+            assert "it called the tool" in lab.pilot(*check.split()).out
+    lab.write("design.yaml", yaml.safe_dump(design | prices | {"model": "my-model"}))
+    assert "Price of my-model: $3 in and $15 out" in lab.pilot("register", "design.yaml").out
