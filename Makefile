@@ -37,7 +37,7 @@ reference: .venv/.installed
 setup: system .venv/.installed .cache/node/.installed
 
 system:
-	scripts/need bwrap=bubblewrap chromium openssl git node=nodejs npm runc podman
+	scripts/need bwrap=bubblewrap chromium fish zsh openssl git node=nodejs npm runc podman
 
 demo: $(DEMO)/.installed
 	@command -v bwrap >/dev/null \

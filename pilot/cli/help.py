@@ -11,9 +11,10 @@ GLOSSARY = {
     "attempt": "One arm working on one task. A pair is one attempt by each arm on a task.",
     "design": "The YAML file that names a study's tasks, arms, model and budget.",
     "study": "A design that was registered (frozen), with its results. ID is its name.",
+    "add-on": "What you test: a skill, plugin, context file, MCP server or memory.",
     "gateway": "The model's API: a provider such as Anthropic, or a proxy in front of one.",
     "session": "One conversation with the model. Its turns are the model's answers.",
-    "sandbox": "The container, with no network, in which the agent's code runs.",
+    "sandbox": "Where the agent's code runs, with no network: Docker, or Linux's bubblewrap.",
     "rehearsal": "A free run in which a scripted stand-in answers in place of a model.",
 }
 
@@ -21,14 +22,18 @@ GLOSSARY = {
 class StagedGroup(TyperGroup):
     """Typer's own grouping needs rich, whose import would be most of the time of `--help`."""
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for command in self.commands.values():  # A shell's completion would cut it short.
+            command.short_help = " ".join((command.help or "").split("\n\n")[0].split())
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         stages: dict[str, list[tuple[str, str]]] = defaultdict(list)
         width = max(map(len, self.commands))
         for name, command in self.commands.items():
             stage = getattr(command, "rich_help_panel", None)
-            summary = " ".join((command.help or "").split("\n\n")[0].split())
             stages[stage if isinstance(stage, str) else "Commands"].append(
-                (name.ljust(width), summary)
+                (name.ljust(width), command.short_help or "")
             )
         for stage, rows in stages.items():
             with formatter.section(stage):

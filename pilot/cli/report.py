@@ -10,6 +10,12 @@ from pilot.cli.common import Id, Json, emit, note
 from pilot.errors import BadInput
 
 
+def _decisions(incomplete: str) -> list[str]:
+    from pilot.stats.decision import CHOICES
+
+    return [it for it in CHOICES if it.startswith(incomplete)]
+
+
 def report(
     id: Id,
     full: Annotated[bool, typer.Option("--full", help="Give every figure and limit.")] = False,
@@ -17,6 +23,7 @@ def report(
         list[str] | None,
         typer.Option(
             metavar="DECISION",
+            autocompletion=_decisions,
             help="Exit 1 if an arm is this, in any run of its add-on, or a run is unfinished: "
             "better, worse, no-gain or undecided. May be repeated.",
         ),
