@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pilot.cli.common import Json, as_step, note
-from pilot.cli.task import BackendOption
+from pilot.cli.task_options import BackendOption
 from pilot.errors import BadInput, PilotError, SandboxFault
 
 if TYPE_CHECKING:

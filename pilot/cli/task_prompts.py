@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 from pilot.cli.common import Jobs, Json, emit
+from pilot.cli.task_options import Folders
 from pilot.display import count
 from pilot.errors import BadInput
-
-Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Tasks, or folders of them.")]
 
 
 def draft(

@@ -1,0 +1,138 @@
+"""`pilot task import`"""
+
+import posixpath
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pilot.cli.common import Jobs, Json, emit, note
+from pilot.cli.task_options import BackendOption, many, sandbox_settings
+
+MEND = "mend the causes above, or see 'pilot task import --help' for other choices."
+
+
+def import_(
+    origin: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A git repository, a SWE-bench data file, or a folder of Harbor tasks.",
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR",
+            help="Where each task's folder goes. For a single commit, a new DIR is itself the "
+            "task.",
+        ),
+    ] = Path("tasks"),
+    wanted: Annotated[
+        int | None,
+        typer.Option(
+            "--count", min=1, help="How many tasks to find in recent history. By default 20."
+        ),
+    ] = None,
+    commit: Annotated[list[str] | None, many("SHA", "A commit, or a range A..B.")] = None,
+    check: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CMD",
+            help="The test command. {tests} stands for the test files, which the agent does not "
+            "see.",
+        ),
+    ] = None,
+    editable: Annotated[
+        list[str] | None,
+        many(
+            "GLOB", "Files that agents may change, or 'solution' for those that the commit changed."
+        ),
+    ] = None,
+    tests: Annotated[list[str] | None, many("GLOB", "Which of a commit's files are tests.")] = None,
+    clone: Annotated[
+        str | None,
+        typer.Option(metavar="REPO", help="A local copy of the SWE-bench tasks' repository."),
+    ] = None,
+    issues: Annotated[
+        list[Path] | None,
+        many(
+            "FILE", "Pull requests or issues, as JSON from GitHub's gh, to write the prompts from."
+        ),
+    ] = None,
+    flagged: Annotated[
+        bool,
+        typer.Option(
+            "--keep-flagged",
+            help="Keep tasks whose prompt gives the answer away, or omits what the tests need.",
+        ),
+    ] = False,
+    dockerfile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Build the tasks' image from this.")
+    ] = None,
+    build: Annotated[
+        bool, typer.Option("--build", help="Install dependencies, even with --check or --image.")
+    ] = False,
+    external: Annotated[
+        bool,
+        typer.Option(
+            "--external",
+            help="Keep tasks that pilot's own simple agent cannot do, but a program such as "
+            "Codex can.",
+        ),
+    ] = False,
+    timeout: Annotated[
+        int | None,
+        typer.Option(metavar="SECONDS", min=1, max=604800, help="The time limit for the tests."),
+    ] = None,
+    backend: BackendOption = None,
+    image: Annotated[
+        str | None, typer.Option(help="The Docker image that the tasks run in.")
+    ] = None,
+    jobs: Jobs = 2,
+    as_json: Json = False,
+) -> None:
+    """Make tasks from git commits or a public set (SWE-bench, Harbor), and try each one."""
+    from pilot.sandbox import temporary_sandbox
+    from pilot.tasks.importers.from_repository import DEFAULT_COUNT, SKIM_PAGE, import_repository
+    from pilot.tasks.importers.importing import ImportOptions, import_all
+    from pilot.tasks.importers.sources import published_sources, refuse_unused
+    from pilot.tasks.summaries import import_text, search_text
+
+    globs = [[posixpath.normpath(glob) for glob in given or []] for given in (editable, tests)]
+    options = ImportOptions(check, globs[0], globs[1], image, build, external, clone, timeout)
+    options = replace(options, dockerfile=dockerfile, issues=issues or [], keep_flagged=flagged)
+    sources = None if commit else published_sources(origin, out, options)
+    settings = sandbox_settings(backend, image, timeout)
+    tried = f"They were tried in {settings.backend}."
+    document: dict[str, Any] = {"sandbox": settings.backend}
+    if sources is not None:
+        refuse_unused("published tasks", count=wanted)
+        with temporary_sandbox(settings) as sandbox:
+            results = import_all(sources, sandbox, jobs)
+        text = f"{import_text(results)} {tried}"
+    else:
+        refuse_unused("commits", clone=clone)
+        refuse_unused("commits that --commit names", count=commit and wanted)
+        done = import_repository(
+            origin,
+            out,
+            settings,
+            count=wanted or DEFAULT_COUNT,
+            commits=commit or [],
+            options=options,
+            jobs=jobs,
+            fill_out=True,
+            say=note,
+        )
+        results = done.results
+        document |= {"choices": done.choices, "shortfall": done.shortfall}
+        text = f"{import_text(results) if commit else search_text(done)} {tried}"
+        text += f"\nSkim them in {out / SKIM_PAGE}" if done.tasks and not commit else ""
+    statuses = {result.status for result in results}
+    then = f"pilot task validate {out}" if statuses - {"refused", "unknown"} else MEND
+    emit(document | {"sources": [*map(asdict, results)]}, text, as_json, then)
+    sifted = any(".." in revision for revision in commit) if commit else sources is None
+    unfinished = "unknown" in statuses or ("refused" in statuses and not sifted)
+    raise typer.Exit(2 if statuses == {"refused"} else int(unfinished))
