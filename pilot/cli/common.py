@@ -4,15 +4,16 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from pilot.display import printable
-from pilot.errors import PilotError
+from pilot.errors import BadInput, PilotError
 
 
 def study_names(incomplete: str) -> list[str]:
@@ -58,6 +59,17 @@ def as_step() -> Iterator[None]:
         yield
     finally:
         _is_step.reset(token)
+
+
+def usd_of(option: str, text: str | None, least: str = "1e-9", most: int = 10**9) -> Decimal | None:
+    """The dollars that an option names, if it was given."""
+    if text is None:
+        return None
+    with suppress(InvalidOperation):
+        if Decimal(least) <= (usd := Decimal(text.strip().removeprefix("$"))) <= most:
+            return usd
+    span = f"from {Decimal(least):f} to {most:,}"
+    raise BadInput(f"{option}: write dollars {span}, such as 150 or 0.40, not {text!r}")
 
 
 def emit(document: Any, text: str, as_json: bool, then: str | None = None) -> None:

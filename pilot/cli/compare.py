@@ -4,14 +4,13 @@ import contextlib
 import shlex
 import sys
 from dataclasses import replace
-from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pilot.cli.common import Json, as_step, note
+from pilot.cli.common import Json, as_step, note, usd_of
 from pilot.cli.task_options import BackendOption
 from pilot.errors import BadInput, PilotError, SandboxFault
 
@@ -81,7 +80,7 @@ def compare(
     from pilot.workflow.compare.repository import path_in, top_of
 
     path, _, source = (file or "").partition("=")
-    dollars = None if budget is None else _dollars(budget)
+    dollars = usd_of("--budget", budget, least="0.01", most=MAX_BUDGET)
     if file is not None and not (path and (source or "=" not in file)):
         raise BadInput(f"--file: write PATH or PATH=SOURCE, not '{file}'")
     top = top_of(repo)
@@ -127,13 +126,6 @@ def _with_default_image(options: "CompareOptions", out: Path, insist: bool) -> "
     if insist:
         pin(SandboxSettings())
     return replace(options, backend=backend)
-
-
-def _dollars(text: str) -> Decimal:
-    with contextlib.suppress(InvalidOperation):
-        if Decimal("0.01") <= (usd := Decimal(text.strip().removeprefix("$"))) <= MAX_BUDGET:
-            return usd
-    raise BadInput(f"--budget: write dollars from 0.01 to {MAX_BUDGET}, such as 150, not '{text}'")
 
 
 class _TerminalOperator:

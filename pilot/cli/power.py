@@ -1,12 +1,11 @@
 """`pilot power`"""
 
 from dataclasses import asdict, replace
-from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pilot.cli.common import Json, emit
+from pilot.cli.common import Json, emit, usd_of
 from pilot.display import count, table
 from pilot.errors import BadInput
 
@@ -108,7 +107,7 @@ def power(
         asked.append(Question(margin=_share("--margin", margin), saving=saved))
     questions = [replace(it, alpha=alpha, anytime=anytime) for it in asked or USUAL_QUESTIONS]
     expected = _expected(trial, cost, unknown)
-    planner = Planner(tasks, _usd("--budget", budget), arms, jobs, expected, carry)
+    planner = Planner(tasks, usd_of("--budget", budget), arms, jobs, expected, carry)
 
     measured = expected.noise if trial else None
     if measured:
@@ -157,7 +156,7 @@ def _expected(trial: str | None, cost: str | None, unknown: str | None) -> "Expe
         none = unknown.strip() in ("0", "0%")
         noise = replace(expected.noise, unknown=0 if none else _share("--unknown", unknown))
         expected = replace(expected, noise=noise)
-    return replace(expected, usd=_usd("--cost", cost)) if cost else expected
+    return replace(expected, usd=usd_of("--cost", cost)) if cost else expected
 
 
 def _by_effect(
@@ -188,17 +187,6 @@ def _choice(planner: "Planner", chosen: "QuestionPlan") -> str:
     if chosen.obstacle:
         return f"None can be settled. The best chance, {chosen.chance:.0%}, is with {study}."
     return f"For the first that can be settled, register {study}."
-
-
-def _usd(option: str, text: str | None) -> Decimal | None:
-    if text is None:
-        return None
-    try:
-        if Decimal("1e-9") <= (usd := Decimal(text.strip().removeprefix("$"))) <= 10**9:
-            return usd
-    except InvalidOperation:
-        pass
-    raise BadInput(f"{option}: {text!r} is not an amount of dollars above 0, such as 25 or 0.40")
 
 
 def _share(option: str, text: str) -> float:

@@ -1,15 +1,13 @@
 """`pilot task draft`, `skim` and `drop`: make the tasks fair before any is registered."""
 
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pilot.cli.common import Jobs, Json, emit
+from pilot.cli.common import Jobs, Json, emit, usd_of
 from pilot.cli.task_options import Folders
 from pilot.display import count
-from pilot.errors import BadInput
 
 
 def draft(
@@ -22,7 +20,7 @@ def draft(
         str | None, typer.Option(metavar="NAME", help="Use this model in place of the design's.")
     ] = None,
     budget: Annotated[
-        float | None, typer.Option(metavar="USD", help="Start no call once this is spent.")
+        str | None, typer.Option(metavar="USD", help="Start no call once this is spent.")
     ] = None,
     flagged: Annotated[
         bool,
@@ -43,9 +41,7 @@ def draft(
     from pilot.tasks.drafts import task_folders
     from pilot.workflow.drafting import DraftOptions, draft_prompts, drafts_text, total_cost
 
-    if budget is not None and not 0 < budget < float("inf"):
-        raise BadInput("--budget: give dollars, above 0")
-    usd = None if budget is None else Decimal(str(budget))
+    usd = usd_of("--budget", budget)
     options = DraftOptions(design, model, rehearsal, usd, flagged, again)
     results = draft_prompts(task_folders(folders), options, jobs)
     emit(

@@ -112,7 +112,7 @@ def test_drafting_passes_over_fair_prompts_and_stops_at_its_budget(lab, scripted
     task(lab, name="c")
     lab.design(scripted, prices=PRICES)
     scripted.script = lambda _: say(REQUEST)
-    done = lab.json("task", "draft", "tasks", "--flagged", "--budget", 0.001, "-j", 1, code=1)
+    done = lab.json("task", "draft", "tasks", "--flagged", "--budget", "$0.001", "-j1", code=1)
     assert [it["status"] for it in done["tasks"]] == ["kept", "drafted", "refused"]
 
 
