@@ -48,6 +48,13 @@ def read_yaml(path: Path, schema: type[S]) -> S:
         raise BadInput("\n".join(map(document.explain, error.errors()[:10]))) from None
 
 
+def first_problem(error: ValidationError, depth: int | None = None) -> str:
+    """`key.key: cause`, for settings that come from no YAML file. `depth` limits the keys."""
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"][:depth]))
+    return ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
+
+
 def _instead_of(missing: Path) -> str:
     others = [it.name for it in missing.parent.glob("*.y*ml")]
     if near := difflib.get_close_matches(missing.name, others, n=1, cutoff=0.8):

@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from pilot.design.base import check_name
-from pilot.design.reader import MAX_BYTES
+from pilot.design.reader import MAX_BYTES, first_problem
 from pilot.design.task import TaskSpec
 from pilot.errors import BadInput
 from pilot.ledger.blobs import replace_file
@@ -71,9 +71,7 @@ def write_task(draft: TaskDraft, folder: Path) -> None:
         check_name(folder.resolve().name)
         TaskSpec.model_validate(draft.spec)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = [str(folder), *map(str, first["loc"][:1])]
-        raise BadInput(": ".join([*place, first["msg"].removeprefix("Value error, ")])) from None
+        raise BadInput(f"{folder}: {first_problem(error, depth=1)}") from None
     except ValueError as error:
         raise BadInput(f"{folder}: {error}") from None
     text = dump(draft.spec)

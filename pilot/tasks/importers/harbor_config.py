@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from pilot.design.base import Seconds
+from pilot.design.reader import first_problem
 from pilot.errors import BadInput
 from pilot.tasks.records import read_text
 
@@ -77,8 +78,7 @@ def read_config(path: Path) -> HarborConfig:
     try:
         return HarborConfig.model_validate(tomllib.loads(read_text(path)))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise BadInput(f"{path}: {first_problem(error)}") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path}: not valid TOML: {error}") from None
 

@@ -12,6 +12,7 @@ from pilot.agents.presets import preset_named
 from pilot.design.agent import PRESET_NAMES
 from pilot.design.design import Design
 from pilot.design.providers import PROVIDERS
+from pilot.design.reader import first_problem
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import BadInput
 from pilot.gateway.key import Key
@@ -81,9 +82,7 @@ def check_options(options: CompareOptions, out: Path) -> Design:
     try:
         design = settled(with_prices(Design.model_validate(keys)), Path())
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise BadInput(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+        raise BadInput(first_problem(error)) from None
     agent_versions(design)
     for arm in design.arms:
         pack_arm(design, arm, Path(), [])
