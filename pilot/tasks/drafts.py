@@ -65,6 +65,11 @@ def is_free(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
+def check_can_hold_tasks(out: Path) -> None:
+    if file := next((it for it in (out, *out.parents) if it.exists() and not it.is_dir()), None):
+        raise BadInput(f"{file}: is not a folder")
+
+
 def write_task(draft: TaskDraft, folder: Path) -> None:
     """Refuses a name or a key that would be refused when the task is read."""
     try:

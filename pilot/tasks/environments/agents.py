@@ -16,7 +16,7 @@ from pilot.agents.presets.preset import NpmBuild, NpmInstall, PipInstall
 from pilot.design.agent import PRESET_NAMES
 from pilot.errors import BadInput, PilotError
 from pilot.sandbox import Sandbox, pin
-from pilot.tasks.environments.dependencies import pip_install, python_facts
+from pilot.tasks.environments.dependencies import NEEDS_DOCKER, pip_install, python_facts
 from pilot.tasks.environments.images import Additions, add_to_image, settings_of, tag_for
 from pilot.tasks.environments.programs import run
 from pilot.tasks.importers.downloads import cache_folder
@@ -52,7 +52,7 @@ def with_agents(image: str, names: Sequence[str], sandbox: Sandbox) -> str:
 def _with_agent(base: str, name: str, sandbox: Sandbox) -> str:
     pinned = pin(sandbox.settings, base)
     if pinned is None:
-        raise BadInput("images are built with Docker, and bubblewrap does not use them")
+        raise BadInput(NEEDS_DOCKER)
     preset = preset_named(name)
     install = preset.install()
     pins = install.lock if isinstance(install, PipInstall) else ""

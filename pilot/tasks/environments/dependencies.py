@@ -22,6 +22,7 @@ from pilot.tasks.solutions import some
 from pilot.trees.files import File
 from pilot.trees.folder import write_folder
 
+NEEDS_DOCKER = "images are built with Docker, and bubblewrap does not use them"
 KIND = "task"
 LAYOUT = b"1"
 """Raise this when the same packages are laid out otherwise, so that no older image is reused."""
@@ -47,7 +48,7 @@ def install(locked: LockedDependencies, base: str, sandbox: Sandbox) -> str:
     """The name of an image that is `base` plus these dependencies."""
     base_id = image_id(sandbox.settings, base)
     if base_id is None:
-        raise BadInput("images are built with Docker, and bubblewrap does not use them")
+        raise BadInput(NEEDS_DOCKER)
     tag = tag_for(KIND, LAYOUT, base_id.encode(), *locked.fingerprint())
     with _building, tempfile.TemporaryDirectory(prefix="pilot-build-") as scratch:
         if settings_of(tag) is not None:

@@ -18,9 +18,10 @@ from pilot.parallel import run_all
 from pilot.progress import Update, progress
 from pilot.sandbox import Sandbox, temporary_sandbox
 from pilot.study.task_folders import TASK_FILE
-from pilot.tasks.drafts import as_name, is_free, write_task
+from pilot.tasks.drafts import as_name, check_can_hold_tasks, is_free, write_task
 from pilot.tasks.dropping import dropped_path
 from pilot.tasks.environments.choose import EnvironmentBuilder
+from pilot.tasks.environments.dependencies import NEEDS_DOCKER
 from pilot.tasks.environments.installer import InstallFailed
 from pilot.tasks.fairness.page import write_skim_page
 from pilot.tasks.fairness.tracker import read_tracker
@@ -74,8 +75,7 @@ def import_repository(
     """
     if options.check is not None:
         words_of(options.check)
-    if file := next((p for p in (out, *out.parents) if p.exists() and not p.is_dir()), None):
-        raise BadInput(f"{file}: is not a folder")
+    check_can_hold_tasks(out)
     if (out / TASK_FILE).exists():
         raise BadInput(f"{out}: is a task already")
     tracker, choices = read_tracker(options.issues), list[str]()
@@ -121,7 +121,7 @@ def _builder(
     asked = options.build or options.dockerfile
     if sandbox.settings.backend == "bubblewrap":
         if asked:
-            raise BadInput("images are built with Docker, and bubblewrap does not use them")
+            raise BadInput(NEEDS_DOCKER)
         say("Environment: this machine's programs and packages, since bubblewrap uses no image")
         return None
     if not asked and (options.check or options.image):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pilot.errors import BadInput
+from pilot.tasks.drafts import check_can_hold_tasks
 from pilot.tasks.importers.harbor import CONFIG, harbor_sources
 from pilot.tasks.importers.importing import ImportOptions, ImportSource
 from pilot.tasks.importers.swebench import instance_sources, is_instance_folder
@@ -10,8 +11,7 @@ from pilot.tasks.importers.swebench import instance_sources, is_instance_folder
 
 def published_sources(origin: str, out: Path, options: ImportOptions) -> list[ImportSource] | None:
     """Harbor tasks or SWE-bench instances. None if `origin` can only be a repository."""
-    if file := next((p for p in (out, *out.parents) if p.exists() and not p.is_dir()), None):
-        raise BadInput(f"{file}: is not a folder")
+    check_can_hold_tasks(out)
     path = Path(origin)
     path = path.parent if path.name == CONFIG else path
     folders = [path, *sorted(path.glob("*/")), *sorted(path.glob("tasks/*/"))]
