@@ -45,12 +45,6 @@ class Findings:
     stages: list[StageSummary]
     addons: dict[str, list[AddOnUse]]
 
-    @property
-    def lead(self) -> list[str]:
-        """What a report opens with: each decision, and the verdict if it says more."""
-        decided = [" ".join(filter(None, [it.sentence, it.next_step])) for it in self.decisions]
-        return decided + [self.verdict] * (self.decisions[0].sentence not in self.verdict)
-
 
 def analyse(stage: Stage, stages: list[Stage]) -> Findings:
     """`stages` is the whole study in order, with `stage` among them."""

@@ -53,7 +53,7 @@ def _render(
         stage=report.stage,
         answer=answer,
         runs=runs,
-        decisions=answer.decisions or report.findings.lead,
+        decisions=answer.decisions,
         chart=cost_chart(report, answer),
         plots=plots(report),
         groups={name: own for name, own in groups.items() if own},
