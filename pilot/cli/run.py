@@ -55,7 +55,7 @@ def run(
     from pilot.study import open_study, status
 
     study = open_study(wanted)
-    had_ended = (study.finished or study.stopped) and not due_tasks(study)
+    had_ended = study.is_over and not due_tasks(study)
     if images:
         from pilot.workflow.saved_images import exchange_images
 

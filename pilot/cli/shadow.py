@@ -37,7 +37,7 @@ def shadow(
 
     before = open_study(wanted)
     had, ran = len(before.tasks) + len(before.excluded), len(before.history)
-    had_ended = before.finished or before.stopped
+    had_ended = before.is_over
     options = workflow.ShadowOptions(repository, images, take_over, grace)
     study = workflow.shadow(before, options, note)
     commits, attempts = len(study.tasks) + len(study.excluded) - had, len(study.history) - ran
@@ -47,7 +47,7 @@ def shadow(
         f"This run took {count(commits, 'new commit')} and made {count(attempts, 'attempt')}.",
         f"{document.name} ({name}) is {status.state(document)}.",
         *([status.REHEARSAL] if study.rehearsal else []),
-        f"Next: pilot {'report' if study.finished or study.stopped else 'shadow'} {name}",
+        f"Next: pilot {'report' if study.is_over else 'shadow'} {name}",
     ]
     emit(document, "\n".join(lines), as_json)
     if workflow.has_work_left(study):

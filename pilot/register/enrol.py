@@ -85,7 +85,7 @@ def _check_room(study: Study, more: int) -> None:
 def _check_new(study: Study, tasks: Sequence[Task]) -> None:
     """An excluded task stays out: enrolling it again would redraw its order."""
     taken = {name.casefold() for name in [*study.tasks, *study.excluded]}
-    known = {task.manifest.fingerprint: name for name, task in study.tasks.items()}
+    known = study.names_by_fingerprint
     specs = [task.spec for task in study.tasks.values()]
     for task in tasks:
         if task.name.casefold() in taken:

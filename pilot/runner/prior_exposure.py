@@ -9,7 +9,7 @@ from pilot.study.study import ATTEMPTS
 
 def seen_elsewhere(study: Study) -> dict[str, list[str]]:
     """Each such task, with those registrations. A parent is named, so it does not count."""
-    wanted = {task.manifest.fingerprint: name for name, task in study.tasks.items()}
+    wanted = study.names_by_fingerprint
     named = {stage.registration.id for stage in study.stages}
     seen: dict[str, list[str]] = {}
     for registration in study.project.all():

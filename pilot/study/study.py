@@ -97,6 +97,10 @@ class Study:
             tasks[enrolled.task] = FrozenTask(enrolled.task, enrolled.manifest, self.ledger.files)
         return {name: task for name, task in tasks.items() if name not in self.excluded}
 
+    @property
+    def names_by_fingerprint(self) -> dict[str, str]:
+        return {task.manifest.fingerprint: name for name, task in self.tasks.items()}
+
     @cached_property
     def pairs(self) -> list[Pair]:
         """In the order in which they run."""
@@ -187,6 +191,11 @@ class Study:
         """Whether nothing more is due: each task is in and has run, or the design said stop."""
         pending = any(attempt.stop.pending for attempt in self.attempts)
         return self.stopped == "stopping-rule" or not (self.awaited_tasks or pending)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it is finished, or its budget ended it."""
+        return self.finished or self.stopped is not None
 
     @property
     def rehearsal(self) -> bool:

@@ -132,7 +132,7 @@ class _Steps:
         """One that was run with the same model and add-on is not paid for twice."""
         budget, earlier = self._options.budget, folder.studies_in(self._project, "trial")
         trial = next((it for it in earlier if folder.is_of(it, draft)), None)
-        if trial and (trial.finished or trial.stopped):
+        if trial and trial.is_over:
             return trial
         cap = folder.cap_of(trial) if trial else budget and _cents(budget * TRIAL_SHARE)
         spent = folder.spent_on([it for it in earlier if it is not trial])
@@ -194,7 +194,7 @@ class _Steps:
                 f"{Path.cwd()} holds the study '{name}', of another model or add-on, or of this "
                 "one before it changed. Name another --out"
             )
-        if study.finished or study.stopped:
+        if study.is_over:
             self._operator.say(
                 f"{name} has ended, so nothing runs. To replicate it, give {DESIGN} another "
                 "'seed', and go on with 'pilot register' and 'pilot run'."
@@ -207,10 +207,10 @@ class _Steps:
         return study
 
     def _run(self, study: Study) -> Study:
-        if not (study.finished or study.stopped) or any(a.awaits_checks for a in study.attempts):
+        if not study.is_over or any(a.awaits_checks for a in study.attempts):
             self._operator.run("run", study.registration.id[:12], *_JOBS)
             study = study.refreshed()
-        if not (study.finished or study.stopped):
+        if not study.is_over:
             raise PilotError(
                 f"{study.registration.name} is unfinished. The same command resumes it"
             )
