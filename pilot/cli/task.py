@@ -16,15 +16,12 @@ app = typer.Typer(
     no_args_is_help=True,
     help="Get tasks from a repository or a public set, and make sure that they are sound.",
 )
-
+app.command("import")(task_import.import_)
 
 Image = Annotated[
     str | None,
     typer.Option(help="The Docker image for tasks that name none. By default pilot-python."),
 ]
-
-
-app.command("import")(task_import.import_)
 
 
 @app.command()
