@@ -21,6 +21,7 @@ from pilot.ledger.events import SCORED
 from pilot.ledger.recorder import Payload
 from pilot.register import RegistrationDraft, register
 from pilot.register.worst_case import worst_case
+from pilot.sandbox import local_id
 from pilot.study import Attempt, Study
 from pilot.study.evidence import store_at
 from pilot.study.naming import select
@@ -204,9 +205,10 @@ def _draft(
     study: Study, attempt: Attempt, design: Design, starts: Mapping[str, Files]
 ) -> RegistrationDraft:
     frozen = study.tasks[attempt.task]
-    spec = frozen.spec.model_copy(
-        update={"sessions": [], "image": frozen.image or frozen.spec.image}
-    )
+    image = frozen.image or frozen.spec.image
+    if pinned := frozen.pinned(frozen.image):
+        image = local_id(pinned.id, pinned) or image
+    spec = frozen.spec.model_copy(update={"sessions": [], "image": image})
     return RegistrationDraft(
         design,
         [replace(frozen.load(), spec=spec, session_snapshots=())],

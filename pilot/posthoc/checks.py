@@ -24,7 +24,7 @@ from pilot.parallel import FaultBreaker, run_all
 from pilot.posthoc.events import ADDED, RUNS, Addition, CheckAdded, PatchAdded, PosthocRunBegun
 from pilot.posthoc.matrix import StoredAddition, added, patch_key, results, tasks_with_additions
 from pilot.progress import progress
-from pilot.runner.executor import owner_of, swept_sandbox
+from pilot.runner.executor import images_of, owner_of, swept_sandbox
 from pilot.runner.judging import record_check
 from pilot.sandbox import CheckResult, Sandbox, run_check
 from pilot.study import Study
@@ -238,7 +238,7 @@ def _fill(
             ran.append((cell.check.name, result))
         update(len(ran), "")
 
-    with swept_sandbox(study.registration, owner_of(study)) as sandbox:
+    with swept_sandbox(study.registration, owner_of(study), images_of(study)) as sandbox:
         for image in {cell.run.image for cell in cells}:
             sandbox.probe(image)
         try:

@@ -16,7 +16,7 @@ from pilot.errors import BadInput, Fault
 from pilot.ledger.blobs import BlobStore, replace_file, sha256
 from pilot.ledger.git import keep_line_endings
 from pilot.register.draft import RegistrationDraft
-from pilot.sandbox import keep_image, pin, temporary_sandbox
+from pilot.sandbox import EngineImage, keep_image, pin, temporary_sandbox
 from pilot.study.formats import (
     FrozenAddOn,
     MemoryOffer,
@@ -69,12 +69,16 @@ def image_pinner(design: Design) -> Callable[[Task], PinnedImage | None]:
                 keep_image(found.id)
         except Fault as fault:
             raise BadInput(f"sandbox: {fault}") from None
-        return PinnedImage(found.id, found.architecture, arms) if found else None
+        if found is None:
+            return None
+        ids = {arm: it.id for arm, it in arms.items()}
+        contents = {it.id: it.content for it in (found, *arms.values())}
+        return PinnedImage(found.id, found.architecture, ids, contents)
 
     return lambda task: pinned(task.spec.image) if design.needs_sandbox(task.spec) else None
 
 
-def _arm_images(design: Design, base: str) -> Iterator[tuple[str, str]]:
+def _arm_images(design: Design, base: str) -> Iterator[tuple[str, EngineImage]]:
     for name, arm in design.arms.items():
         if arm.install:
             try:
@@ -83,7 +87,8 @@ def _arm_images(design: Design, base: str) -> Iterator[tuple[str, str]]:
             except (BadInput, Fault) as error:
                 raise BadInput(f"arms.{name}.install: {error}") from None
             keep_image(image)
-            yield name, image
+            if found := pin(design.sandbox, image):
+                yield name, found
 
 
 def _public_and_private_keys(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,8 +1,7 @@
 """Get one machine ready for attempts, and leave nothing behind on it."""
 
 import logging
-import socket
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,12 +18,16 @@ from pilot.ledger.recorder import Recorder
 from pilot.runner.attempt import Slot, run_attempt
 from pilot.runner.first_request import SideStandIn, require_arrival, task_to_try
 from pilot.runner.judging import Judge
-from pilot.sandbox import Sandbox, open_sandbox
+from pilot.sandbox import EngineImage, Sandbox, open_sandbox
 from pilot.study import Outcome, Study
 from pilot.study.frozen import FrozenTask
 from pilot.study.registration import Registration
 from pilot.tools.host import Host
+from pilot.tools.machine import machine_name
 from pilot.trees.files import Changes
+
+RegisteredImages = Mapping[str | None, EngineImage | None]
+"""By id, what else is pinned of each. The id None is an environment that was not pinned."""
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +42,18 @@ class Executor:
 
 def owner_of(study: Study) -> str:
     """The same for every run of this ledger from this machine, and for no other."""
-    return sha256(f"{socket.gethostname()}:{study.ledger.folder.resolve()}".encode())[:16]
+    return sha256(f"{machine_name()}:{study.ledger.folder.resolve()}".encode())[:16]
 
 
-def images_of(study: Study, only: Collection[str] | None = None) -> set[str | None]:
-    """Those of all tasks, or of `only` these. None is an environment that was not pinned."""
+def images_of(study: Study, only: Collection[str] | None = None) -> RegisteredImages:
+    """Those of all tasks, or of `only` these."""
     tasks = [study.tasks[name] for name in (study.tasks if only is None else only)]
     tasks = [task for task in tasks if study.design.needs_sandbox(task.spec)]
-    return {it for task in tasks for it in (task.image, *map(task.image_of, study.design.arms))}
+    return {
+        it: task.pinned(it)
+        for task in tasks
+        for it in (task.image, *map(task.image_of, study.design.arms))
+    }
 
 
 def host_of(registration: Registration, root: Path, owner: str) -> Host:
@@ -59,9 +66,11 @@ def host_of(registration: Registration, root: Path, owner: str) -> Host:
 
 
 @contextmanager
-def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
+def swept_sandbox(
+    registration: Registration, owner: str, images: RegisteredImages
+) -> Iterator[Sandbox]:
     """The registered sandbox, cleared of this owner's leftovers before and after."""
-    sandbox = open_sandbox(registration.design.sandbox, owner)
+    sandbox = open_sandbox(registration.design.sandbox, owner, filter(None, images.values()))
     sandbox.sweep()
     try:
         yield sandbox
@@ -76,13 +85,13 @@ def swept_sandbox(registration: Registration, owner: str) -> Iterator[Sandbox]:
 
 @contextmanager
 def open_services(
-    registration: Registration, images: Iterable[str | None], host: Host, settings: GatewaySettings
+    registration: Registration, images: RegisteredImages, host: Host, settings: GatewaySettings
 ) -> Iterator[Services]:
     """Tries the key, the sandbox and each add-on before any model is called."""
     with ExitStack() as stack:
         gateway = stack.enter_context(Gateway(settings, waits=True))
         stack.enter_context(host.occupied())
-        sandbox = stack.enter_context(swept_sandbox(registration, host.owner))
+        sandbox = stack.enter_context(swept_sandbox(registration, host.owner, images))
         for image in images:
             sandbox.probe(image)
             check_image(registration.design, sandbox, image)

@@ -50,11 +50,18 @@ def image_id(settings: SandboxSettings, image: str | None) -> str | None:
     return pinned.id if pinned else None
 
 
-def keep_image(image_id: str) -> None:
+def local_id(image_id: str, pinned: EngineImage | None) -> str | None:
+    """A registered image's id on this engine, or None if the engine lacks it."""
+    from pilot.sandbox import engine
+
+    return engine.local_id(image_id, pinned)
+
+
+def keep_image(image_id: str, pinned: EngineImage | None = None) -> None:
     """Give an image a name of its own, so that it does not dangle when its other name moves."""
     from pilot.sandbox import engine
 
-    engine.tag(image_id, kept_name(image_id))
+    engine.tag((pinned and local_id(image_id, pinned)) or image_id, kept_name(image_id))
 
 
 def detect_backend() -> Literal["docker", "bubblewrap"]:

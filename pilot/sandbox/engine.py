@@ -111,6 +111,18 @@ def inspect(image: str) -> EngineImage:
             raise SandboxFault(f"Docker cannot read image {image!r}: {error}", True) from error
 
 
+def local_id(image_id: str, pinned: EngineImage | None) -> str | None:
+    with closing(connect()) as client, faults(f"look for the image {image_id}"):
+        if pinned:
+            found = identity.locate(client.api, pinned)
+            return found.id if found else None
+        try:
+            client.images.get(image_id)
+        except ImageNotFound:
+            return None
+        return image_id
+
+
 def tag(image: str, name: str) -> None:
     with closing(connect()) as client, faults(f"tag the image {image} as {name}"):
         client.images.get(image).tag(*name.split(":"))

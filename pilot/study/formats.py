@@ -56,6 +56,10 @@ class PinnedImage(Struct, frozen=True, omit_defaults=True):
     architecture: str
     arms: dict[str, str] = {}
     """For each arm with an `install`, the image of its sessions. Left out if there is none."""
+    contents: dict[str, str] = {}
+    """By id, a hash of each image's layers, architecture and environment, which any engine gives.
+
+    Where it is absent, the image is known by its id alone, and its architecture is not enforced."""
 
 
 class TaskManifest(Numbered, frozen=True):

@@ -8,6 +8,7 @@ from functools import cached_property
 from pilot.design.stored import load_stored
 from pilot.design.task import TaskSpec
 from pilot.ledger.blobs import BlobStore, sha256
+from pilot.sandbox import EngineImage
 from pilot.study.formats import PinnedImage, TaskManifest, TreeEntries, TreeListing, canonical
 from pilot.study.task import Task
 from pilot.trees.files import File, Files
@@ -110,6 +111,13 @@ class FrozenTask:
     def image_of(self, arm: str) -> str | None:
         """Where that arm's agent works. Checks run in `image`, whatever the arm."""
         return self.manifest.image.arms.get(arm, self.image) if self.manifest.image else None
+
+    def pinned(self, image: str | None) -> EngineImage | None:
+        """All that is registered of one of its images. None if that is no more than the id."""
+        known = self.manifest.image
+        if known is None or image is None or image not in known.contents:
+            return None
+        return EngineImage(image, known.architecture, known.contents[image])
 
     def load(self) -> Task:
         manifest, blobs = self.manifest, self.blobs

@@ -11,7 +11,7 @@ from pilot.ledger.events import CheckRan
 from pilot.ledger.recorder import Payload
 from pilot.parallel import Interrupted, run_all
 from pilot.progress import progress
-from pilot.runner.executor import swept_sandbox
+from pilot.runner.executor import images_of, swept_sandbox
 from pilot.runner.judging import Judge
 from pilot.sandbox import Sandbox
 from pilot.study import Attempt, Outcome, Study
@@ -55,7 +55,8 @@ def rerun(studies: Sequence[Study], verification: Verification, claim: Claim, jo
         with progress("attempts", total) as update:
             for study in (study for study in studies if due[study]):
                 # An owner of its own, so that the sweep spares a run that is going on.
-                with swept_sandbox(study.registration, uuid.uuid4().hex[:16]) as sandbox:
+                owner = uuid.uuid4().hex[:16]
+                with swept_sandbox(study.registration, owner, images_of(study)) as sandbox:
                     for image in {study.tasks[attempt.task].image for attempt in due[study]}:
                         sandbox.probe(image)
                     run_all([(study, sandbox, a) for a in due[study]], lambda j: work(*j), jobs)

@@ -3,14 +3,18 @@
 import errno
 import fcntl
 import os
+import platform
+import socket
 import subprocess
 from unittest.mock import Mock
 
+import platformdirs
 import psutil
 import pytest
 
 from pilot.addons.memory.store import KINDS, BuiltinStore
 from pilot.ledger.blobs import replace_file
+from pilot.runner.executor import owner_of
 from pilot.tools.host import Host
 
 FULL_SYNC = 51
@@ -56,3 +60,16 @@ def test_a_sweep_goes_past_a_process_that_cannot_be_read(monkeypatch, tmp_path, 
         monkeypatch.setattr(psutil, "process_iter", lambda: found)
         host.sweep()
         assert left.wait(30) == -9
+
+
+def test_a_run_knows_its_leftovers_after_the_hosts_name_has_changed(lab, monkeypatch, tmp_path):
+    lab.task()
+    study = lab.study(lab.register())
+    before = owner_of(study)
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platformdirs, "user_state_path", lambda *_, **__: tmp_path)
+    assert owner_of(study) == before
+    monkeypatch.setattr(socket, "gethostname", lambda: "guest-17.cafe.example")
+    assert owner_of(study) == before
+    (tmp_path / "machine-name").unlink()
+    assert owner_of(study) != before

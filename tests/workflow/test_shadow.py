@@ -296,9 +296,9 @@ def test_an_image_comes_back_from_its_file_with_its_id(tmp_path):
     with closing(engine.connect()) as client:
         image = json.loads(client.api.import_image_from_data(layer.getvalue()))["status"]
         try:
-            save_images([image], tmp_path)
+            save_images({image: None}, tmp_path)
         finally:
             client.images.remove(image, force=True)
-        load_images([image], tmp_path)
+        load_images({image: None}, tmp_path)
         assert client.images.get(image).id == image
         client.images.remove(image, force=True)

@@ -69,7 +69,7 @@ def on_cluster(
     setup = _setup(study, settings)
 
     def recheck(task: FrozenTask, changes: Changes, recorder: Recorder) -> Outcome:
-        with swept_sandbox(study.registration, uuid.uuid4().hex) as sandbox:
+        with swept_sandbox(study.registration, uuid.uuid4().hex, setup.images) as sandbox:
             return Judge(sandbox, task.load(), task.image, recorder).decide(changes)
 
     with ExitStack() as stack:

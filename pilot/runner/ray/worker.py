@@ -18,7 +18,7 @@ from pilot.ledger.event import Event
 from pilot.ledger.recorder import Payload
 from pilot.ledger.stream import StreamClosed
 from pilot.runner.attempt import Slot, run_attempt
-from pilot.runner.executor import open_services
+from pilot.runner.executor import RegisteredImages, open_services
 from pilot.runner.first_request import SideStandIn, require_arrival
 from pilot.study.frozen import FrozenTask
 from pilot.study.registration import PROTOCOL_FILE, Registration
@@ -36,7 +36,7 @@ class Setup:
     protocol: bytes
     private: bytes
     programs: Files
-    images: set[str | None]
+    images: RegisteredImages
     gateway: GatewaySettings
     secrets: dict[str, str]
     owner: str
