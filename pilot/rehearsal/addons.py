@@ -51,6 +51,10 @@ class StudyAddOns:
         return cls(named("skill"), named("plugin"), sorted(files)[:MAX_FILES], named("kept"))
 
 
+def note_of(prompt: str) -> str:
+    return f"I was {KEYWORD}: {prompt}"
+
+
 def consult(request: StandInRequest, addons: StudyAddOns) -> Steps:
     """In one round: open each skill that is listed, call each server, and read the files."""
     calls = [*_skills(request, addons), *_servers(request)]

@@ -1,6 +1,6 @@
 """Who answers a request."""
 
-from pilot.rehearsal import drafter, programs, solver
+from pilot.rehearsal import drafter, extractor, programs, solver
 from pilot.rehearsal.request import StandInRequest, StandInTurn
 from pilot.rehearsal.reviewer import review
 from pilot.rehearsal.scenario import Scenario
@@ -11,15 +11,10 @@ def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn:
 
     The drafter and reviewers come first, since they are shown the prompt that the solver looks for.
     """
-    for stand_in in (drafter.respond, _review, _extraction, programs.respond, solver.respond):
+    for stand_in in (drafter.respond, _review, extractor.respond, programs.respond, solver.respond):
         if (turn := stand_in(request, scenario)) is not None:
             return turn
     return StandInTurn("This is pilot's rehearsal gateway. The request matches none of its tasks.")
-
-
-def _extraction(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
-    """An add-on that asks for JSON, such as the facts in a text, gets an object with none."""
-    return StandInTurn("{}") if request.wants_json and not request.tools else None
 
 
 def _review(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:

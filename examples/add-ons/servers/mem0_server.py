@@ -20,10 +20,8 @@ server = FastMCP("mem0")
 @server.tool()
 def add_memory(text: str) -> str:
     """Store something that later sessions should know."""
-    # A rehearsal's stand-in extracts no facts. The text is then stored as it is.
     added = memory.add(text, user_id=USER)["results"]
-    added = added or memory.add(text, user_id=USER, infer=False)["results"]
-    return "\n".join(f"Stored {entry['id']}" for entry in added)
+    return "\n".join(f"Stored {entry['id']}" for entry in added) or "Nothing new to store."
 
 
 @server.tool()

@@ -1,50 +1,67 @@
-"""Put an arm's `install` into an image, after the task's own packages and never in their place."""
+"""Put an arm's `install` into an image, after the task's own packages and never in their place.
 
-import re
+Packages are installed in a container, where their own build code may run. Only the folder that
+results is copied to the arm's image, so uv, npm and a compiler are no difference between arms.
+"""
+
+import shlex
 import tempfile
 import threading
+from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
 from pilot.addons.servers import LAUNCHERS
 from pilot.design.addons import Packages
-from pilot.errors import BadInput
+from pilot.errors import PilotError
 from pilot.sandbox import Job, Sandbox, image_id
-from pilot.tasks.environments.dependencies import pip_install, python_facts
-from pilot.tasks.environments.images import add_to_image, build, settings_of, tag_for
+from pilot.tasks.environments.dependencies import python_facts
+from pilot.tasks.environments.images import add_to_image, settings_of, tag_for
+from pilot.tasks.environments.installer import Installer
 from pilot.tasks.environments.programs import run
+from pilot.tasks.environments.python import UV_SETTINGS, with_compiler_if_needed, with_uv
 from pilot.trees.files import File
 
-LAYOUT = b"1"
+LAYOUT = b"2"
 """Raise this when the same packages are laid out otherwise, so that no older image is reused."""
 PYTHON_FOLDER = "/opt/pilot/addons/python"
 NODE_FOLDER = "/home/node_modules"
 """Node looks here from anywhere in the home, where plugins are, and from nowhere in the tree."""
-_CPUS = {"x86_64": "x64", "aarch64": "arm64"}
-_ENTRY_POINT = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
+NPM = "npm@10.9.2"
+"""It runs on node 18 and later. Debian's own npm brings hundreds of other packages."""
+_NPM_FOLDER = "/opt/pilot/npm"
+_ADDONS_FIRST = f"""
+import pathlib, re
+opening = b'''#!/usr/bin/env python3
+import site, sys; sys.path.insert(1, "{PYTHON_FOLDER}"); site.addsitedir(sys.path[1])
+'''
+for script in pathlib.Path("{PYTHON_FOLDER}/bin").glob("*"):
+    if script.is_file() and re.match(rb"#!.*python.*\\n", text := script.read_bytes()):
+        script.write_bytes(opening + text.partition(b"\\n")[2])
+"""
+"""Makes each installed command take the arm's packages before the task's."""
 _building = threading.Lock()
-
-Entries = dict[str, Path | File]
 
 
 def with_packages(base: str, packages: Packages, sandbox: Sandbox) -> str:
     """The id of an image that is `base`, an id, plus these packages."""
     launcher = (files(__package__) / "installed_runner.py").read_bytes()
     tag = tag_for("arm", LAYOUT, base.encode(), packages.model_dump_json().encode(), launcher)
-    with _building, tempfile.TemporaryDirectory(prefix="pilot-build-") as scratch:
+    with _building, closing(Installer()) as installer:
         if settings_of(tag) is None:
-            if packages.apt:
-                base = _with_apt(base, packages.apt, Path(scratch))
             script = File(b"#!/usr/bin/env python3\n" + launcher, executable=True)
-            entries: Entries = {f"{LAUNCHERS}/{name}": script for name in ("npx", "uvx")}
+            entries = {f"{LAUNCHERS}/{name}": script for name in ("npx", "uvx")}
+            folders = {}
+            system = _with_apt(base, packages.apt, installer) if packages.apt else base
             if packages.pip:
-                entries |= _python(packages.pip, base, sandbox, Path(scratch, "python"))
+                folders[PYTHON_FOLDER] = _with_pip(system, packages.pip, installer)
+                last = File(f"import site; site.addsitedir({PYTHON_FOLDER!r})\n".encode())
+                entries[f"{python_facts(sandbox, system)['site']}/zz-pilot-addons.pth"] = last
             if packages.npm:
-                entries |= _node(packages.npm, base, sandbox, Path(scratch, "node"))
-            # The image is read-only in a run, which would compile every module in every session.
-            commands = [f"python3 -I -S -m compileall -qq {PYTHON_FOLDER}; true"]
-            commands += [_linked(f"{PYTHON_FOLDER}/bin"), _linked(f"{NODE_FOLDER}/.bin")]
-            add_to_image(base, entries, tag, commands)
+                system = _with_node(system, sandbox, installer)
+                folders[NODE_FOLDER] = _with_npm(system, packages.npm, installer)
+            links = f"{_linked(f'{PYTHON_FOLDER}/bin')}; {_linked(f'{NODE_FOLDER}/.bin')}"
+            add_to_image(system, entries, tag, [links], folders)
     return str(image_id(sandbox.settings, tag))
 
 
@@ -54,37 +71,51 @@ def _linked(folder: str) -> str:
     return f'for it in {folder}/*; do [ ! -e "$it" ] || {link}; done'
 
 
-def _with_apt(base: str, packages: list[str], scratch: Path) -> str:
-    """The one step that needs the engine's network, since only the image knows its sources."""
-    tag = tag_for("apt", base.encode(), *map(str.encode, packages))
-    if settings_of(tag) is None:
-        install = f"apt-get install --yes --no-install-recommends {' '.join(packages)}"
-        command = f"apt-get update && {install} && rm -rf /var/lib/apt/lists/*"
-        steps = [f"FROM {base}", "USER 0", f"RUN export DEBIAN_FRONTEND=noninteractive; {command}"]
-        (scratch / "Dockerfile").write_text("\n".join(steps))
-        build(tag, path=str(scratch))
-    return tag
+def _with_apt(base: str, packages: list[str], installer: Installer) -> str:
+    script = f"""
+apt-get update -qq
+apt-get install -qq --no-install-recommends {shlex.join(packages)}
+apt-get clean; rm -rf /var/lib/apt/lists/*
+"""
+    return installer.layer(base, f"install {', '.join(packages)} with apt", script)
 
 
-def _python(packages: list[str], base: str, sandbox: Sandbox, target: Path) -> Entries:
-    facts = python_facts(sandbox, base)
-    command = [word for word in pip_install(facts, target) if word != "--no-deps"]
-    run([*command, *packages], "pip could not fetch wheels of these packages and all they need")
-    first = f"import site, sys; sys.path.insert(1, {PYTHON_FOLDER!r}); site.addsitedir(sys.path[1])"
-    for script in filter(Path.is_file, target.glob("bin/*")):
-        opening = f"#!/usr/bin/env python3\n{first}\n".encode()
-        script.write_bytes(_ENTRY_POINT.sub(opening, script.read_bytes()))
-    last = File(f"import site; site.addsitedir({PYTHON_FOLDER!r})\n".encode())
-    return {PYTHON_FOLDER: target, f"{facts['site']}/zz-pilot-addons.pth": last}
+def _with_pip(base: str, packages: list[str], installer: Installer) -> str:
+    # The image is read-only in a run, which would compile every module in every session.
+    options = f'--python "$(command -v python3)" --compile-bytecode --target {PYTHON_FOLDER}'
+    script = f"""{UV_SETTINGS}
+uv pip install --quiet --no-config {options} {shlex.join(packages)}
+python3 -I -c {shlex.quote(_ADDONS_FIRST)}
+chmod -R a+rX {PYTHON_FOLDER}
+"""
+    return with_compiler_if_needed(
+        lambda image: installer.layer(image, "install the pip packages", script),
+        with_uv(base, installer),
+        installer,
+    )
 
 
-def _node(packages: list[str], base: str, sandbox: Sandbox, target: Path) -> Entries:
-    if sandbox.run(Job(["env", "node", "-v"], image=image_id(sandbox.settings, base))).exit_code:
-        raise BadInput("npm: the image has no node; name one that has, or add nodejs under 'apt'")
-    facts = python_facts(sandbox, base)
-    machine, libc = facts["markers"]["platform_machine"], facts["libc"][0] or "musl"
-    system = ["--os=linux", f"--cpu={_CPUS.get(machine, machine)}", f"--libc={libc}"]
-    options = ["--ignore-scripts", "--no-audit", "--no-fund", f"--prefix={target}", *system]
-    target.mkdir()
-    run(["npm", "install", *options, *packages], "npm could not fetch these packages", target)
-    return {NODE_FOLDER: target / "node_modules"}
+def _with_node(base: str, sandbox: Sandbox, installer: Installer) -> str:
+    lacks = sandbox.run(Job(["env", "node", "-v"], image=image_id(sandbox.settings, base)))
+    return _with_apt(base, ["nodejs"], installer) if lacks.exit_code else base
+
+
+def _with_npm(base: str, packages: list[str], installer: Installer) -> str:
+    with tempfile.TemporaryDirectory(prefix="pilot-build-") as scratch:
+        command = ["npm", "pack", "--ignore-scripts", "--silent", NPM]
+        run(command, f"npm could not download {NPM}", Path(scratch), PilotError)
+        npm = {"npm.tgz": File(next(Path(scratch).iterdir()).read_bytes())}
+    options = "--no-audit --no-fund --no-update-notifier --loglevel=error --cache /cache/npm"
+    script = f"""
+mkdir -p {_NPM_FOLDER}/path {NODE_FOLDER}; tar -xzf npm.tgz -C {_NPM_FOLDER}
+ln -s {_NPM_FOLDER}/package/bin/npm-cli.js {_NPM_FOLDER}/path/npm
+unset CI  # Some packages then skip the download of their own program.
+export PATH={_NPM_FOLDER}/path:$PATH
+npm install {options} --prefix {NODE_FOLDER}/.. {shlex.join(packages)}
+chmod -R a+rX {NODE_FOLDER}
+"""
+    return with_compiler_if_needed(
+        lambda image: installer.layer(image, "install the npm packages", script, npm, key={}),
+        base,
+        installer,
+    )

@@ -37,9 +37,19 @@ def settings_of(image: str) -> dict[str, Any] | None:
             return None
 
 
-def add_to_image(base: str, additions: Additions, tag: str, commands: Sequence[str] = ()) -> None:
-    """Build `tag`: `base`, then the files, readable by all, then shell `commands` run as root."""
+def add_to_image(
+    base: str,
+    additions: Additions,
+    tag: str,
+    commands: Sequence[str] = (),
+    folders: Mapping[str, str] | None = None,
+) -> None:
+    """Build `tag`: `base`, then the files, readable by all, then shell `commands` run as root.
+
+    `folders` are copied as they are, each from the image that it maps to.
+    """
     steps = [f"FROM {engine.inspect(base)[0]}", "USER 0", "WORKDIR /", "COPY root/ /"]
+    steps += [f"COPY --from={image} {path} {path}" for path, image in (folders or {}).items()]
     recipe = "\n".join([*steps, *(f"RUN {command}" for command in commands)])
     with tempfile.TemporaryFile() as context:
         entries = {f"root{path}": source for path, source in additions.items()}

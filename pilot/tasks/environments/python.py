@@ -3,8 +3,8 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from pilot.errors import BadInput
 from pilot.tasks.environments.ecosystem import (
@@ -29,7 +29,7 @@ _REQUIREMENTS = r"(?:tests?/)?[\w.-]*requirements[\w.-]*(?:/[\w.-]+)?\.(?:txt|lo
 _COMPILED = r".*\.(?:c|cc|cpp|h|hpp|pyx|pxd|rs)"
 _FOR_TESTS = re.compile(r"(?:^|[-_/.])test(?:s|ing)?(?:$|[-_/.])")
 _FOR_DEVELOPMENT = re.compile(r"(?:^|[-_/.])dev(?:elop|elopment)?(?:$|[-_/.])")
-_SETTINGS = f"""
+UV_SETTINGS = f"""
 export PATH=$PATH:{TOOLS}/bin UV_CACHE_DIR=/cache/uv UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
 [ -z "$PIP_INDEX_URL" ] || export UV_DEFAULT_INDEX=${{UV_DEFAULT_INDEX:-$PIP_INDEX_URL}}
 """
@@ -44,6 +44,8 @@ apt-get update -qq && apt-get install -qq --no-install-recommends build-essentia
 rm -rf /var/lib/apt/lists/*
 """
 _NO_COMPILER = re.compile(r"gcc|g\+\+|'cc'|Python\.h|[Cc]ompiler")
+
+T = TypeVar("T")
 
 
 class Python(Ecosystem):
@@ -61,22 +63,32 @@ class Python(Ecosystem):
         return f"uv, from {', '.join(sources)} as of each commit's day" if sources else None
 
     def install(self, project: ProjectState, base: str, installer: Installer) -> Environment:
-        tools = installer.layer(base, "install uv", _TOOLS)
+        tools = with_uv(base, installer)
         pins = {PINS: project.records.get(PINS) or _pins(project, tools, installer)}
-        try:
-            image, generated = _install(project, pins, tools, installer)
-        except InstallFailed as failure:
-            if not _NO_COMPILER.search(str(failure)):
-                raise
-            tools = installer.layer(tools, "install a C compiler", _COMPILER)
-            image, generated = _install(project, pins, tools, installer)
+        image, generated = with_compiler_if_needed(
+            lambda image: _install(project, pins, image, installer), tools, installer
+        )
         return Environment(image, self.manager(project.tree) or "", generated, pins)
+
+
+def with_uv(base: str, installer: Installer) -> str:
+    """An image in which a script that begins with UV_SETTINGS can call uv."""
+    return installer.layer(base, "install uv", _TOOLS)
+
+
+def with_compiler_if_needed(install: Callable[[str], T], image: str, installer: Installer) -> T:
+    try:
+        return install(image)
+    except InstallFailed as failure:
+        if not _NO_COMPILER.search(str(failure)):
+            raise
+        return install(installer.layer(image, "install a C compiler", _COMPILER))
 
 
 def _install(
     project: ProjectState, pins: Files, base: str, installer: Installer
 ) -> tuple[str, Files]:
-    script = f"""{_SETTINGS}
+    script = f"""{UV_SETTINGS}
 uv venv --quiet --no-project --python {TOOLS}/bin/python3 {VENV}
 uv pip install --quiet --no-config --no-deps --compile-bytecode -r {PINS}
 {KEEP_PATH}
@@ -89,7 +101,7 @@ uv pip install --quiet --no-config --no-deps --compile-bytecode -r {PINS}
     key = matching(tree, f"{_MANIFESTS}|{_COMPILED}")
     key |= dict.fromkeys(matching(tree, r"(?:src/)?\w+/__init__\.py"), File(b""))
     editable = " ".join(f"-e {shlex.quote(folder)}" for folder in packages)
-    script = f"{_SETTINGS}{_version(project)}\nuv pip install --quiet --no-deps {editable}"
+    script = f"{UV_SETTINGS}{_version(project)}\nuv pip install --quiet --no-deps {editable}"
     return install_project(installer, image, script, tree, key)
 
 
@@ -105,7 +117,7 @@ def _pins(project: ProjectState, tools: str, installer: Installer) -> File:
         script = f"{export} --all-packages --no-emit-workspace {shlex.join(options)}"
     elif "poetry.lock" in tree:
         poetry = f"uv pip install --quiet --compile-bytecode --python {TOOLS}/bin/python3 {POETRY}"
-        tools = installer.layer(tools, "install Poetry", _SETTINGS + poetry)
+        tools = installer.layer(tools, "install Poetry", UV_SETTINGS + poetry)
         words = [{"--group": "--with", "--extra": "--extras"}.get(w, w) for w in options]
         script = f"poetry export --no-interaction {shlex.join(words)}"
     else:
@@ -113,11 +125,11 @@ def _pins(project: ProjectState, tools: str, installer: Installer) -> File:
         script = f"{resolve} {shlex.join([*sources, *options])} >/tmp/all\n"
         script += r"sed '/^-e /d; /^\./d; / @ file:/d' /tmp/all"  # Less the project itself.
         files = tree  # A build backend may read any file to say what the project needs.
-    whole = f"{_SETTINGS}{_version(project)}\n{script} >{pins}"
+    whole = f"{UV_SETTINGS}{_version(project)}\n{script} >{pins}"
     found = installer.ask(tools, "work out the dependencies", whole, files)[PINS].data
     for need in project.needs:
         if f"\n{need}==".encode() not in b"\n" + found:
-            added = f"{_SETTINGS}echo {need} | {resolve} --no-config -c {PINS} - >{pins}"
+            added = f"{UV_SETTINGS}echo {need} | {resolve} --no-config -c {PINS} - >{pins}"
             found += installer.ask(tools, f"choose a {need}", added, {PINS: File(found)})[PINS].data
     return File(found)
 

@@ -1,0 +1,48 @@
+"""An arm's `install`, with the real registries and a real engine."""
+
+import pytest
+
+from pilot.design.addons import Packages
+from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
+from pilot.errors import BadInput
+from pilot.sandbox import Job, image_id, temporary_sandbox
+from pilot.tasks.environments.addon_packages import with_packages
+
+pytestmark = [pytest.mark.engine, pytest.mark.download]
+
+
+def output_with(script, **packages):
+    with temporary_sandbox(SandboxSettings()) as sandbox:
+        base = image_id(sandbox.settings, DEFAULT_IMAGE)
+        image = with_packages(base, Packages(**packages), sandbox)
+        done = sandbox.run(Job(["sh", "-ec", script], image=image))
+    assert done.exit_code == 0, done.output
+    return done.output.splitlines()
+
+
+def test_a_package_with_no_wheel_is_built_and_the_tools_that_built_it_stay_behind():
+    script = "python3 -c 'import proxy_tools as it; print(it.__file__)'; ls /opt/pilot"
+    found = output_with(script, pip=["proxy-tools==0.1.0"])
+    assert found == ["/opt/pilot/addons/python/proxy_tools/__init__.py", "addons"]
+
+
+def test_an_installed_command_takes_the_arms_version_and_python_takes_the_tasks():
+    script = "pygmentize -V; python3 -c 'import pygments; print(pygments.__version__)'"
+    script = f"/opt/pilot/addons/python/bin/{script}"
+    command, python = output_with(script, pip=["pygments==2.11.2"])
+    assert "2.11.2" in command
+    assert python != "2.11.2"
+
+
+def test_npm_brings_node_and_runs_the_script_that_puts_a_program_in_place():
+    script = "bun --version; node -p 6*7; command -v npm || echo no npm"
+    assert output_with(script, npm=["bun@1.3.5"]) == ["1.3.5", "42", "no npm"]
+
+
+def test_apt_installs_the_pinned_version():
+    assert output_with("hello --version", apt=["hello=2.10-3"])[0].endswith(" 2.10")
+
+
+def test_a_version_that_does_not_exist_is_named():
+    with pytest.raises(BadInput, match=r"(?s)could not install the pip packages.*six==0\.0\.7"):
+        output_with("true", pip=["six==0.0.7"])
