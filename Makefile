@@ -49,7 +49,7 @@ demo: $(DEMO)/.installed
 bench: setup .cache/inspect/.installed
 	$(TOOLS) scripts/with-engine python benchmarks/overhead.py
 	$(TOOLS) scripts/with-engine python benchmarks/large_snapshot.py
-	$(foreach name,scale reconcile memory,$(TOOLS) python benchmarks/$(name).py &&) true
+	$(foreach name,scale reconcile memory page,$(TOOLS) python benchmarks/$(name).py &&) true
 
 planning: setup
 	$(TOOLS) python benchmarks/planning.py
