@@ -66,7 +66,9 @@ def report(
     if csv:
         _write(csv, as_csv(built))
     document = built.document() | runs.document() | {"private": vars(words)} if as_json else None
-    emit(document, as_text(built, words, runs) if full else first_screen(built, runs), as_json)
+    text = as_text(built, words, runs) if full else first_screen(built, runs)
+    then = f"pilot report {id} --html report.html, to see each attempt." if full else None
+    emit(document, text, as_json, f"open {html} in a browser." if html and full else then)
     if objections := list(runs.objections(fail_on or ())):
         note("\n".join(objections))
         raise typer.Exit(1)

@@ -53,7 +53,7 @@ MEANINGS = {
     "enrolment": "Adding tasks to a study that was registered before they existed.",
     "fault": "A failure that is not the agent's, such as an outage. The outcome is then unknown.",
     "image": "The Docker image that a task runs in. A fixed one makes its checks repeatable.",
-    "inconclusive": "The results could be luck. It does not mean that there is no effect.",
+    "inconclusive": "Undecided: the results could be luck. It does not mean no effect.",
     "pair": "One task, tried once by each arm.",
     "panel": "The reviewers, with the questions that they answer.",
     "registered": "Part of the plan that was frozen before any model was called.",

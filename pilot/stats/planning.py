@@ -39,6 +39,13 @@ class Expectations:
     source: str = "public runs of Claude Code on small tasks"
 
 
+_SCOPES = {
+    "tasks": "tasks like yours",
+    "suite": "exactly your tasks",
+    "history": "this one history of tasks",
+}
+
+
 class QuestionPlan(Struct, frozen=True):
     """A study that asks one question. The first four fields are keys of a design's `analysis`."""
 
@@ -174,7 +181,7 @@ class Planner:
         header = ["Question", "Scope", "Tasks", "Repeats", "Pairs", "Dollars", "Hours", "Settled"]
         limited = self.tasks is not None or self.budget is not None
         rows = [_row(plan, self.budget)[: 7 + limited] for plan in plans]
-        return Table("", header[: 7 + limited], rows, [self._basis()])
+        return Table("", header[: 7 + limited], rows, [*_scopes(plans), self._basis()])
 
     def _basis(self) -> str:
         expected = self.expected
@@ -186,6 +193,13 @@ class Planner:
             f"and end unknown {expected.noise.unknown:.1%} of the time.\n"
             f"Hours are with {count(self.jobs, 'job')}; review is extra."
         )
+
+
+def _scopes(plans: Sequence[QuestionPlan]) -> Iterator[str]:
+    if used := dict.fromkeys(plan.scope for plan in plans):
+        meanings = "; ".join(f"'{scope}' is {_SCOPES[scope]}" for scope in used)
+        yield f"The scope is what the answer holds for: {meanings}."
+        yield "Repeats are runs of each task by each arm. A point is a percentage point of passes."
 
 
 def rough_dollars(usd: Decimal | None) -> str:
