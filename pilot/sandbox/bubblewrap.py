@@ -127,7 +127,8 @@ class BubblewrapSandbox(SandboxBase):
         with self.lock:
             if self.view is None or not self.view.exists():
                 if (bwrap := shutil.which("bwrap")) is None:
-                    raise SandboxFault("bwrap is missing: install the package 'bubblewrap'", True)
+                    advice = "install the package 'bubblewrap' (Linux only), or use Docker"
+                    raise SandboxFault(f"bwrap is missing: {advice}", True)
                 self.options = subprocess.check_output([bwrap, "--help"], text=True)
                 nested = ["--disable-userns"] if "--disable-userns" in self.options else []
                 view = self._folder()
