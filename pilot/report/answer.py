@@ -65,8 +65,6 @@ class Answer:
     """`arms` in words. Its notes say what the figures cover, and what the terms mean."""
     facts: str
     """The tasks, the model and the date."""
-    models: list[str]
-    date: str | None
     limits: list[Limit]
     """Those that could change the decision."""
     other_limits: int
@@ -79,16 +77,12 @@ def answer_of(report: Report) -> Answer:
     priced = [it for it in pairs if all(map(_has_cost, it.values()))]
     arms = [_line(report, arm.name, pairs, priced) for arm in stage.plan.arms]
     limits = [limit for limit in found.limits if _could_change(report, limit.kind)]
-    models = list(dict.fromkeys(arm.model for arm in stage.plan.arms))
-    date = " to ".join(stage.days) or None
     return Answer(
         decisions=[" ".join(filter(None, [it.sentence, it.next_step])) for it in found.decisions],
         headlines=[headline(stage, it) for it in found.decisions],
         arms=arms,
         table=_table(arms, [*_coverage(report, pairs, priced), *_terms(report)]),
-        facts=_facts(stage, models, date),
-        models=models,
-        date=date,
+        facts=_facts(stage),
         limits=limits,
         other_limits=len(found.limits) - len(limits),
     )
@@ -212,8 +206,9 @@ def _terms(report: Report) -> Iterator[str]:
     yield from (meaning for term, meaning in meanings.items() if term in said)
 
 
-def _facts(stage: Stage, models: list[str], date: str | None) -> str:
-    plan = stage.plan
+def _facts(stage: Stage) -> str:
+    plan, date = stage.plan, " to ".join(stage.days)
+    models = list(dict.fromkeys(arm.model for arm in plan.arms))
     size = count(len(plan.tasks), "task")
     if plan.repeats > 1:
         size += f", {plan.repeats:,} times each"

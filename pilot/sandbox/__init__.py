@@ -2,7 +2,6 @@
 
 from pilot.sandbox.check import CheckResult, run_check
 from pilot.sandbox.choose import (
-    build_default_image,
     detect_backend,
     image_id,
     keep_image,
@@ -25,7 +24,6 @@ __all__ = [
     "Job",
     "JobResult",
     "Sandbox",
-    "build_default_image",
     "detect_backend",
     "image_id",
     "junit_results",

@@ -95,7 +95,7 @@ def _default_image() -> EngineImage:
     with suppress(SandboxFault):
         return engine.inspect(DEFAULT_IMAGE)
     log.warning("building the image %s, once", DEFAULT_IMAGE)
-    return build_default_image()
+    return _build_default_image()
 
 
 def _bubblewrap(why_not_docker: str) -> Literal["bubblewrap"]:
@@ -107,11 +107,11 @@ def _bubblewrap(why_not_docker: str) -> Literal["bubblewrap"]:
     return "bubblewrap"
 
 
-def build_default_image(base: str | None = None) -> EngineImage:
-    """Build pilot-python. The engine fetches the recipe's public base unless `base` replaces it."""
+def _build_default_image() -> EngineImage:
+    """The engine fetches the recipe's public base."""
     from pilot.sandbox import engine
 
-    engine.build(recipe().read_bytes(), DEFAULT_IMAGE, {"BASE": base} if base else {})
+    engine.build(recipe().read_bytes(), DEFAULT_IMAGE)
     return engine.inspect(DEFAULT_IMAGE)
 
 

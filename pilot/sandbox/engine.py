@@ -128,10 +128,10 @@ def tag(image: str, name: str) -> None:
         client.images.get(image).tag(*name.split(":"))
 
 
-def build(dockerfile: bytes, tag: str, arguments: dict[str, str]) -> None:
+def build(dockerfile: bytes, tag: str) -> None:
     source = mkbuildcontext(io.BytesIO(dockerfile))  # The SDK leaves its own open after an error.
     with source, closing(connect()) as client, faults(f"build {tag}"):
-        options: dict[str, Any] = {"buildargs": arguments, "rm": True, "forcerm": True}
+        options: dict[str, Any] = {"rm": True, "forcerm": True}
         try:
             client.images.build(fileobj=source, custom_context=True, tag=tag, **options)
         except BuildError as error:

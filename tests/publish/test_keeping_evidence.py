@@ -27,7 +27,7 @@ def test_a_clone_under_autocrlf_verifies(lab, scripted, tmp_path):
 @pytest.mark.engine
 def test_a_registered_image_outlasts_the_removal_of_its_name(lab, scripted):
     name = f"pilot-test-{uuid.uuid4().hex}"
-    engine.build(f"FROM pilot-python\nLABEL test={name}\n".encode(), name, {})
+    engine.build(f"FROM pilot-python\nLABEL test={name}\n".encode(), name)
     lab.task()
     design = lab.design(scripted, sandbox={"backend": "docker", "image": name})
     said = lab.pilot("register", design.name).out
