@@ -11,6 +11,7 @@ from pilot.ledger.stop import Stop
 from pilot.stats.counting import holm
 from pilot.stats.exact import least_favourable_p
 from pilot.stats.intervals import Interval, clustered, edge, share_won, wilson
+from pilot.stats.question import pass_range
 from pilot.stats.stopping import anytime_test
 
 Result = Literal["higher", "lower", "inconclusive"]
@@ -18,8 +19,6 @@ Result = Literal["higher", "lower", "inconclusive"]
 COMPLETE = "complete pairs only"
 """Dropping pairs for how they ended can bias a comparison, so this reading decides nothing."""
 
-_RANGE = {"passed": (1, 1), "failed": (0, 0)}
-_OPEN = (0, 1)
 _CELLS = {
     ("passed", "passed"): "both",
     ("passed", "failed"): "treatment_only",
@@ -223,7 +222,7 @@ def _cases(
     """Each unit's pair differences, with every unknown against the arm and then for it."""
     worst, best = defaultdict(list), defaultdict(list)
     for pair in pairs:
-        ours, theirs = (_RANGE.get(pair[name].outcome, _OPEN) for name in (arm, plan.baseline))
+        ours, theirs = (pass_range(pair[name].outcome) for name in (arm, plan.baseline))
         unit = plan.scored[pair[arm].task]
         worst[unit].append(ours[0] - theirs[1])
         best[unit].append(ours[1] - theirs[0])
@@ -250,7 +249,9 @@ def _other_rows(stage: Stage) -> dict[str, list[AttemptRow]]:
         return first.get(row.slot, never_ran) if row.rerun else row
 
     def known(pair: dict[str, AttemptRow]) -> bool:
-        return all(row.outcome in _RANGE or row.task not in scored for row in pair.values())
+        return all(
+            row.outcome in ("passed", "failed") or row.task not in scored for row in pair.values()
+        )
 
     scored = stage.plan.scored
     readings = {

@@ -62,6 +62,11 @@ class KeptHistory:
         arm = self._arm
         return bool(self.unseen or arm.mcp or arm.plugins or arm.setup)
 
+    @property
+    def may_hide_reads(self) -> bool:
+        """Whether a line with no trace of a reading may have been read all the same."""
+        return self.blind or any(it.edited is None for it in self.attempts)
+
     def _add(self, attempt: Attempt) -> None:
         stream = attempt.stream or ""
         records, payloads = self._study.ledger.records(stream), self._study.ledger.payloads(stream)

@@ -92,7 +92,7 @@ def _line_rows(study: Study, arm: str, histories: list[KeptHistory]) -> Iterator
 
     verdicts = recorded.verdicts(study)
     for history in histories:
-        unseen = history.blind or any(it.edited is None for it in history.attempts)
+        unseen = history.may_hide_reads
         for id, line in history.lines.items():
             if line.ref or line.read_in:
                 yield EntryAudit(

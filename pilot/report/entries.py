@@ -73,7 +73,7 @@ def _entries(history: StoreHistory, arm: str) -> Iterator[ListedEntry]:
 
 def _lines(history: KeptHistory, arm: str) -> Iterator[ListedEntry]:
     """As in the audit, a line that the arm began with is an entry only once it is read."""
-    blind = history.blind or any(it.edited is None for it in history.attempts)
+    blind = history.may_hide_reads
     for id, line in history.lines.items():
         written = [_session(line.attempt, line.written_in)] if line.written_in else []
         if written or line.read_in:

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from pilot.stats.effects import FAR_RATIO, MOST_UNKNOWN
+from pilot.stats.effects import LOG_FAR, MOST_UNKNOWN
 from pilot.stats.question import Question
 
 USUAL_GAIN = 0.1
@@ -24,7 +24,6 @@ FREEDOM_LEFT = 0.35
 With few repeats it is less."""
 
 _NORMAL = NormalDist()
-_FAR = math.log(FAR_RATIO)
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class _Test:
             return 0.0
         # A pair of unknown amount counts as the dearest that was seen, or could be.
         dearest = _NORMAL.inv_cdf(1 - 0.5 / pairs) * math.sqrt(within + between)
-        shift = _FAR + saved if self.question.by_e_value else dearest
+        shift = LOG_FAR + saved if self.question.by_e_value else dearest
         saved, within = saved - lost * shift, within + lost * shift**2
         if self.question.scope == "suite":
             if self.size.repeats < 2:
@@ -114,8 +113,8 @@ class _Test:
             return _above(pairs * saved, t * math.sqrt(variance), spread)
         variance = self._unit_variance(between, within)
         if self.question.by_e_value:
-            return self._by_e_value(saved / _FAR, variance / _FAR**2)
-        return self._by_score(saved, variance, _FAR)
+            return self._by_e_value(saved / LOG_FAR, variance / LOG_FAR**2)
+        return self._by_score(saved, variance, LOG_FAR)
 
     def _unit_variance(self, between: float, within: float) -> float:
         """Of the mean difference in one unit."""

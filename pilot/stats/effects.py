@@ -22,7 +22,7 @@ FAR_RATIO = 3
 MOST_UNKNOWN = 0.2
 """The largest share of pairs with an unknown amount that still gives a test."""
 
-_FAR = math.log(FAR_RATIO)
+LOG_FAR = math.log(FAR_RATIO)
 _UNBOUNDED = 20.0
 
 Tail = Callable[[float], float]
@@ -136,9 +136,9 @@ def amount_effect(question: Question, table: PairTable) -> Effect:
     logs = np.log(ours / theirs)
     unknown = np.isnan(logs)
     if question.by_e_value:
-        held = np.clip(logs, -_FAR, _FAR)
-        worst, best = np.where(unknown, -_FAR, held), np.where(unknown, _FAR, held)
-        return RunningEffect(table, worst, best, _FAR)
+        held = np.clip(logs, -LOG_FAR, LOG_FAR)
+        worst, best = np.where(unknown, -LOG_FAR, held), np.where(unknown, LOG_FAR, held)
+        return RunningEffect(table, worst, best, LOG_FAR)
     if not len(logs) or unknown.mean() > MOST_UNKNOWN:
         return _untested(_UNBOUNDED)
     units, cases = table.units, (_filled(ours, theirs), _filled(theirs, ours))
@@ -171,7 +171,7 @@ def _unit_ratio(units: Numbers, ours: Floats, theirs: Floats) -> Tail:
     logs = np.log(np.bincount(units, ours) / np.bincount(units, theirs))
     freedom = len(logs) - 1
     by_t = _t_tail(LogRatio(logs.mean(), logs.std() / math.sqrt(max(1, freedom)), freedom))
-    return lambda value: max(by_t(value), score_p(logs - value, _FAR))
+    return lambda value: max(by_t(value), score_p(logs - value, LOG_FAR))
 
 
 def amount_ratio(question: Question, table: PairTable, kind: RatioKind) -> float | None:
@@ -188,7 +188,9 @@ def amount_ratio(question: Question, table: PairTable, kind: RatioKind) -> float
     if kind == "totals":
         return float(ours.sum() / theirs.sum())
     if question.by_e_value:
-        logs = np.bincount(units, np.clip(np.log(ours / theirs), -_FAR, _FAR)) / np.bincount(units)
+        logs = np.bincount(units, np.clip(np.log(ours / theirs), -LOG_FAR, LOG_FAR)) / np.bincount(
+            units
+        )
     else:
         logs = np.log(np.bincount(units, ours) / np.bincount(units, theirs))
     return math.exp(logs.mean())

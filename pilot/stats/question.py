@@ -10,7 +10,11 @@ from pilot.stats.means import Floats
 from pilot.stats.suite import Numbers, RatioKind
 
 _PASSES = {"passed": (1, 1), "failed": (0, 0)}
-_OPEN = (0, 1)
+
+
+def pass_range(outcome: str) -> tuple[int, int]:
+    """The least and the most that an attempt counts for."""
+    return _PASSES.get(outcome, (0, 1))
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class PairTable:
         waiting = (step for step, pair in zip(steps, pairs, strict=True) if not pair.ended)
         order = sorted((i for i, pair in enumerate(pairs) if pair.scored), key=steps.__getitem__)
         scored = [pairs[index] for index in order]
-        passes = [[_PASSES.get(outcome, _OPEN) for outcome in pair.outcomes] for pair in scored]
+        passes = [[pass_range(outcome) for outcome in pair.outcomes] for pair in scored]
         amounts = np.array([pair.amounts for pair in scored], float).reshape(-1, 2)
         units = [pair.unit if question.scope == "units" else pair.task for pair in scored]
         return cls(
