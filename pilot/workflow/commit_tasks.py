@@ -44,8 +44,7 @@ def task_of(study: Study, repository: Path, commit: Commit, scratch: Path) -> Ta
         check_tasks(design, [task])
     except BadInput as error:
         return str(error)
-    known = {it.manifest.fingerprint: it.name for it in study.tasks.values()}
-    if same := known.get(task_fingerprint(task)):
+    if same := study.names_by_fingerprint.get(task_fingerprint(task)):
         return f"it has the prompt and snapshot of {same}"
     return _with_programs(design, task)
 
