@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pilot.analysis.addons import AddOnUse, addon_use
+from pilot.analysis.arms import ArmSummary, summarise_arms
 from pilot.analysis.decisions import Decision
 from pilot.analysis.evidence import Stage
 from pilot.analysis.limit import Limit
@@ -10,7 +11,7 @@ from pilot.analysis.limits import limits
 from pilot.analysis.lost_tries import restart_limits, warnings_by_arm
 from pilot.analysis.secondary import RatingTest, UseRatio, rating_tests, use_ratios
 from pilot.analysis.sentences import decisions
-from pilot.analysis.success import ArmSummary, Comparison, compare, other_readings, summarise_arms
+from pilot.analysis.success import Comparison, compare, other_readings
 from pilot.analysis.verdict import verdict
 from pilot.usage import UsageTotal, add_totals
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, fields
 
 from pilot import audit, billing, posthoc, review
+from pilot.analysis.arms import ArmSummary
 from pilot.analysis.evidence import ArmFacts, Stage
 from pilot.analysis.findings import Findings
 from pilot.analysis.secondary import UseRatio
-from pilot.analysis.success import COMPLETE, ArmSummary, Comparison
+from pilot.analysis.success import COMPLETE, Comparison
 from pilot.analysis.wording import interval_name, p_value, percents, span
 from pilot.display import Table, count, dollars
 from pilot.report.blocks import Block, Bullets, Part
