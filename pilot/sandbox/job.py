@@ -60,7 +60,6 @@ class JobResult:
     """Why the command did not end by itself. "killed" follows `AttachedJob.kill`."""
     output: str
     """Head and tail of stdout and stderr; for an attached job, of stderr alone."""
-    truncated: bool
     files: Files
     """What was collected, under the names asked for. A file that was not there is left out."""
     seconds: float

@@ -191,8 +191,7 @@ class RunningJob:
         if self._removed:
             raise SandboxFault("the sandbox was closed while the command ran")
         code = KILLED if status == KILLED_INSIDE else status
-        output, truncated = self._output.text(), self._output.dropped > 0
-        return JobResult(code, stopped, output, truncated, files, seconds, too_large)
+        return JobResult(code, stopped, self._output.text(), files, seconds, too_large)
 
     def remove(self) -> None:
         with self._removing:

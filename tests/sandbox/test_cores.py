@@ -26,7 +26,7 @@ class CrowdedSandbox:
             self.running -= 1
             crowded |= self.starts.total() > started
         late = name == "endless" or (name == "heavy" and crowded)
-        return JobResult(137 * late, "timeout" if late else None, "", False, {}, 0.02)
+        return JobResult(137 * late, "timeout" if late else None, "", {}, 0.02)
 
 
 def test_checks_share_the_cores_and_a_time_out_counts_only_alone(monkeypatch):

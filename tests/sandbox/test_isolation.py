@@ -85,7 +85,6 @@ def test_a_write_after_the_deadline_never_reaches_the_tree(sandbox):
 
 def test_endless_output_keeps_its_head_and_tail(make):
     done = make(output_bytes=20).run(shell("echo first; head -c 100000000 /dev/zero; echo last"))
-    assert done.truncated
     assert done.output == "first\n\0\0\0\0\n[99,999,991 bytes left out]\n\0\0\0\0\0last\n"
 
 
