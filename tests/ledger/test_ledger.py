@@ -13,6 +13,7 @@ from pilot.ledger.trees import CHUNK_BYTES, read_tree, tree_payloads
 from pilot.ledger.writer import write
 from pilot.trees.files import File
 from tests.support.events import Note
+from tests.verify.support import edit_lines
 
 ID = "a" * 64
 
@@ -30,10 +31,6 @@ def fill(folder, names=("one", "two")):
 def complaints(folder):
     found = check_ledger(Ledger(folder, ID))
     return " ".join(found.problems + found.unfinished)
-
-
-def rewrite(path, change):
-    path.write_bytes(b"".join(change(path.read_bytes().splitlines(keepends=True))))
 
 
 def test_what_was_written_reads_back(tmp_path):
@@ -57,7 +54,7 @@ def test_what_was_written_reads_back(tmp_path):
     ],
 )
 def test_each_kind_of_damage_is_named(tmp_path, change, named):
-    rewrite(fill(tmp_path).stream_path("one.1"), change)
+    edit_lines(fill(tmp_path).stream_path("one.1"), change)
     assert "one.1.jsonl" in complaints(tmp_path)
     assert named in complaints(tmp_path)
 
@@ -97,7 +94,7 @@ def test_a_stream_from_elsewhere_does_not_fit(tmp_path):
 
 def test_a_cut_journal_is_unfinished_until_a_resume_records_the_gap(tmp_path):
     ledger = fill(tmp_path)
-    rewrite(ledger.journal_path, lambda lines: lines[:3])
+    edit_lines(ledger.journal_path, lambda lines: lines[:3])
     assert "does not seal" in complaints(tmp_path)
     resumed = fill(tmp_path, names=())
     assert resumed.gaps[0].data["journal_records_lost"] == 3
@@ -107,8 +104,8 @@ def test_a_cut_journal_is_unfinished_until_a_resume_records_the_gap(tmp_path):
 
 def test_a_torn_tail_is_kept_and_not_called_tampering(tmp_path):
     ledger = fill(tmp_path, names=["one"])
-    rewrite(ledger.journal_path, lambda lines: lines[:2])
-    rewrite(ledger.stream_path("one.1"), lambda lines: [*lines[:2], lines[2][:20]])
+    edit_lines(ledger.journal_path, lambda lines: lines[:2])
+    edit_lines(ledger.stream_path("one.1"), lambda lines: [*lines[:2], lines[2][:20]])
     ledger.head_path.unlink()
     found = check_ledger(Ledger(tmp_path, ID))
     assert found.problems == []

@@ -44,6 +44,21 @@ def test_the_log_is_previewed_then_written(lab, folder):
     assert "already exists" in again.err and len(texts(folder)) == 2
 
 
+def test_the_log_spells_names_as_they_are_and_lists_no_files_for_a_merge(lab):
+    repository = with_bug(lab.root / "lib")
+    repository.git("checkout", "-qb", "side")
+    repository.commit("Add a menu", {"café.txt": "x"})
+    repository.git("checkout", "-q", "main")
+    repository.day += 1
+    repository.git("merge", "-q", "--no-ff", "-m", "Merge the menu", "side")
+    head = repository.git("rev-parse", "HEAD").strip()
+    spec = f"prompt: Fix it.\nsnapshot: {{git: ../lib, commit: {head}}}\neditable: stats.py"
+    folder = lab.write("t/task.yaml", spec).parent
+    lab.pilot("task", "archive", "t", "--write")
+    written = list(texts(folder).values())
+    assert written[1:] == ["Add a menu\n\nFiles: café.txt\n", "Merge the menu\n"]
+
+
 def test_transcripts_stop_at_the_cutoff(lab, folder):
     def claude(kind, text, time):
         message = {"role": kind, "content": [{"type": "text", "text": text}]}
