@@ -9,14 +9,14 @@ and optionally `cost_usd`, and a cell holds one value a run, with `?` for unknow
 """
 
 import argparse
-import csv
 import itertools
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median
 
 import numpy as np
+from real_outcomes import read_outcomes
 
 from pilot.display import table
 from pilot.stats.chance import StudySize, chance
@@ -114,24 +114,19 @@ def made_up_cases():
 
 def real_cases(path, most=6):
     """Systems against each other. With costs, each one's noise is moved to a saving of 20%."""
-    systems = defaultdict(dict)
-    with open(path, encoding="utf-8", newline="") as file:  # noqa: PTH123
-        for row in csv.DictReader(file):
-            systems[row.get("campaign"), row["system"]][row["task"]] = row
+    systems = read_outcomes(path)
     cases = []
     for ours, theirs in itertools.permutations(systems, 2):
         tasks = systems[ours].keys() & systems[theirs].keys()
         rows = [(systems[ours][task], systems[theirs][task]) for task in sorted(tasks)]
-        rows = [pair for pair in rows if all(_values(row, "passed") for row in pair)]
+        rows = [pair for pair in rows if all(_passes(runs).size for runs in pair)]
         if ours[0] != theirs[0] or not rows:
             continue
-        rates = np.array([[np.mean(_values(row, "passed")) for row in pair] for pair in rows])
+        rates = np.array([[_passes(runs).mean() for runs in pair] for pair in rows])
         world, name = World(rates, np.zeros((len(rows), 1))), f"{ours[1]} against {theirs[1]}"
-        if "cost_usd" in rows[0][0] and theirs[1] == "control":
+        if _costs(rows[0][0]).size and theirs[1] == "control":
             random = np.random.default_rng(2)
-            costs = np.array(
-                [[random.choice(_values(it, "cost_usd"), 200) for it in p] for p in rows]
-            )
+            costs = np.array([[random.choice(_costs(it), 200) for it in p] for p in rows])
             logs = np.log(costs[:, 0] / costs[:, 1])
             world = replace(world, logs=logs - logs.mean() + math.log(0.8))
             cases.append((name, world, Question(margin=0.15, saving=0.2)))
@@ -141,14 +136,17 @@ def real_cases(path, most=6):
         yield from ((name, world, replace(question, scope=it)) for it in ("units", "suite"))
 
 
-def _values(row, column):
-    values = [float(word) for word in row[column].split() if word != "?"]
-    return [value for value in values if value or column == "passed"]
+def _passes(runs):
+    return runs[~np.isnan(runs[:, 0]), 0]
+
+
+def _costs(runs):
+    return runs[runs[:, 1] > 0, 1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--outcomes", action="append", default=[])
+    parser.add_argument("--outcomes", type=Path, action="append", default=[])
     parser.add_argument("--studies", type=int, default=400)
     options = parser.parse_args()
     real = [case for path in options.outcomes for case in real_cases(path)]
