@@ -51,33 +51,40 @@ def run(
     It calls the model, and shows each attempt under way, the dollars spent and the time left. From
     another terminal, watch it with: pilot status --follow
     """
-    from pilot.runner.run import due_tasks
-    from pilot.study import open_study, status
+    from pilot.study import Study, status
+    from pilot.study.project import Project
 
-    study = open_study(wanted)
-    had_ended = study.is_over and not due_tasks(study)
+    project = Project()
+    registration = project.find(wanted)
     if images:
         from pilot.workflow.saved_images import exchange_images
 
-        exchange_images(study, images)
-    document = status.summarise(
-        run_registration(study.project, study.registration, jobs, grace, ray)
-    )
-    if had_ended:
+        exchange_images(Study(project, registration), images)
+    ran = _run_what_is_due(project, registration, jobs, grace, ray)
+    study = Study(project, registration)
+    if study.is_over and not ran:
         note(NOTHING_RAN)
+    document = status.summarise(study)
     emit(document, status.as_text(document), as_json)
     if document.pending and document.stopped != "stopping-rule":
         raise typer.Exit(1)
 
 
-def run_registration(
+def run_registration(project: "Project", registration: "Registration", jobs: int) -> "Study":
+    """Run what is due, and return the study as it then stands."""
+    from pilot.study import Study
+
+    _run_what_is_due(project, registration, jobs, None, None)
+    return Study(project, registration)
+
+
+def _run_what_is_due(
     project: "Project",
     registration: "Registration",
     jobs: int,
-    grace: float | None = None,
-    ray: str | None = None,
-) -> "Study":
-    """Run what is due, and return the study as it then stands."""
+    grace: float | None,
+    ray: str | None,
+) -> bool:
     from pilot.rehearsal.study import gateway_for
     from pilot.runner import run as runner
     from pilot.runner.executor import Executor
@@ -88,8 +95,7 @@ def run_registration(
         with gateway_for(study) as settings, _machines(study, settings, ray, jobs) as place:
             yield place
 
-    runner.run(project, registration, executor, jobs, grace)
-    return Study(project, registration)
+    return runner.run(project, registration, executor, jobs, grace)
 
 
 def _machines(

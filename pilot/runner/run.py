@@ -54,11 +54,14 @@ def run(
     open_executor: OpenExecutor,
     jobs: int = 1,
     grace_s: float | None = None,
-) -> None:
-    """Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes."""
+) -> bool:
+    """Whether any work was due.
+
+    Raises PilotError if a fault or Ctrl-C stops it. Either way the same call resumes.
+    """
     try:
         with outliving_the_terminal():
-            _resume(project, registration, open_executor, jobs, grace_s)
+            return _resume(project, registration, open_executor, jobs, grace_s)
     except KeyboardInterrupt:
         raise Interrupted from None
 
@@ -69,7 +72,7 @@ def _resume(
     open_executor: OpenExecutor,
     jobs: int,
     grace_s: float | None,
-) -> None:
+) -> bool:
     with working("Checking the frozen tasks"):
         registration.check()
     with Study(project, registration).locked("run") as (study, writer), ExitStack() as opened:
@@ -77,14 +80,16 @@ def _resume(
             if task.name not in registration.tasks:
                 for digest in task.named_blobs():
                     task.blobs.get(digest)
-        if not due_tasks(study) and not _follows_a_crash(study):
-            return
+        is_due = bool(due_tasks(study))
+        if not is_due and not _follows_a_crash(study):
+            return False
         with working("Starting the sandbox, and trying each arm's add-ons"):
             executor = opened.enter_context(open_executor(study))
         try:
             _run(study, writer, executor, jobs, grace_s)
         finally:
             writer.close()  # First, so that an abandoned attempt cannot record a false fault.
+    return is_due
 
 
 def _run(
