@@ -1,11 +1,15 @@
 """Add-ons under the real Claude Code and Codex, in Docker, against the stand-in."""
 
+import re
 import shutil
 
 import pytest
 import yaml
 
+from pilot.design.arm import Arm
 from pilot.design.sandbox import DEFAULT_IMAGE, SandboxSettings
+from pilot.register.snippets import with_server_packages
+from pilot.review.masks import MASK, Masks
 from pilot.sandbox import temporary_sandbox
 from pilot.tasks.environments.agents import with_agents
 from tests.agents.external.support import Seen
@@ -46,6 +50,12 @@ def test_each_arrives_is_used_and_is_not_in_the_control(lab, examples, sandbox, 
     server = {"command": "python3", "args": ["plugins/house-rules/server.py"]}
     arms = {"control": {}, "skill": arm_of("skill"), "file": arm_of("agents-md")}
     expected = {"skill": [("skill", "dates", 1, 1, 1)], "file": [("file", "AGENTS.md", 1, 1, None)]}
+    shutil.copy(REPOSITORY / "tests/support/http_server.py", lab.root)
+    arms["url"] = {
+        "mcp": {"facts": {"type": "streamable-http", "url": "http://localhost:8000/mcp"}},
+        "setup": f"python3 ./http_server.py 8000 '{PLANT}' &",
+    }
+    expected["url"] = [("mcp", "facts", 1, 1, 1)]
     if agent == "codex":
         arms["server"] = {"mcp": {"mcpServers": {"house-rules": server}}}
         expected["server"] = [("mcp", "house-rules", 1, 1, 1)]
@@ -56,9 +66,12 @@ def test_each_arrives_is_used_and_is_not_in_the_control(lab, examples, sandbox, 
     outcomes = {attempt.arm: attempt.outcome for attempt in study.attempts}
     assert outcomes == {"control": "failed", **dict.fromkeys(expected, "passed")}
     assert {arm: found for arm, found in uses(lab).items() if arm != "control"} == expected
-    assert [attempt.out_of_scope for attempt in study.attempts] == [0] * 4
+    assert [attempt.out_of_scope for attempt in study.attempts] == [0] * 5
     if agent == "claude-code":
         assert "Look up the house rules" in "".join(Seen(study, "plugin").texts("said", "text"))
+    told = "Skills: dates. MCP: house-rules, facts, get_fact. Files: AGENTS.md."
+    masks = Masks(study, study.attempts[0].stream, "")
+    assert masks.answer(told)[0].replace(MASK, "_") == "_: _. _: _, _, _. Files: _."
     lab.pilot("verify", "study")
 
 
@@ -108,3 +121,30 @@ def test_an_installed_server_runs_as_its_readme_says(lab, sandbox):
     assert uses(lab) == {"time": [("mcp", "time", 1, 1, 1)]}
     [task] = study.tasks.values()
     assert task.image == task.image_of("control") != task.image_of("time")
+
+
+def test_an_npx_snippet_runs_with_no_other_key(lab, sandbox):
+    lab.task()
+    words = ["-y", "@modelcontextprotocol/server-memory@2026.8.31"]
+    snippet = {"mcpServers": {"graph": {"command": "npx", "args": words}}}
+    arms = {"control": {}, "pasted": {"agent": "claude-code", "mcp": snippet}}
+    study = lab.run(arms=arms, sandbox=sandbox)
+    assert uses(lab) == {"pasted": [("mcp", "graph", 1, 1, 1)]}
+    masks = Masks(study, study.attempts[0].stream, "")
+    assert masks.answer("From server-memory.") == (f"From {MASK}.", 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "pin"),
+    [
+        (
+            "npx -y @modelcontextprotocol/server-memory",
+            r"@modelcontextprotocol/server-memory@\d[\d.]+",
+        ),
+        ("uvx mcp-server-time@latest", r"mcp-server-time==\d[\d.]+"),
+    ],
+)
+def test_a_snippet_without_a_version_is_pinned_to_the_newest(tmp_path, command, pin):
+    arm = with_server_packages("a", Arm(mcp={"s": {"command": command}}), tmp_path, "docker")
+    [found] = arm.install.npm + arm.install.pip
+    assert re.fullmatch(pin, found)
