@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pilot.addons.kinds import addons_of
+from pilot.design.addons import IN_HOME
 from pilot.design.arm import Arm, McpServer
 from pilot.design.design import Design
 from pilot.design.task import TaskSpec
@@ -14,7 +15,7 @@ from pilot.study.frozen import task_fingerprint
 from pilot.study.schedule import carries, unit_of
 from pilot.study.task import Task
 from pilot.study.task_folders import TASK_FILE
-from pilot.trees.files import Files
+from pilot.trees.files import Files, is_under, resolve
 from pilot.trees.folder import read_folder
 
 log = logging.getLogger(__name__)
@@ -69,11 +70,24 @@ def _check_needs(design: Design, name: str, arm: Arm, tasks: Sequence[Task]) -> 
             raise BadInput(
                 f"arms.{name}.carry: the task '{task.name}' needs a 'group' and an 'order'"
             )
+        _check_kept_links(name, arm, task)
     if arm.intake and (bare := [task.name for task in tasks if not task.archive]):
         log.warning("%s has no intake on tasks with no archive: %s", name, ", ".join(bare))
     can_edit = arm.agent or design.tools is None or "repo_replace" in design.tools
     if not can_edit and any(task.spec.expects == "edit" for task in tasks):
         log.warning("%s cannot edit, since 'tools' leaves out repo_replace", name)
+
+
+def _check_kept_links(name: str, arm: Arm, task: Task) -> None:
+    """Only the link would be kept. What is written through it would be lost, or be patched."""
+    for path in arm.keep:
+        if not (path.startswith(IN_HOME) or is_under(path, *arm.repo)):
+            target = resolve(task.snapshot, path)
+            if target and not is_under(target, *arm.keep):
+                raise BadInput(
+                    f"arms.{name}.keep: in the task '{task.name}', {path} leads to {target}, "
+                    "by a link; keep that too"
+                )
 
 
 def _check_order(specs: Mapping[str, TaskSpec]) -> None:

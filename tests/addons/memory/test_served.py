@@ -113,7 +113,9 @@ def test_what_cannot_be_seen_is_unknown(lab, scripted, monkeypatch):
 
 @pytest.mark.slow
 def test_a_changed_task_folder_stops_the_run(lab, scripted):
-    done = lab.pilot("run", register(lab, scripted, "meddling"), code=None)
+    registration = register(lab, scripted, "meddling")
+    assert "runs outside the sandbox" in lab.pilot("register", "design.yaml").out
+    done = lab.pilot("run", registration, code=None)
     assert done.code and "value.txt changed while the memory server ran" in done.out + done.err
 
 
