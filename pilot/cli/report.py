@@ -65,7 +65,7 @@ def report(
         _write(markdown, as_markdown(built, words, None if full else COMMENT_CHARACTERS, runs))
     if csv:
         _write(csv, as_csv(built))
-    document = built.document() | runs.document() | {"private": vars(words)} if as_json else None
+    document = built.document() | {"private": vars(words) | runs.document()} if as_json else None
     text = as_text(built, words, runs) if full else first_screen(built, runs)
     then = f"pilot report {id} --html report.html, to see each attempt." if full else None
     emit(document, text, as_json, f"open {html} in a browser." if html and full else then)

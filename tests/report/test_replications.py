@@ -27,12 +27,12 @@ def test_a_later_run_cannot_turn_the_gate_green_whatever_its_names_and_tasks(lab
     done = gate(lab, second, code=1)
     assert f"decision on memory in {first.registration.id[:12]}, another run" in done.err
     assert "2 runs of this add-on: 1 worse, 1 undecided." in done.out
-    runs = lab.json("report", "again")["replications"]
+    runs = lab.json("report", "again")["private"]["replications"]
     assert [(it["name"], it["decision"], it["passed"], it["pairs"]) for it in runs] == [
         ("study", "worse", 0, 7),
         ("again", "undecided", 3, 3),
     ]
-    assert runs == lab.json("report", "study")["replications"]
+    assert runs == lab.json("report", "study")["private"]["replications"]
 
     day, addon = runs[0]["days"][0], runs[0]["addon"]
     row = f"{day} {first.registration.id[:12]} memory {addon[:8]} m 0 of 7 7 of 7 worse"
@@ -51,7 +51,7 @@ def test_a_bundle_holds_one_study_and_verifies_after_a_replication(lab):
     lab.pilot("publish", first, "--out", "before")
     second = lab.register(seed=8)
     assert "Nothing ran" not in lab.pilot("run", second).err
-    assert len(lab.json("report", first)["replications"]) == 2
+    assert len(lab.json("report", first)["private"]["replications"]) == 2
     lab.pilot("publish", second, "--out", "after")
     for bundle in ("before", "after"):
         assert "replications" not in (lab.root / bundle / "report.json").read_text()
