@@ -146,7 +146,7 @@ def as_text(trial: TrialSummary) -> str:
         f"Trial {trial.registration[:12]}. Now marked as seen: {', '.join(trial.seen)}.",
         *([REHEARSAL] if trial.rehearsal else []),
         table(["attempts", *COLUMNS.values()], rows),
-        f"The full study's {count(projected.pairs, 'pair')}: {tokens} tokens and {money}, "
+        f"The design's {count(projected.pairs, 'pair')}: {tokens} tokens and {money}, "
         "without review or failed requests.",
         *(f"Warning: {line}" for line in trial.warnings),
         f"To see what a budget can settle: pilot power --trial {trial.registration[:12]} "
