@@ -1,6 +1,7 @@
 """Turn the options of `pilot compare`, and what is at hand, into the keys of a design."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,6 +41,14 @@ ADDRESS_VARIABLES = {
 """As the providers' own clients read them. A key for a proxy must go to that proxy."""
 STAND_IN: Keys = {"solve_rate": 0.1, "overload_rate": 0}
 """With so few passes by luck, a dozen pairs tell a planted effect from none."""
+_OPTIONS = {
+    "skills": "--skill",
+    "plugins": "--plugin",
+    "mcp": "--mcp",
+    "repo": "--file",
+    "own_memory": "--memory own",
+    "agent": "--agent",
+}
 
 
 def design_keys(options: CompareOptions, written: Callable[[Path], str]) -> Keys:
@@ -75,17 +84,18 @@ def check_options(options: CompareOptions, out: Path) -> Design:
         if folder and out.is_relative_to(folder):
             raise BadInput(f"--out: {out} would be a part of the add-on {folder}; name another")
     keys = design_keys(options, str)
-    if options.budget:
-        keys["budget"] = {"total": str(options.budget)}
-    elif not (options.rehearsal or _provider(options) in OWN_HARDWARE):
-        raise BadInput("--budget: give the most dollars to spend, or try --rehearsal for free")
+    if options.budget and "gateway" not in keys:
+        keys["budget"] = {"total": str(options.budget)}  # Or no price would be looked for.
     try:
         design = settled(with_prices(Design.model_validate(keys)), Path())
+        agent_versions(design)
+        for arm in design.arms:
+            pack_arm(design, arm, Path(), [])
     except ValidationError as error:
         raise BadInput(first_problem(error)) from None
-    agent_versions(design)
-    for arm in design.arms:
-        pack_arm(design, arm, Path(), [])
+    except BadInput as error:
+        raise BadInput(_about_options(str(error))) from None
+    _check_budget(options, design)
     if design.gateway and not options.rehearsal:
         Key(design.gateway.api_key_env)
     if keys["agent"] != LOOP and not _is_at_hand(agent := str(keys["agent"]), options.backend):
@@ -95,6 +105,28 @@ def check_options(options: CompareOptions, out: Path) -> Design:
             f"{preset_named(agent).version}. Install that, or {cure}"
         )
     return design
+
+
+def _about_options(message: str) -> str:
+    """The user wrote no design, so a place in it is named by the option that made it."""
+    found = re.match(r"arms\.\w+\.(\w+)\S*: ", message)
+    if found and found[1] in _OPTIONS:
+        message = f"{_OPTIONS[found[1]]}: {message[found.end() :]}"
+    return re.sub(r"write '(agent|mcp): (\S+)'", r"use --\1 \2", message)
+
+
+def _check_budget(options: CompareOptions, design: Design) -> None:
+    provider = _provider(options)
+    if not options.budget:
+        if not (options.rehearsal or provider in OWN_HARDWARE):
+            raise BadInput("--budget: give the most dollars to spend, or try --rehearsal for free")
+    elif provider in OWN_HARDWARE:
+        raise BadInput(f"--budget: leave it out, since {provider} has no prices to count")
+    elif design.model not in design.prices:
+        raise BadInput(
+            f"--model: the price list lacks '{design.model}', so no budget could be kept. Check "
+            "the name, or start from 'pilot init' and give the design its 'prices'"
+        )
 
 
 def _provider(options: CompareOptions) -> str:

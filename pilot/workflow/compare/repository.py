@@ -15,6 +15,8 @@ def top_of(folder: Path) -> Path:
         up = git(folder, "rev-parse", "--show-cdup", about=folder.resolve())
     except BadInput as error:
         raise BadInput(f"{error}. Run this in a git repository, or name one with --repo") from None
+    if not git(folder, "rev-list", "-1", "--all"):
+        raise BadInput(f"{folder.resolve()}: has no commits yet, and tasks are made of commits")
     return (folder / up.decode().strip()).resolve()
 
 

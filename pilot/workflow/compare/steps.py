@@ -139,7 +139,8 @@ class _Steps:
         usual = (Expectations().usd or 0) * TRIAL_TASKS * len(draft.design.arms)
         affordable = budget is None or (cap is not None and 2 * usual <= cap <= budget - spent)
         if len(draft.tasks) < TASKS_TO_SPARE or not affordable:
-            self._operator.say("\nNo trial: there are too few tasks or dollars to spare.")
+            lacking = "tasks" if affordable else "dollars"
+            self._operator.say(f"\nNo trial: there are too few {lacking} to spare.")
             return None
         self._ask(f"Run a trial on {count(TRIAL_TASKS, 'task')}{self._at_most(cap)}?")
         if trial:
