@@ -184,6 +184,8 @@ def main() -> None:
     threading.Thread(target=serve, args=[server, ask_pilot], daemon=True).start()
     status = program.wait()
     output.join(DRAIN_S)  # A child that the program left behind may hold the pipe open.
+    # The tree leaves by this pipe, which a program that is killed may leave non-blocking.
+    os.set_blocking(sys.stderr.fileno(), True)
     send(exit=status)
     os._exit(0)
 
