@@ -16,6 +16,7 @@ from pilot.register.compatibility import check_commands, check_tasks, starting_s
 from pilot.register.continuation import continued_stores, continued_task
 from pilot.register.prices import with_prices
 from pilot.register.question import check_question
+from pilot.register.room import with_room
 from pilot.register.rounds import with_rounds
 from pilot.register.shadowing import with_starting_point
 from pilot.study import Study
@@ -65,7 +66,7 @@ def read_draft(path: Path, project: Project, rehearse: bool = False) -> Registra
 def _complete(
     design: Design, tasks: list[Task], folder: Path, project: Project
 ) -> RegistrationDraft:
-    design = settled(design, folder)
+    design = with_room(settled(design, folder))
     stores: dict[str, Mapping[str, Files]] = {}
     for name, arm in design.arms.items():
         check_commands(name, arm, folder)
