@@ -34,6 +34,13 @@ def test_an_installed_command_takes_the_arms_version_and_python_takes_the_tasks(
     assert python != "2.11.2"
 
 
+def test_a_script_runs_as_written_though_it_must_begin_with_a_future_import():
+    assert (
+        output_with("bottle.py --version; bottle --version", pip=["bottle==0.13.4"])
+        == ["Bottle 0.13.4"] * 2
+    )
+
+
 def test_npm_brings_node_and_runs_the_script_that_puts_a_program_in_place():
     script = "bun --version; node -p 6*7; command -v npm || echo no npm"
     assert output_with(script, npm=["bun@1.3.5"]) == ["1.3.5", "42", "no npm"]

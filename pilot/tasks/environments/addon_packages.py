@@ -22,7 +22,7 @@ from pilot.tasks.environments.programs import run
 from pilot.tasks.environments.python import UV_SETTINGS, with_compiler_if_needed, with_uv
 from pilot.trees.files import File
 
-LAYOUT = b"2"
+LAYOUT = b"3"
 """Raise this when the same packages are laid out otherwise, so that no older image is reused."""
 PYTHON_FOLDER = "/opt/pilot/addons/python"
 NODE_FOLDER = "/home/node_modules"
@@ -30,16 +30,19 @@ NODE_FOLDER = "/home/node_modules"
 NPM = "npm@10.9.2"
 """It runs on node 18 and later. Debian's own npm brings hundreds of other packages."""
 _NPM_FOLDER = "/opt/pilot/npm"
-_ADDONS_FIRST = f"""
-import pathlib, re
-opening = b'''#!/usr/bin/env python3
-import site, sys; sys.path.insert(1, "{PYTHON_FOLDER}"); site.addsitedir(sys.path[1])
-'''
-for script in pathlib.Path("{PYTHON_FOLDER}/bin").glob("*"):
-    if script.is_file() and re.match(rb"#!.*python.*\\n", text := script.read_bytes()):
-        script.write_bytes(opening + text.partition(b"\\n")[2])
+_COMMAND = f"""#!/usr/bin/env python3
+import os, runpy, site, sys
+sys.path[0] = {PYTHON_FOLDER!r}
+site.addsitedir(sys.path[0])
+name = os.path.basename(os.path.realpath(__file__))
+runpy.run_path(os.path.join(sys.path[0], ".scripts", name), run_name="__main__")
 """
-"""Makes each installed command take the arm's packages before the task's."""
+"""Stands for each installed Python script, so that it takes the arm's packages first."""
+_WRAP = (
+    f"mkdir -p {PYTHON_FOLDER}/.scripts; for it in {PYTHON_FOLDER}/bin/*; do "
+    f"""if head -n 1 "$it" | grep -aq '^#!.*python'; then mv "$it" {PYTHON_FOLDER}/.scripts; """
+    f'cp {PYTHON_FOLDER}/.command "$it"; fi; done'
+)
 _building = threading.Lock()
 
 
@@ -51,17 +54,19 @@ def with_packages(base: str, packages: Packages, sandbox: Sandbox) -> str:
         if settings_of(tag) is None:
             script = File(b"#!/usr/bin/env python3\n" + launcher, executable=True)
             entries = {f"{LAUNCHERS}/{name}": script for name in ("npx", "uvx")}
-            folders = {}
+            folders, commands = {}, []
             system = _with_apt(base, packages.apt, installer) if packages.apt else base
             if packages.pip:
                 folders[PYTHON_FOLDER] = _with_pip(system, packages.pip, installer)
                 last = File(f"import site; site.addsitedir({PYTHON_FOLDER!r})\n".encode())
                 entries[f"{python_facts(sandbox, system)['site']}/zz-pilot-addons.pth"] = last
+                entries[f"{PYTHON_FOLDER}/.command"] = File(_COMMAND.encode(), executable=True)
+                commands += [_WRAP, _linked(f"{PYTHON_FOLDER}/bin")]
             if packages.npm:
                 system = _with_node(system, sandbox, installer)
                 folders[NODE_FOLDER] = _with_npm(system, packages.npm, installer)
-            links = f"{_linked(f'{PYTHON_FOLDER}/bin')}; {_linked(f'{NODE_FOLDER}/.bin')}"
-            add_to_image(system, entries, tag, [links], folders)
+                commands.append(_linked(f"{NODE_FOLDER}/.bin"))
+            add_to_image(system, entries, tag, commands, folders)
     return str(image_id(sandbox.settings, tag))
 
 
@@ -85,7 +90,6 @@ def _with_pip(base: str, packages: list[str], installer: Installer) -> str:
     options = f'--python "$(command -v python3)" --compile-bytecode --target {PYTHON_FOLDER}'
     script = f"""{UV_SETTINGS}
 uv pip install --quiet --no-config {options} {shlex.join(packages)}
-python3 -I -c {shlex.quote(_ADDONS_FIRST)}
 chmod -R a+rX {PYTHON_FOLDER}
 """
     return with_compiler_if_needed(
