@@ -20,11 +20,13 @@ from pilot.rehearsal.study import bill_of
 from pilot.sandbox import temporary_sandbox
 from pilot.study import open_study
 from pilot.tasks.environments.agents import with_agents
+from pilot.tasks.environments.dockerfile import from_dockerfile
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "add-ons"
 STUDIES = Path(__file__).parents[1] / ".cache" / "addons"
 CHECKS = ("Arrived", "Control lacked it", "State came back", "Calls equal")
 HEADER = ["Design", "Agent", *CHECKS, "Calls", "Of the add-on"]
+ON_DEBIAN_13 = ("basic-memory", "claude-mem")
 NO_STATE = "keeps none"
 
 
@@ -35,15 +37,24 @@ def every_run():
             yield f"{path.stem}:codex"
 
 
+def image_for(name):
+    """One for both agents, so that each design's packages are installed once."""
+    base = DEFAULT_IMAGE
+    if name in ON_DEBIAN_13:
+        base = from_dockerfile((EXAMPLES / "debian-13.Dockerfile").read_bytes(), {}).image
+    with temporary_sandbox(SandboxSettings()) as sandbox:
+        return with_agents(base, ["claude-code", "codex"], sandbox)
+
+
 def run_example(name, agent):
     """Raises CalledProcessError if a step fails."""
     root = STUDIES / f"{name}-{agent}"
     shutil.rmtree(root, ignore_errors=True)
     shutil.copytree(EXAMPLES, root)
     design = yaml.safe_load((root / f"{name}.yaml").read_text())
-    with temporary_sandbox(SandboxSettings()) as sandbox:
-        image = with_agents(DEFAULT_IMAGE, [agent], sandbox)
-    design = {"sandbox": {"image": image}} | design | {"agent": agent}
+    if (fetch := root / f"fetch-{name}").exists():
+        subprocess.run([fetch], check=True)
+    design |= {"sandbox": {"image": image_for(name)}, "agent": agent}
     design["rehearsal"]["overload_rate"] = 0
     (root / "design.yaml").write_text(yaml.safe_dump(design, sort_keys=False))
     with (root / "log").open("w") as log:

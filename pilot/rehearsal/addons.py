@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -19,7 +20,7 @@ from pilot.study.registration import Registration
 SHELL = "addon_shell"
 """A tool that only an agent program has. It takes a `command`."""
 MAX_FILES = 10
-TOOLS_A_SERVER = 3
+TOOLS_A_SERVER = SKILLS_A_PLUGIN = 3
 _READS = re.compile(r"get|list|search|read|find|look|show|recall|query", re.IGNORECASE)
 _WRITES = re.compile(r"write|store|add|save|remember|create", re.IGNORECASE)
 _OF_MEMORY = re.compile(r"memor|note|remember", re.IGNORECASE)
@@ -102,9 +103,12 @@ def _quoted(path: str) -> str:
 
 def _skills(request: StandInRequest, addons: StudyAddOns) -> Iterator[Call]:
     text = "\n".join([request.system, *request.prompts])
+    opened: Counter[str] = Counter()
     for name in dict.fromkeys(re.findall(r"^- (\S+?):?(?: |$)", text, re.MULTILINE)):
         plugin, colon, _ = name.partition(":")
-        if name in addons.skills or (colon and plugin in addons.plugins):
+        opened[plugin] += 1
+        of_plugin = colon and plugin in addons.plugins and opened[plugin] <= SKILLS_A_PLUGIN
+        if name in addons.skills or of_plugin:
             if "Skill" in request.tools:
                 yield Call("Skill", {"skill": name})
             elif SHELL in request.tools:

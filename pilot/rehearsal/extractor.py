@@ -11,21 +11,20 @@ from pilot.rehearsal.scenario import Scenario, mentions
 
 _FORMS = {
     "summary": "<request>{0}</request><learned>{0}</learned>",
-    "observation": "<type>decision</type><title>{0}</title><narrative>{0}</narrative>",
+    "observation": "<type>decision</type><title>{0}</title><narrative>{0}</narrative>"
+    "<concepts><concept>pattern</concept></concepts>",
 }
-"""claude-mem's. A request for the first names the second too."""
+"""claude-mem's. It shows a later session no observation that lacks one of its concepts."""
 _NOTHING = '<skip_summary reason="noise" />'
 
 
 def respond(request: StandInRequest, scenario: Scenario) -> StandInTurn | None:
-    if request.tools:
-        return None
-    if request.wants_json:  # In mem0's form.
+    if request.wants_json and not request.tools:  # In mem0's form.
         entries = [{"text": note} for note in _notes(request, scenario)]
         return StandInTurn(json.dumps({"memory": entries} if entries else {}))
-    latest = "\n".join(request.rounds[-1].said if request.rounds else request.prompts)
     if "<observed_from_primary_session>" not in "\n".join(request.prompts):
         return None
+    latest = "\n".join(request.rounds[-1].said if request.rounds else request.prompts)
     tag = "summary" if "</summary>" in latest else "observation"
     note = " ".join(_notes(request, scenario))
     return StandInTurn(f"<{tag}>{_FORMS[tag].format(note)}</{tag}>" if note else _NOTHING)

@@ -65,7 +65,7 @@ def _intake(request: StandInRequest) -> Script:
 
 
 def _earlier_session(request: StandInRequest, match: Match, scenario: Scenario) -> Script:
-    notes = [f"I was {addons.KEYWORD}: {match.prompt}"]
+    notes = [addons.note_of(match.prompt)]
     task = match.tasks[0]
     number = [session.prompt.strip() for session in task.spec.sessions].index(match.prompt)
     files = task.session_snapshots[number] if task.session_snapshots else task.snapshot

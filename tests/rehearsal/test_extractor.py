@@ -12,7 +12,8 @@ SCENARIO = Scenario([make_task(sessions=[{"prompt": TOLD}])], Rehearsal(), 1, 0)
 
 def answer(prompt, *later, wants_json=False):
     rounds = [Round(said=[text]) for text in later]
-    request = StandInRequest("small", "", [prompt], rounds, {}, wants_json=wants_json)
+    tools = {} if wants_json else {"Read": None}  # An observer is a whole Claude Code.
+    request = StandInRequest("small", "", [prompt], rounds, tools, wants_json=wants_json)
     return respond(request, SCENARIO).text
 
 
