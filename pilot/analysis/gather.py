@@ -109,8 +109,7 @@ def family(study: Study) -> list[Study]:
 
 
 def _began(study: Study) -> tuple[bool, str]:
-    records = study.ledger.journal.records
-    return not records, records[0].time if records else study.registration.id
+    return not study.began, study.began or study.registration.id
 
 
 def _plan(study: Study) -> PlanFacts:

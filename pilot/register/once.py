@@ -33,11 +33,6 @@ def has_results(study: Study) -> bool:
     return any(attempt.outcome != "unknown" for attempt in study.history)
 
 
-def began(study: Study) -> str:
-    records = study.ledger.journal.records
-    return records[0].time if records else ""
-
-
 def earlier_study(project: Project, draft: RegistrationDraft) -> Study | None:
     """The newest that has results on every add-on of the draft."""
     design = with_versions(draft.design)
@@ -50,4 +45,4 @@ def earlier_study(project: Project, draft: RegistrationDraft) -> Study | None:
         if wanted <= set(addon_hashes(study.design, study.registration.private).values())
         if has_results(study)
     )
-    return max(found, key=began, default=None)
+    return max(found, key=lambda study: study.began, default=None)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from pilot.addons.identity import addon_hashes, arm_content
 from pilot.display import Table, count
 from pilot.errors import Damaged
-from pilot.register.once import began, comparable_studies, has_results
+from pilot.register.once import comparable_studies, has_results
 from pilot.report.document import Report, build_report
 from pilot.stats.decision import Choice
 from pilot.study import Study
@@ -110,7 +110,7 @@ class Replications:
 
 def read_replications(study: Study, report: Report) -> Replications:
     own, hashes = study.registration.id, _hashes(study)
-    found = [(began(study) or "now", run) for run in _runs(study, report)]
+    found = [(study.began or "now", run) for run in _runs(study, report)]
     is_trial = study.registration.protocol.purpose != "study"
     for other in () if is_trial else comparable_studies(study.project, study.design):
         is_version = other.design.name == study.design.name and _baseline(other) == _baseline(study)
@@ -132,7 +132,7 @@ def _baseline(study: Study) -> dict[str, bytes]:
 def _dated_runs(study: Study) -> list[tuple[str, AddOnRun]]:
     try:
         runs = _runs(study, build_report(study)) if has_results(study) else []
-        return [(began(study), run) for run in runs]
+        return [(study.began, run) for run in runs]
     except Damaged:
         return [("", run) for run in _runs(study, None)]
 

@@ -175,6 +175,12 @@ class Study:
         return requests
 
     @property
+    def began(self) -> str:
+        """The time of its first record, which sorts as text. Empty if it has none."""
+        records = self.ledger.journal.records
+        return records[0].time if records else ""
+
+    @property
     def stopped(self) -> EarlyEnd | None:
         """`budget` or `stopping-rule`, if the design itself ended the run early."""
         stops = self.events("run.", RunStopped)
