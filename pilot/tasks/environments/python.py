@@ -143,11 +143,11 @@ def _version(project: ProjectState) -> str:
     return "export " + " ".join(f"{name}={shlex.quote(project.version)}" for name in names)
 
 
-def _pyproject(tree: Files, path: str = "pyproject.toml") -> dict[str, Any]:
+def _pyproject(tree: Files) -> dict[str, Any]:
     try:
-        return tomllib.loads(text_of(tree, path))
+        return tomllib.loads(text_of(tree, "pyproject.toml"))
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path}: {error}") from None
+        raise BadInput(f"pyproject.toml: {error}") from None
 
 
 def _manifest(tree: Files) -> str | None:

@@ -19,6 +19,7 @@ from pilot.errors import BadInput
 from pilot.gateway.key import Key
 from pilot.register.addons import settled
 from pilot.register.prices import OWN_HARDWARE, with_prices
+from pilot.register.room import ROOM
 from pilot.register.rounds import LOOP_ROUNDS, PROGRAM_ROUNDS
 from pilot.sandbox import temporary_sandbox
 from pilot.workflow.compare.arms import arm_keys
@@ -66,7 +67,7 @@ def design_keys(options: CompareOptions, written: Callable[[Path], str]) -> Keys
         address = os.environ.get(ADDRESS_VARIABLES.get(provider, ""))
         keys["gateway"] = {"provider": provider, "base_url": address} if address else provider
     keys["rounds"] = LOOP_ROUNDS if agent == LOOP else PROGRAM_ROUNDS
-    room: Keys = {} if agent == LOOP else {"memory_mb": 4096, "processes": 1024}
+    room: Keys = {} if agent == LOOP else {**ROOM}
     return keys | {
         "sandbox": {"backend": options.backend, **room},
         "arms": arm_keys(options, written),
