@@ -17,7 +17,7 @@ from pilot.errors import PilotError
 from pilot.sandbox import Job, Sandbox, image_id
 from pilot.tasks.environments.dependencies import python_facts
 from pilot.tasks.environments.images import add_to_image, settings_of, tag_for
-from pilot.tasks.environments.installer import Installer
+from pilot.tasks.environments.installer import Installer, apt_script
 from pilot.tasks.environments.programs import run
 from pilot.tasks.environments.python import UV_SETTINGS, with_compiler_if_needed, with_uv
 from pilot.trees.files import File
@@ -77,12 +77,7 @@ def _linked(folder: str) -> str:
 
 
 def _with_apt(base: str, packages: list[str], installer: Installer) -> str:
-    script = f"""
-apt-get update -qq
-apt-get install -qq --no-install-recommends {shlex.join(packages)}
-apt-get clean; rm -rf /var/lib/apt/lists/*
-"""
-    return installer.layer(base, f"install {', '.join(packages)} with apt", script)
+    return installer.layer(base, f"install {', '.join(packages)} with apt", apt_script(packages))
 
 
 def _with_pip(base: str, packages: list[str], installer: Installer) -> str:

@@ -10,7 +10,7 @@ from pilot.tasks.environments.dockerfile import from_dockerfile
 from pilot.tasks.environments.ecosystem import Ecosystem, Environment, ProjectState
 from pilot.tasks.environments.go import Go
 from pilot.tasks.environments.images import settings_of
-from pilot.tasks.environments.installer import Installer, build_network
+from pilot.tasks.environments.installer import Installer, apt_script, build_network
 from pilot.tasks.environments.node import Node
 from pilot.tasks.environments.python import Python
 
@@ -69,7 +69,5 @@ class EnvironmentBuilder:
         job = Job(["sh", "-c", probe], image=image_id(self._sandbox.settings, base))
         if not self._sandbox.run(job).exit_code:
             return base
-        packages = f"{ecosystem.debian_packages} ca-certificates"
-        script = f"apt-get update -qq\napt-get install -qq --no-install-recommends {packages}\n"
-        script += "apt-get clean; rm -rf /var/lib/apt/lists/*"
+        script = apt_script([*ecosystem.debian_packages.split(), "ca-certificates"])
         return self._installer.layer(base, f"add {ecosystem.debian_packages} to {base}", script)

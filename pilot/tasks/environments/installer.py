@@ -4,7 +4,7 @@ import os
 import shlex
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -119,6 +119,11 @@ class Installer:
             finally:
                 _remove(name)
                 self._running.discard(name)
+
+
+def apt_script(packages: Sequence[str]) -> str:
+    install = f"apt-get install -qq --no-install-recommends {shlex.join(packages)}"
+    return f"apt-get update -qq\n{install}\napt-get clean; rm -rf /var/lib/apt/lists/*"
 
 
 def build_network() -> str:
