@@ -65,13 +65,15 @@ def measure(repository, out, options):
     (out / f"{name}.json").write_text(printed.getvalue())
     sources = json.loads(printed.getvalue()).get("sources", [])
     cpu = sum(os.times()[:4]) - used + sum(seconds_by_container.values())
+    minutes = (time.monotonic() - started) / 60
     return [
         name,
         len(sources),
         sum((source["reason"] or "").startswith("unfair") for source in sources),
         sum(bool(source["folder"]) for source in sources),
         f"{cpu / 60:.1f}" if seconds_by_container else None,
-        f"{(time.monotonic() - started) / 60:.1f}",
+        f"{minutes:.1f}",
+        f"{100 * minutes / len(sources):.1f}" if sources else None,
     ]
 
 
@@ -84,7 +86,8 @@ def main(out, count, *rest):
     for repository in rest[:split]:
         rows.append(measure(repository, Path(out), ["--count", count, *rest[split + 1 :]]))
         print(*rows[-1], file=sys.stderr, flush=True)
-    print(table(["repository", "commits", "unfair", "fair tasks", "CPU min", "minutes"], rows))
+    counts = ["repository", "commits", "unfair", "fair tasks"]
+    print(table([*counts, "CPU min", "minutes", "for 100 commits"], rows))
     return int(not all(row[3] for row in rows))
 
 
