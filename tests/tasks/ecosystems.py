@@ -56,6 +56,22 @@ version-file = "src/ends/_version.py"
     assert "1 valid" in lab.pilot("task", "validate", "tasks", "--repeats", 1).out
 
 
+def test_a_swe_bench_row_is_built_with_the_dependencies_of_its_day(lab):
+    repository = Repository(lab.root / "lib")
+    source = "import idna\nENDS = {}\n"
+    base = repository.commit("Start", {"requirements.txt": "idna\n", "ends.py": source.format(1)})
+    test = "import ends\n\ndef test_ends():\n    assert ends.ENDS == 2\n"
+    repository.commit(MESSAGE, {"ends.py": source.format(2), "test_ends.py": test})
+    row = {"instance_id": "a", "repo": "o/lib", "base_commit": base, "problem_statement": MESSAGE}
+    row["patch"] = repository.git("diff", base, "--", "ends.py")
+    row["test_patch"] = repository.git("diff", base, "--", "test_ends.py")
+    row |= {"FAIL_TO_PASS": ["test_ends.py::test_ends"], "PASS_TO_PASS": []}
+    lab.write("rows.jsonl", json.dumps(row))
+    options = ["--clone", "lib", "--build", "--check", "python3 -m pytest {tests}"]
+    lab.pilot("task", "import", "rows.jsonl", *options)
+    assert "idna==3.10" in (lab.root / "tasks/a/environment/requirements.lock").read_text()
+
+
 def test_a_django_site_with_requirements(lab):
     manage = """import os, sys
 os.environ["DJANGO_SETTINGS_MODULE"] = "settings"

@@ -14,8 +14,6 @@ from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config
 from pilot.sandbox.runner_config import FILES as RUNNER_FILES
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, is_free, write_task
-from pilot.tasks.environments.dependencies import install
-from pilot.tasks.environments.locks import locked_in
 from pilot.tasks.environments.programs import last_lines
 from pilot.tasks.solutions import beyond_the_tools, some
 from pilot.tasks.test_runners.ids import node_id
@@ -116,14 +114,6 @@ def frozen_config(snapshot: Files, editable: Sequence[str], solution: Changes) -
     """Test configuration that an agent could edit. The check lays the original over it."""
     named = (path for path in editable if path in snapshot and path not in solution)
     return {path: snapshot[path] for path in named if configures_tests(path)}
-
-
-def image_for(
-    snapshot: Files, base: str | None, sandbox: Sandbox, options: ImportOptions
-) -> str | None:
-    if options.build and (locked := locked_in(snapshot)).sources:
-        return install(locked, base or sandbox.settings.image, sandbox)
-    return base
 
 
 def git_source(repository: Path, folder: Path) -> str:

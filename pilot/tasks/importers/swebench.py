@@ -4,6 +4,8 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,18 +17,20 @@ from pilot.errors import BadInput
 from pilot.sandbox import TREE, Sandbox, engine
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, as_name, below
+from pilot.tasks.environments.choose import EnvironmentBuilder
+from pilot.tasks.environments.ecosystem import RECORDS, Environment, ProjectState, with_manifests
 from pilot.tasks.importers import importing, unittest_ids
 from pilot.tasks.importers.commits import runnable
 from pilot.tasks.importers.image_folders import files_in, with_links
 from pilot.tasks.importers.importing import ImportOptions, ImportSource, RunnerResult
-from pilot.tasks.importers.repository import git_text, local_copy
+from pilot.tasks.importers.repository import git_text, local_copy, named_commits, version_at
 from pilot.tasks.importers.snapshots import FOLDER, keep_snapshot
 from pilot.tasks.records import read_records, read_text
 from pilot.tasks.solutions import some
 from pilot.tasks.test_runners.django import Django
 from pilot.tasks.test_runners.ids import shortened
-from pilot.tasks.test_runners.runner import RunnerCommand
-from pilot.tasks.test_runners.runners import RUNNER_NAMES, plan_runner
+from pilot.tasks.test_runners.runner import RunnerCommand, TestRunner
+from pilot.tasks.test_runners.runners import RUNNER_NAMES, plan_runner, runner_of
 from pilot.trees.files import Changes, File, Files, Overlay, matches
 from pilot.trees.git import read_commit
 from pilot.trees.patch import apply_patch, make_patch
@@ -45,7 +49,7 @@ _TEST_STEP = re.compile(
     r">>>>> Start Test Output.*?\n(.*?)\n[^\n]*>>>>> End Test Output", re.DOTALL
 )
 _PROGRESS_MARK = re.compile(r"\[\s*\d+%\]")
-_cloning = threading.Lock()
+_cloning, _building = threading.Lock(), threading.Lock()
 
 
 def is_instance_folder(folder: Path) -> bool:
@@ -102,32 +106,40 @@ def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -
     changes = apply_patch(snapshot, _patch(row, "patch"), "patch")
     solution, notes = importing.fit_solution(snapshot, changes, options)
     base = options.image or str(row.get("image") or "") or None
-    source = {"git": importing.git_source(repository, out / name), "commit": commit}
+    built: Files = {}
     if base and sandbox.settings.backend == "docker" and (testbed := _testbed(base)):
         # The project is installed from there, so the candidate has to be there.
         base = with_links(base, "testbed", {TESTBED: TREE})
-        if built := _built(testbed, snapshot, {**changes, **changed}, notes):
-            snapshot = Overlay(snapshot, built)
-            whole = git_text(repository, "rev-parse", commit)
-            store = out / FOLDER / f"{as_name(row['repo'])}-built"
-            source = keep_snapshot(repository, whole, snapshot, store, out / name)
+        built = _built(testbed, snapshot, {**changes, **changed}, notes)
     editable = importing.editable_for(snapshot, solution, options.editable or ["**"])
     named = {test.split("::")[0] for test in fail_to_pass + pass_to_pass}
     tested = Overlay(snapshot, tests)
     modules = sorted(path for path in named if path in tested)
     if logged := unittest_ids.modules_of(fail_to_pass + pass_to_pass, tested):
         modules = sorted({*modules, *logged, *Django().modules(list(tests))})
-    runner = _runner(row, options, snapshot, modules or runnable(tests), bool(logged))
+    command = _command(row, options, snapshot, bool(logged))
+    runner = _runner(row, options, command, snapshot, modules or runnable(tests))
+    environment = Environment(base, "")
+    if options.build:
+        state = _state(repository, commit, with_manifests(snapshot, changes))
+        environment = _environment(state, runner_of(command, snapshot), base, sandbox)
+        built = {p: it for p, it in {**built, **environment.generated}.items() if p not in changes}
+    snapshot = Overlay(snapshot, built)
     # A glob can open a listed module that the test patch left alone.
     exposed = (p for p in modules if p in snapshot and p not in changes and matches(p, editable))
     overlay = {path: snapshot[path] for path in exposed}
     overlay |= {**importing.frozen_config(snapshot, editable, solution), **tests, **runner.files}
-    image = importing.image_for(snapshot, base, sandbox, options)
+    image = environment.image
     before, after = importing.try_runner(sandbox, image, runner, snapshot, overlay, solution)
     sources = {path: tested[path] for path in [*modules, *tests]}
     fail_to_pass = unittest_ids.translated(fail_to_pass, after.tests, sources)
     pass_to_pass = unittest_ids.translated(pass_to_pass, after.tests, sources)
     required = _must_start(fail_to_pass, before, after) + _must_stay(pass_to_pass, after, notes)
+    source = {"git": importing.git_source(repository, out / name), "commit": commit}
+    if built:
+        whole = git_text(repository, "rev-parse", commit)
+        store = out / FOLDER / f"{as_name(row['repo'])}-built"
+        source = keep_snapshot(repository, whole, snapshot, store, out / name)
     spec = {
         "prompt": row["problem_statement"],
         "instance_id": name,
@@ -140,7 +152,24 @@ def _draft(row: Instance, out: Path, options: ImportOptions, sandbox: Sandbox) -
         "checks": [importing.check_for(runner, shortened(required, after.tests), options)],
     }
     files = {"fix.patch": File(make_patch(snapshot, solution)), **below("checks", overlay)}
+    files |= below(RECORDS, environment.records)
     return TaskDraft(importing.given(spec), files, notes)
+
+
+def _state(repository: Path, commit: str, tree: Files) -> ProjectState:
+    (base,) = named_commits(repository, [commit])
+    return ProjectState(tree, base.time, version_at(repository, commit))
+
+
+def _environment(
+    project: ProjectState, runner: TestRunner | None, base: str | None, sandbox: Sandbox
+) -> Environment:
+    """One at a time, so that instances with the same dependencies get the same image."""
+    if sandbox.settings.backend == "bubblewrap":
+        raise BadInput("images are built with Docker, and bubblewrap does not use them")
+    project = replace(project, needs=runner.needs if runner else ())
+    with _building, closing(EnvironmentBuilder(sandbox, base)) as builder:
+        return builder.build(project, runner.ecosystem if runner else None)
 
 
 def _testbed(image: str) -> Files:
@@ -193,11 +222,8 @@ def _ids(row: Instance, key: str) -> list[str]:
     return [test for test in ids if not _PROGRESS_MARK.fullmatch(test)]
 
 
-def _runner(
-    row: Instance, options: ImportOptions, snapshot: Files, modules: list[str], unittest: bool
-) -> RunnerCommand:
-    script = str(row.get("eval_script") or "")
-    step = _TEST_STEP.search(script)
+def _command(row: Instance, options: ImportOptions, snapshot: Files, unittest: bool) -> str:
+    step = _TEST_STEP.search(str(row.get("eval_script") or ""))
     command = options.check or (step[1].strip() if step else None)
     if not command and unittest:
         command = Django().default_command(snapshot)
@@ -205,11 +231,18 @@ def _runner(
         raise BadInput(
             "it has no test command; give one, as in --check 'python3 -m pytest {tests}'"
         )
+    return command
+
+
+def _runner(
+    row: Instance, options: ImportOptions, command: str, snapshot: Files, modules: list[str]
+) -> RunnerCommand:
     runner = plan_runner(command, snapshot, modules)
     if not runner.junit:
         cause = f"is not plainly one of {RUNNER_NAMES}, so its test ids cannot be checked"
         raise BadInput(f"the command '{command[:80]}' {cause}")
-    if "conda activate testbed" in script and not options.image:
+    in_conda = "conda activate testbed" in str(row.get("eval_script"))
+    if in_conda and not (options.image or options.build):
         runner.env.setdefault("PATH", CONDA_PATH)
     return runner
 
