@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 DEMO := .cache/demo-venv
 TOOLS := PATH="$(BIN):$(CURDIR)/.cache/node/node_modules/.bin:$$PATH"
 
-.PHONY: first-result atif addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
+.PHONY: shadow first-result atif addons import ecosystems reference test quick coverage lint setup system demo bench corpus model-server litellm llama-cpp faults planning calibration
 .NOTPARALLEL:
 
 test: setup lint
@@ -76,6 +76,11 @@ first-result: setup
 # make addons NAMES="mem0 serena:codex"; by default every design in examples/add-ons.
 addons: setup
 	$(TOOLS) scripts/with-engine python benchmarks/real_addons.py $(NAMES)
+
+# make shadow REPO=../ufo; BASE is an image to install its dependencies on.
+shadow: setup
+	$(TOOLS) scripts/with-engine python benchmarks/shadow_replay.py \
+	  $(or $(REPO),https://github.com/unjs/ufo) $(BASE)
 
 ecosystems: setup
 	$(TOOLS) scripts/with-engine pytest tests/tasks/ecosystems.py
