@@ -10,7 +10,7 @@ from pilot.tasks.environments.dockerfile import from_dockerfile
 from pilot.tasks.environments.ecosystem import Ecosystem, Environment, ProjectState
 from pilot.tasks.environments.go import Go
 from pilot.tasks.environments.images import settings_of
-from pilot.tasks.environments.installer import Installer, apt_script, build_network
+from pilot.tasks.environments.installer import Installer, InstallFailed, apt_script, build_network
 from pilot.tasks.environments.node import Node
 from pilot.tasks.environments.python import Python
 
@@ -29,7 +29,7 @@ class EnvironmentBuilder:
     ) -> None:
         self._sandbox, self._base, self._dockerfile, self._say = sandbox, base, dockerfile, say
         self._installer = Installer()
-        self._toolchains: dict[str, str] = {}
+        self._toolchains: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
     def build(self, project: ProjectState, language: str | None = None) -> Environment:
@@ -50,19 +50,28 @@ class EnvironmentBuilder:
             self._say(f"Environment: {manager}")
             if build_network() == "host":
                 self._say("Installs use the host's network, since the engine has no bridge")
-            return ecosystem.install(project, self._toolchain(ecosystem), self._installer)
+            return self._install(ecosystem, project)
 
     def close(self) -> None:
         self._installer.close()
 
-    def _toolchain(self, ecosystem: Ecosystem) -> str:
-        if ecosystem.name not in self._toolchains:
-            official = ecosystem.official_image
-            base = self._base or (DEFAULT_IMAGE if settings_of(official) is None else official)
-            advice = f", with Debian's toolchain; for a newer one, 'docker pull {official}'"
-            self._say(f"Base image: {base}{advice if base == DEFAULT_IMAGE else ''}")
-            self._toolchains[ecosystem.name] = self._with_programs(base, ecosystem)
-        return self._toolchains[ecosystem.name]
+    def _install(self, ecosystem: Ecosystem, project: ProjectState) -> Environment:
+        fitting = ecosystem.official_image_at(project.time)
+        pulled = (it for it in (fitting, ecosystem.official_image) if settings_of(it) is not None)
+        base = self._base or next(pulled, DEFAULT_IMAGE)
+        advice = f"for one of {project.time.year}, 'docker pull {fitting}'"
+        if fitting == ecosystem.official_image:
+            advice = f"for a newer one, 'docker pull {fitting}'"
+        debian = f", with Debian's toolchain; {advice}" if base == DEFAULT_IMAGE else ""
+        self._say(f"Base image: {base}{debian}")
+        if (key := (ecosystem.name, base)) not in self._toolchains:
+            self._toolchains[key] = self._with_programs(base, ecosystem)
+        try:
+            return ecosystem.install(project, self._toolchains[key], self._installer)
+        except InstallFailed as failure:
+            if self._base or fitting in (base, ecosystem.official_image):
+                raise
+            raise InstallFailed(f"{failure}\nThe toolchain may be too new; {advice}") from None
 
     def _with_programs(self, base: str, ecosystem: Ecosystem) -> str:
         probe = f"for name in {ecosystem.programs}; do command -v $name || exit 1; done"

@@ -61,6 +61,10 @@ class Ecosystem(ABC):
     official_image: str
     """The base, if the user has pulled it and names no other."""
 
+    def official_image_at(self, time: datetime) -> str:
+        """Preferred to `official_image`, for a language whose old packages fail on a new one."""
+        return self.official_image
+
     @abstractmethod
     def manager(self, tree: Files) -> str | None:
         """The tool and file that describe this tree's dependencies, or None if nothing does."""

@@ -4,6 +4,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import Any, TypeVar
 
 from pilot.errors import BadInput
@@ -53,6 +54,10 @@ class Python(Ecosystem):
     programs = "python3"
     debian_packages = "python3 python3-venv"
     official_image = "python:3.12"
+
+    def official_image_at(self, time: datetime) -> str:
+        """Python 3.9 came out in October 2020, and one more each year. uv needs 3.8."""
+        return f"python:3.{min(max(time.year - 2012, 8), 12)}"
 
     def manager(self, tree: Files) -> str | None:
         if "pyproject.toml" in tree and "uv.lock" in tree:
