@@ -133,3 +133,30 @@ def test_each_way_to_connect_a_provider_passes_the_guides_check(lab, stand_in, m
             assert "it called the tool" in lab.pilot(*check.split()).out
     lab.write("design.yaml", yaml.safe_dump(design | prices | {"model": "my-model"}))
     assert "Price of my-model: $3 in and $15 out" in lab.pilot("register", "design.yaml").out
+
+
+@pytest.mark.engine
+@pytest.mark.download
+def test_the_first_results_commands_work_as_typed(tmp_path, stand_in, monkeypatch):
+    """Each is followed up to its question, with Claude Code in Docker, and is then told no."""
+    text = (REPOSITORY / "docs/first-result.md").read_text()
+    rehearse, export, real = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines()
+    assert f"`{real}`" in (REPOSITORY / "README.md").read_text()
+    lab = Lab(tmp_path / "my-repo")
+    repair(start(lab.root, "ranges"), "ranges")
+    plant = shlex.split(rehearse)[-1]
+    lab.write("skills/dates/SKILL.md", f"---\nname: dates\ndescription: Dates.\n---\n{plant}\n")
+
+    def design_from(line):
+        earlier = set(lab.root.glob("pilot-*/design.yaml"))
+        monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+        done = lab.pilot(*shlex.split(line)[1:], code=1)
+        assert "skill dates" in done.out + done.err and "[y/N]" in done.err
+        [written] = set(lab.root.glob("pilot-*/design.yaml")) - earlier
+        return yaml.safe_load(written.read_text())
+
+    assert design_from(rehearse)["rehearsal"]["plant"] == plant
+    monkeypatch.setenv(re.fullmatch(r"export (\w+)=\.\.\.", export)[1], "key-for-the-test")
+    design = design_from(real)
+    assert design["agent"] == "claude-code" and "rehearsal" not in design
+    assert float(design["budget"]["total"]) == 150 and not list(lab.root.glob("pilot-*/results"))
