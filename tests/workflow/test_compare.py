@@ -18,7 +18,7 @@ from pilot.workflow.compare import folder, steps
 from pilot.workflow.compare.arms import with_packages_of
 from pilot.workflow.compare.design import ADDRESS_VARIABLES, check_options, design_keys
 from pilot.workflow.compare.options import CompareOptions
-from tests.support.lab import Lab
+from tests.support.lab import REPOSITORY, Lab
 from tests.tasks.support import QUICK
 from tests.tasks.test_search import repair, start
 
@@ -147,6 +147,20 @@ def test_a_model_that_never_stops_spends_no_more_than_the_budget(lab, scripted, 
     sent = len(scripted.requests)
     assert "nothing runs" in lab.pilot(*words, code=1).err
     assert len(scripted.requests) == sent
+
+
+@pytest.mark.engine
+@pytest.mark.download
+@pytest.mark.slow
+def test_in_docker_claude_code_gets_a_skill_and_a_server_of_the_repository(lab, repository):
+    examples = REPOSITORY / "examples/add-ons"
+    shutil.copy(examples / "plugins/house-rules/server.py", repository.path)
+    lab.write("lib/.mcp.json", OF_A_SCRIPT.replace("./a.py", "server.py"))
+    words = ("--skill", examples / "skills/dates", "--mcp", "lib/.mcp.json", "--budget", "2.5")
+    report = lab.json(*COMPARE, *words, "--sandbox", "docker", "--rehearsal", "--yes")
+    assert design(lab)["agent"] == "claude-code"
+    found = {it["kind"]: (it["arrived"], it["used"]) for it in report["addons"]["addon"]}
+    assert found == {"skill": (1, 1), "mcp": (1, 1)}
 
 
 def test_a_servers_package_is_pinned_in_the_design(lab, repository):
