@@ -17,6 +17,7 @@ from pilot.publish.authority import TimestampAuthority
 from pilot.report.document import build_report, read_report
 from pilot.study import Study
 from pilot.study.registration import PROTOCOL_FILE
+from pilot.trees.folder import is_free
 from pilot.verify import versions
 from pilot.verify.claims import Verification
 from pilot.verify.ledger import check_stage
@@ -52,7 +53,7 @@ def publish(
     study: Study, folder: Path, authority: TimestampAuthority | None = None
 ) -> PublishedBundle:
     """Nothing is copied from a ledger: each file is a registration's protocol, or computed."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_free(folder):
         raise BadInput(f"--out {folder}: a bundle needs a new or empty folder")
     stages = family(study)
     heads = _heads(stage.ledger for stage in stages)

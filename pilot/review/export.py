@@ -13,6 +13,7 @@ from pilot.review.panel import Panel, choose_panel, record_panel
 from pilot.review.prompts import rubric_text
 from pilot.review.secret import ALIAS_PREFIX, BlindingSecret, secret_of
 from pilot.study import Study
+from pilot.trees.folder import is_free
 
 SHEET = "ratings.csv"
 COLUMNS = ("packet", "dimension", "score", "reason", "rater")
@@ -59,7 +60,7 @@ def dry_run(study: Study, panel_file: Path | None) -> WrittenPackets:
 
 
 def export(study: Study, panel_file: Path | None, folder: Path) -> WrittenPackets:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_free(folder):
         raise BadInput(f"--export: {folder} is not an empty folder, and may hold someone's ratings")
     require_candidates(study)
     with study.locked("review") as (study, writer):

@@ -17,7 +17,7 @@ from pilot.errors import BadInput
 from pilot.ledger.blobs import replace_file
 from pilot.study.task_folders import TASK_FILE
 from pilot.trees.files import File, Files
-from pilot.trees.folder import write_folder
+from pilot.trees.folder import is_free, write_folder
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,6 @@ def below(folder: str, files: Files) -> dict[str, File]:
 def as_name(text: str) -> str:
     """`text` as the name of a task, a group or an archive entry."""
     return re.sub(r"[^\w.+-]+", "-", text, flags=re.ASCII).strip(".+-")[:80] or "task"
-
-
-def is_free(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
 def check_can_hold_tasks(out: Path) -> None:

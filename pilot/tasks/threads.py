@@ -8,6 +8,7 @@ from typing import Any
 
 from pilot.addons.memory.forks import read_session
 from pilot.addons.memory.lines import moment
+from pilot.addons.memory.transcripts import transcript_files
 from pilot.errors import BadInput
 from pilot.tasks.records import read_records
 
@@ -30,9 +31,7 @@ def read_transcripts(paths: Iterable[Path]) -> list[Discussion]:
     """Prompts and final answers. Tool calls and their output are left out."""
     threads = []
     for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path}: no such file or folder")
-        files = sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
+        files = transcript_files(path)
         sessions = [(file, session) for file in files if (session := read_session(file))]
         if not sessions:
             raise BadInput(f"{path}: holds no Claude Code or Codex transcript")

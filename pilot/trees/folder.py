@@ -73,6 +73,11 @@ def git_folders(files: Files) -> list[str]:
     return [top + name for top in heads for name in ("refs", "objects") if top + name not in files]
 
 
+def is_free(folder: Path) -> bool:
+    """Whether it is absent or empty, so that writing there loses nothing."""
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
 def write_folder(files: Files, root: Path) -> None:
     """Write a tree into a new folder. Links come last, so that no write follows one."""
     root.mkdir(parents=True, exist_ok=True)

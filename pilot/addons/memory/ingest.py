@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from pilot.addons.memory import lines
 from pilot.addons.memory.forks import own_part
 from pilot.addons.memory.store import BuiltinStore, MemoryRow, session_row
-from pilot.addons.memory.transcripts import TranscriptLine, parse_session
+from pilot.addons.memory.transcripts import TranscriptLine, parse_session, transcript_files
 from pilot.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def usual_folders() -> list[Path]:
 
 def ingest(store: BuiltinStore, paths: Sequence[Path]) -> IngestResult:
     rows, skipped = [], []
-    for path in _transcripts(paths):
+    for path in (file for named in paths for file in transcript_files(named)):
         if row := _line(path):
             rows.append(row)
         elif path in paths:
@@ -45,13 +45,6 @@ def ingest(store: BuiltinStore, paths: Sequence[Path]) -> IngestResult:
         else:
             skipped.append(str(path))
     return IngestResult(len({row.id for row in rows}), len(store.add_sessions(rows)), skipped)
-
-
-def _transcripts(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path}: no such file or folder")
-        yield from sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
 
 
 def _entries(path: Path) -> Iterator[TranscriptLine]:

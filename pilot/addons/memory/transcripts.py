@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from pilot.addons.memory import lines
 from pilot.addons.memory.question import blocks, question, text_of
+from pilot.errors import BadInput
 
 TranscriptLine = dict[str, Any]
 
@@ -44,6 +46,13 @@ class TranscriptSession:
     """Started by a script or by another agent, not typed by a person."""
     forked_from: str = ""
     turns: list[TranscriptTurn] = field(default_factory=list)
+
+
+def transcript_files(path: Path) -> list[Path]:
+    """The file that a user named, or those in the folder that may be transcripts."""
+    if not path.exists():
+        raise BadInput(f"{path}: no such file or folder")
+    return sorted(filter(Path.is_file, path.rglob("*.jsonl"))) if path.is_dir() else [path]
 
 
 def parse_session(entries: Iterable[TranscriptLine]) -> TranscriptSession | None:

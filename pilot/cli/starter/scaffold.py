@@ -4,7 +4,7 @@ from pathlib import Path
 from string import Template
 
 from pilot.errors import BadInput
-from pilot.trees.folder import read_folder, write_folder
+from pilot.trees.folder import is_free, read_folder, write_folder
 from pilot.trees.git import git
 
 HERE = Path(__file__).parent
@@ -17,7 +17,7 @@ def examples() -> Path:
 
 def example_repository(root: Path) -> None:
     """A small library with an AGENTS.md, and six commits that each mend and test a function."""
-    if root.exists() and not (root.is_dir() and not any(root.iterdir())):
+    if not is_free(root):
         raise BadInput(f"{root} already exists; choose another folder")
     root.mkdir(parents=True, exist_ok=True)
     git(root, "init", "--quiet", "--initial-branch=main")

@@ -10,10 +10,11 @@ from typing import Any
 
 from pilot.errors import BadInput
 from pilot.parallel import run_with_progress
-from pilot.tasks.drafts import TaskDraft, as_name, below, is_free, write_task
+from pilot.tasks.drafts import TaskDraft, as_name, below, write_task
 from pilot.tasks.importers.downloads import sdist
 from pilot.trees.archive import read_archive
 from pilot.trees.files import File, Files
+from pilot.trees.folder import is_free
 from pilot.trees.patch import make_patch
 
 CorpusRow = dict[str, Any]

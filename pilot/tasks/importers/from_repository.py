@@ -18,7 +18,7 @@ from pilot.parallel import run_all
 from pilot.progress import Update, progress
 from pilot.sandbox import Sandbox, temporary_sandbox
 from pilot.study.task_folders import TASK_FILE
-from pilot.tasks.drafts import as_name, check_can_hold_tasks, is_free, write_task
+from pilot.tasks.drafts import as_name, check_can_hold_tasks, write_task
 from pilot.tasks.dropping import dropped_path
 from pilot.tasks.environments.choose import EnvironmentBuilder
 from pilot.tasks.environments.dependencies import NEEDS_DOCKER
@@ -31,6 +31,7 @@ from pilot.tasks.importers.importing import CheckCannotPass, ImportOptions, Impo
 from pilot.tasks.importers.refusals import Refusals
 from pilot.tasks.importers.repository import Commit, local_copy, named_commits, recent_changes
 from pilot.tasks.test_runners.runners import words_of
+from pilot.trees.folder import is_free
 
 DEFAULT_COUNT = 20
 MAX_COMMITS = 3000

@@ -13,12 +13,13 @@ from pilot.parallel import run_with_progress
 from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config
 from pilot.sandbox.runner_config import FILES as RUNNER_FILES
 from pilot.study.task_folders import TASK_FILE
-from pilot.tasks.drafts import TaskDraft, is_free, write_task
+from pilot.tasks.drafts import TaskDraft, write_task
 from pilot.tasks.environments.programs import last_lines
 from pilot.tasks.solutions import beyond_the_tools, some
 from pilot.tasks.test_runners.ids import node_id
 from pilot.tasks.test_runners.runner import RunnerCommand
 from pilot.trees.files import Changes, File, Files, Overlay, matches
+from pilot.trees.folder import is_free
 from pilot.trees.roles import is_test_file
 
 SOLUTION = "solution"
