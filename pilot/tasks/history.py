@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pilot.addons.memory.scrub import REDACTED, scrub
 from pilot.design.task import GitSnapshot
+from pilot.display import some
 from pilot.errors import BadInput
 from pilot.study.task import Task
 from pilot.study.task_folders import load_task
 from pilot.tasks.drafts import as_name, set_key, write_new
 from pilot.tasks.importers.repository import list_commits, local_copy
 from pilot.tasks.leaks import secrets_of
-from pilot.tasks.solutions import some
 from pilot.tasks.threads import Discussion, DiscussionPost
 from pilot.trees.files import File
 from pilot.trees.folder import is_free

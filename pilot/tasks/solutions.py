@@ -22,8 +22,3 @@ def _obstacle(old: File | None, new: File | None) -> str | None:
 
 def difference(old: Files, new: Files) -> Changes:
     return {path: new.get(path) for path in sorted({*old, *new}) if old.get(path) != new.get(path)}
-
-
-def some(items: list[str], shown: int = 5) -> str:
-    more = f" and {len(items) - shown} more" if len(items) > shown else ""
-    return ", ".join(items[:shown]) + more

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pilot.design.check import Check
 from pilot.design.sandbox import SandboxSettings
+from pilot.display import some
 from pilot.errors import BadInput, SandboxFault
 from pilot.parallel import run_with_progress
 from pilot.sandbox import CheckResult, Sandbox, image_id, run_check, temporary_sandbox
@@ -16,7 +17,7 @@ from pilot.tasks.environments.programs import last_lines
 from pilot.tasks.fairness.flags import task_flags
 from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.leaks import find_leaks, unseen
-from pilot.tasks.solutions import beyond_the_tools, some
+from pilot.tasks.solutions import beyond_the_tools
 from pilot.tools.repo import may_change
 from pilot.trees.files import Changes, Files, Overlay
 from pilot.trees.patch import apply_patch

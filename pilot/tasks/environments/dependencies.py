@@ -13,12 +13,12 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from pilot.display import some
 from pilot.errors import BadInput
 from pilot.sandbox import Job, Sandbox, image_id
 from pilot.tasks.environments.images import Additions, add_to_image, settings_of, tag_for
 from pilot.tasks.environments.locks import LockedDependencies, PinnedRequirement
 from pilot.tasks.environments.programs import run
-from pilot.tasks.solutions import some
 from pilot.trees.files import File
 from pilot.trees.folder import write_folder
 

@@ -3,7 +3,7 @@
 import re
 from math import isqrt
 
-from pilot.display import count
+from pilot.display import count, some
 from pilot.study.task import Task
 from pilot.tasks.fairness.change import TaskChange
 from pilot.tasks.fairness.interface import Interface, interface_of, without_interface
@@ -11,7 +11,6 @@ from pilot.tasks.fairness.literals import unexplained_output
 from pilot.tasks.fairness.stated_fix import FixDetector
 from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.leaks import held_out_files
-from pilot.tasks.solutions import some
 from pilot.trees.files import Changes, File, Files
 
 MIN_WORDS, MAX_WORDS_ASKED = 3, 25

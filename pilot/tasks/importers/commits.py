@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pilot.design.check import Check
 from pilot.design.task import TaskSpec
+from pilot.display import some
 from pilot.errors import BadInput
 from pilot.sandbox import Sandbox
 from pilot.study.task import Task
@@ -28,7 +29,7 @@ from pilot.tasks.importers.importing import ImportOptions, RunnerResult
 from pilot.tasks.importers.repository import Commit, message_of, order_of, version_at
 from pilot.tasks.importers.snapshots import keep_snapshot
 from pilot.tasks.leaks import find_leaks
-from pilot.tasks.solutions import difference, some
+from pilot.tasks.solutions import difference
 from pilot.tasks.test_runners.ids import shortened
 from pilot.tasks.test_runners.runner import TEST_MODULE, TestRunner, modules_among
 from pilot.tasks.test_runners.runners import (

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pilot.design.check import Check
+from pilot.display import some
 from pilot.errors import BadInput
 from pilot.sandbox import Job, Sandbox, run_check
 from pilot.sandbox.reward import VerifierFault
@@ -28,7 +29,7 @@ from pilot.tasks.importers.image_folders import tidy
 from pilot.tasks.importers.importing import ImportOptions, ImportSource
 from pilot.tasks.importers.script_tools import ScriptTools
 from pilot.tasks.records import read_text
-from pilot.tasks.solutions import difference, some
+from pilot.tasks.solutions import difference
 from pilot.trees.files import Changes, File, Files, Overlay
 from pilot.trees.folder import read_folder
 from pilot.trees.patch import make_patch

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from pilot.display import some
 from pilot.errors import BadInput, SandboxFault
 from pilot.parallel import run_with_progress
 from pilot.sandbox import Job, Sandbox, image_id, junit_results, runner_config
@@ -15,7 +16,7 @@ from pilot.sandbox.runner_config import FILES as RUNNER_FILES
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, write_task
 from pilot.tasks.environments.programs import last_lines
-from pilot.tasks.solutions import beyond_the_tools, some
+from pilot.tasks.solutions import beyond_the_tools
 from pilot.tasks.test_runners.ids import node_id
 from pilot.tasks.test_runners.runner import RunnerCommand
 from pilot.trees.files import Changes, File, Files, Overlay, matches

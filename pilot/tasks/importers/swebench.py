@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from pilot.design.base import check_name
+from pilot.display import some
 from pilot.errors import BadInput
 from pilot.sandbox import TREE, Sandbox, engine
 from pilot.study.task_folders import TASK_FILE
@@ -26,7 +27,6 @@ from pilot.tasks.importers.importing import ImportOptions, ImportSource, RunnerR
 from pilot.tasks.importers.repository import git_text, local_copy, named_commits, version_at
 from pilot.tasks.importers.snapshots import FOLDER, keep_snapshot
 from pilot.tasks.records import read_records, read_text
-from pilot.tasks.solutions import some
 from pilot.tasks.test_runners.django import Django
 from pilot.tasks.test_runners.ids import shortened
 from pilot.tasks.test_runners.runner import RunnerCommand, TestRunner
