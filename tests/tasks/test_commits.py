@@ -1,6 +1,9 @@
 import pytest
 
+from pilot.errors import BadInput
 from pilot.study.task_folders import load_task
+from pilot.tasks.importers.commits import _required
+from pilot.tasks.importers.importing import RunnerResult
 from pilot.tasks.test_runners.ids import node_id, shortened
 from pilot.tasks.test_runners.runners import plan_runner
 from pilot.tools.repo import may_change
@@ -180,3 +183,18 @@ def test_parameters_are_dropped_only_where_all_are_wanted():
     wanted = [test for test in results if test != "m::b[2]"]
     assert shortened(wanted, results) == ["m::a", "m::b[1]", "f.js::is a [list]"]
     assert node_id("t.test_a.TestX::b[1.5]", {"t/test_a.py": None}) == "t/test_a.py::TestX::b[1.5]"
+
+
+@pytest.mark.parametrize(
+    ("path", "own", "held_out"),
+    [
+        ("stats.py", "stats.py::mode", "tests/test_stats.py::mode"),
+        ("src/stats.rs", "src/lib.rs::stats::tests::mode", "src/lib.rs::tests::ties"),
+    ],
+)
+def test_a_test_that_only_the_solution_brings_is_not_required(path, own, held_out):
+    solution, before = {path: File(b"fn mode() {}")}, RunnerResult(False, {}, "")
+    after = RunnerResult(True, {own: "passed", held_out: "passed"}, "")
+    assert _required(before, after, solution, []) == [held_out]
+    with pytest.raises(BadInput, match="no test fails without the solution"):
+        _required(RunnerResult(True, {held_out: "passed"}, ""), after, solution, [])

@@ -1,6 +1,7 @@
 """A commit as a task: its parent is the snapshot, its tests are held out, the rest is the fix."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,7 +114,9 @@ class CommitDrafter:
         overlay |= {**tests, **planned.files}
         image = environment.image
         runs = importing.try_runner(self.sandbox, image, planned, snapshot, overlay, solution)
-        required = _required(*runs, notes) if planned.junit else _by_status(runs[0], notes)
+        required = (
+            _required(*runs, solution, notes) if planned.junit else _by_status(runs[0], notes)
+        )
 
         differs = generated or parent.filled or parent.absent_submodules
         whole = snapshot if differs else None
@@ -224,8 +227,24 @@ def _by_status(before: RunnerResult, notes: list[str]) -> list[str]:
     return []
 
 
-def _required(before: RunnerResult, after: RunnerResult, notes: list[str]) -> list[str]:
+def _comes_with(solution: Changes, test: str) -> bool:
+    """A doctest, or a Rust test beside the code. Rust's ids name the crate's root, not the file."""
+    path, *_, name = test.split("::") if "::" in test else ("", "")
+    if not path.endswith(".rs"):
+        return path in solution
+    defined = re.compile(rf"\bfn {re.escape(name)}\(".encode())
+    return not is_test_file(path) and any(
+        it and defined.search(it.data) for it in solution.values()
+    )
+
+
+def _required(
+    before: RunnerResult, after: RunnerResult, solution: Changes, notes: list[str]
+) -> list[str]:
     passing = after.having("passed")
+    if own := [t for t in passing if before.tests.get(t) != "passed" and _comes_with(solution, t)]:
+        notes.append(f"not required, since they are part of the solution: {some(own)}")
+        passing = [test for test in passing if test not in own]
     fixed = [test for test in passing if before.tests.get(test) != "passed"]
     failing = after.having("failed")
     if not fixed:
