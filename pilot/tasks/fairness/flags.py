@@ -7,13 +7,15 @@ from pilot.display import count, some
 from pilot.study.task import Task
 from pilot.tasks.fairness.change import TaskChange
 from pilot.tasks.fairness.interface import Interface, interface_of, without_interface
-from pilot.tasks.fairness.literals import unexplained_output
+from pilot.tasks.fairness.literals import swapped_output, unexplained_output
 from pilot.tasks.fairness.stated_fix import FixDetector
 from pilot.tasks.finding import ValidationFinding
 from pilot.tasks.leaks import held_out_files
 from pilot.trees.files import Changes, File, Files
 
 MIN_WORDS, MAX_WORDS_ASKED = 3, 25
+WORDS_FOR_DETAIL = 15
+MIN_SCRAPS = 3
 _FILLER = re.compile(
     r"an?|the|and|or|of|to|in|on|for|with|is|it|be|as|by|at|this|that|some|more|also|now|when"
     r"|fix(?:e[sd])?|bugs?|issues?|feat|chore|refactor|perf|style|docs?|wip|misc|minor|typos?"
@@ -67,11 +69,10 @@ def prompt_flags(
     request = without_interface(prompt)
     summaries = [need.summary for need in interface.names if need.summary in prompt]
     words = len(telling_words(" ".join([request, *summaries])))
-    wanted = min(max(MIN_WORDS, 2 + isqrt(change.size)), MAX_WORDS_ASKED)
+    wanted, reason = _words_wanted(change, interface)
     if words < wanted:
-        size = f" for a solution of {count(change.size, 'line')}" if change.size else ""
         message = (
-            f"the prompt is too thin{size}: it has {count(words, 'telling word')} and needs "
+            f"the prompt is too thin{reason}: it has {count(words, 'telling word')} and needs "
             f"{wanted}; say what is wanted, or run pilot task draft"
         )
         flags.append(ValidationFinding("thin-prompt", message))
@@ -87,3 +88,15 @@ def prompt_flags(
     if evidence := FixDetector(change).evidence(request):
         flags.append(ValidationFinding("stated-fix", f"the prompt states the fix: {evidence}"))
     return flags
+
+
+def _words_wanted(change: TaskChange, interface: Interface) -> tuple[int, str]:
+    """How many, and what for. Tests that pin details need more than the solution's size asks."""
+    wanted = min(max(MIN_WORDS, 2 + isqrt(change.size)), MAX_WORDS_ASKED)
+    if wanted < WORDS_FOR_DETAIL:
+        if swapped_output(change):
+            return WORDS_FOR_DETAIL, " for tests that expect a long output to the letter"
+        scraps = [it for it in interface.texts if re.fullmatch(r"\w+(?: \w+)?", it.template)]
+        if len(scraps) >= MIN_SCRAPS:
+            return WORDS_FOR_DETAIL, f" to say where each of {len(scraps)} short texts goes"
+    return wanted, f" for a solution of {count(change.size, 'line')}" if change.size else ""

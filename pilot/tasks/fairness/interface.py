@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from pilot.tasks.fairness.change import TaskChange
+from pilot.tasks.fairness.declarations import Declaration
 from pilot.tasks.fairness.literals import NeededText, needed_texts
-from pilot.tasks.fairness.names import NeededName, needed_names
+from pilot.tasks.fairness.names import NeededName, needed_names, reshaped_functions
 from pilot.tasks.fairness.raised import needed_errors
 
 MAX_ITEMS = 20
@@ -20,14 +21,10 @@ class Interface:
     texts: list[NeededText]
     errors: list[str]
     """Stated, but never missed: a task may mean the snapshot's habits to tell which is right."""
+    reshaped: list[Declaration]
 
     def missing_from(self, prose: str) -> list[str]:
-        names = [
-            word
-            for need in self.names
-            for word in need.words
-            if not re.search(rf"(?<!\w){re.escape(word)}(?!\w)", prose)
-        ]
+        names = [word for need in self.names for word in need.words if not _mentions(prose, word)]
         texts = [repr(need.template) for need in self.texts if not _is_given(need, prose)]
         return list(dict.fromkeys([*names, *texts]))
 
@@ -39,27 +36,41 @@ class Interface:
         texts = [f"- {_quoted(it.template)}" for it in self.texts if not _is_given(it, request)]
         told = " ".join([request, *names])
         errors = [f"- `{name}`" for name in self.errors if name not in told]
-        if not 0 < len(names + texts + errors) <= MAX_ITEMS:
+        others = self._left_off(told)
+        if not 0 < len(names + texts + errors + others) <= MAX_ITEMS:
             return request
         parts = [request, f"## {HEADING}"]
         if names:
             parts.append("\n".join(["Callers will use:", *names]))
+        if others:
+            parts.append("\n".join(["The request also holds for:", *others]))
         if errors:
             parts.append("\n".join(["Where something is wrong, callers will expect:", *errors]))
         if texts:
             parts.append("\n".join(["Use this exact text, with any placeholders filled:", *texts]))
         return "\n\n".join(parts)
 
+    def _left_off(self, prose: str) -> list[str]:
+        """The rest of a list of functions. If the prose begins none, one would point at the fix."""
+        rest = [it for it in self.reshaped if not _mentions(prose, it.name)]
+        if len(rest) == len(self.reshaped):
+            return []
+        return [f"- `{'.'.join(filter(None, [it.owner, it.name]))}`" for it in rest]
+
 
 def interface_of(change: TaskChange) -> Interface:
     names = needed_names(change)
     stated = {word for need in names for word in need.words}
     texts = [it for it in needed_texts(change) if it.template not in stated]
-    return Interface(names, texts, needed_errors(change))
+    return Interface(names, texts, needed_errors(change), reshaped_functions(change))
 
 
 def without_interface(prompt: str) -> str:
     return _SECTION.sub("", prompt)
+
+
+def _mentions(prose: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", prose))
 
 
 def _is_given(need: NeededText, prose: str) -> bool:

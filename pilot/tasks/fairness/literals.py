@@ -56,19 +56,23 @@ def needed_texts(change: TaskChange) -> list[NeededText]:
     return [need for need in found.values() if need.template not in within]
 
 
-def unexplained_output(change: TaskChange, prose: str) -> list[str]:
-    """The solution's own choices, if the tests swap one long expected output for another.
-
-    Colours, widths and the like shape such an output without standing in it.
-    """
+def swapped_output(change: TaskChange) -> list[str]:
+    """The new strings of a test that swaps one long expected output for another, if one does."""
     for test in change.test_revisions:
         gone = {it.text for it in test.old.strings} - {it.text for it in test.new.strings}
-        sides = gone, [it.text for it in test.added_strings]
-        if all(any(len(text) > MAX_CHARACTERS for text in side) for side in sides):
-            shown = "\0".join([prose, *sides[1]])
-            choices = [it for it in dict.fromkeys(_written(change)) if it not in shown]
-            return choices if len(choices) >= MIN_CHOICES else []
+        added = [it.text for it in test.added_strings]
+        if all(any(len(text) > MAX_CHARACTERS for text in side) for side in (gone, added)):
+            return added
     return []
+
+
+def unexplained_output(change: TaskChange, prose: str) -> list[str]:
+    """The solution's own choices, such as colours, which shape such an output but are not in it."""
+    if not (expected := swapped_output(change)):
+        return []
+    shown = "\0".join([prose, *expected])
+    choices = [it for it in dict.fromkeys(_written(change)) if it not in shown]
+    return choices if len(choices) >= MIN_CHOICES else []
 
 
 def _before(source: SourceFile, string: StringLiteral) -> str:

@@ -36,6 +36,19 @@ def needed_names(change: TaskChange) -> list[NeededName]:
     return list(dict.fromkeys(declared + [it for it in others if it.words[0] not in stated]))
 
 
+def reshaped_functions(change: TaskChange) -> list[Declaration]:
+    """Those that get another signature, and that the tests' new code uses."""
+    found = {}
+    for revision in change.revisions:
+        old = declarations(revision.old)
+        places = {(it.owner, it.name) for it in old}
+        for new in declarations(revision.new):
+            changed = (new.owner, new.name) in places and new not in old
+            if changed and new.kind == "function" and new.name in change.test_names:
+                found[new.owner, new.name] = new
+    return list(found.values())
+
+
 def _declared(change: TaskChange, revision: Revision, new: Declaration) -> NeededName | None:
     same = [
         old

@@ -210,7 +210,7 @@ def test_an_output_that_only_the_solutions_taste_explains_is_flagged():
         "a.py": ('S = ["red"]\n', 'S = ["bold cyan", "dim blue", "underline"]\n'),
         "test_a.py": (f'E = "{"1" * 400}"\n', f'E = "{"2" * 400}"\n'),
     }
-    assert kinds(prompt(files)) == ["hidden-name"]
+    assert kinds(prompt(files)) == ["thin-prompt", "hidden-name"]
 
 
 @pytest.mark.parametrize(
@@ -321,3 +321,34 @@ def test_a_fix_that_is_told_in_words_is_flagged_and_its_symptom_is_not(line, mes
     source = "function parse(opts) {{\n  {};\n}}\n".format
     files = {"a.js": (source("return opts.strict"), source(line)), "a.test.js": ("", "parse();\n")}
     assert ("stated-fix" in kinds(prompt(files, message))) == told
+
+
+def test_an_error_that_the_solution_never_spells_is_stated_but_not_the_tests_own():
+    test = "with raises(TypeError):\n    mean('a')\nwith raises(KeyError):\n    raise KeyError\n"
+    files = MEAN | {"tests/test_stats.py": (OLD_TESTS, NEW_TESTS + test)}
+    assert stated(prompt(files)) == ["`TypeError`"]
+
+
+def test_a_list_of_functions_is_completed_but_never_begun():
+    source = "def add({0}):\n    pass\nclass Cart:\n    def add_all(self, {0}):\n        pass\n"
+    files = {
+        "shop.py": (source.format("item"), source.format("item=None")),
+        "test_shop.py": ("", "add()\nCart().add_all()\n"),
+    }
+    assert stated(prompt(files, "Let `add` be called without any item")) == ["`Cart.add_all`"]
+    assert stated(prompt(files, "Let shoppers leave the item out")) == []
+
+
+@pytest.mark.parametrize(
+    ("solution", "tests"),
+    [
+        ("PAD = 0\n", (f'E = "{"1" * 400}"\n', f'E = "{"2" * 400}"\n')),
+        ("f('on open', 'on close', 'on both')\n", ("", "g('on open', 'on close', 'on both')\n")),
+    ],
+    ids=["a long output", "short texts"],
+)
+def test_tests_that_pin_details_need_a_longer_prompt(solution, tests):
+    files = {"a.py": ("PAD = 1\n", solution), "test_a.py": tests}
+    assert kinds(prompt(files)) == ["thin-prompt"]
+    more = "Neither edge gets padding, while inner columns keep one space between neighbours"
+    assert kinds(prompt(files, f"{MESSAGE}\n\n{more}")) == []
