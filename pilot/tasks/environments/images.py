@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -65,6 +66,7 @@ def build(tag: str, **options: Any) -> None:
             client.images.build(tag=tag, rm=True, forcerm=True, use_config_proxy=False, **options)
         except BuildError as error:
             log = last_lines("".join(str(line.get("stream", "")) for line in error.build_log))
+            log = re.sub(r"\x1b\[\d+m", "", log)  # Docker colours what a step wrote to stderr.
             raise SandboxFault(f"Docker failed to build {tag}: {error.msg}\n{log}") from None
 
 
