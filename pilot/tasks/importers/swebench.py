@@ -19,6 +19,7 @@ from pilot.sandbox import TREE, Sandbox, engine
 from pilot.study.task_folders import TASK_FILE
 from pilot.tasks.drafts import TaskDraft, as_name, below
 from pilot.tasks.environments.choose import EnvironmentBuilder
+from pilot.tasks.environments.dependencies import NEEDS_DOCKER
 from pilot.tasks.environments.ecosystem import RECORDS, Environment, ProjectState, with_manifests
 from pilot.tasks.importers import importing, unittest_ids
 from pilot.tasks.importers.commits import runnable
@@ -166,7 +167,7 @@ def _environment(
 ) -> Environment:
     """One at a time, so that instances with the same dependencies get the same image."""
     if sandbox.settings.backend == "bubblewrap":
-        raise BadInput("images are built with Docker, and bubblewrap does not use them")
+        raise BadInput(NEEDS_DOCKER)
     project = replace(project, needs=runner.needs if runner else ())
     with _building, closing(EnvironmentBuilder(sandbox, base)) as builder:
         return builder.build(project, runner.ecosystem if runner else None)
