@@ -10,11 +10,13 @@ arms:
   claude-mem:
     plugins: [plugins/claude-mem]
     install: {npm: [bun@1.3.5, zod@4.4.3, shell-quote@1.9.0]}
-    # It takes its gateway from this file, not from the environment.
+    # It takes its gateway from this file, not from the environment. Its worker must be up before
+    # the agent starts, as it is in daily use, or the session is silently given no memories.
     setup: |
       mkdir -p ~/.claude-mem; cd ~/.claude-mem
       printf 'ANTHROPIC_BASE_URL=%s\nANTHROPIC_API_KEY=unused\n' "$PILOT_SIDE_URL" > .env
       rm -f worker.pid spawn.lock supervisor.json
+      bun ~/.pilot/plugins/claude-mem/scripts/worker-service.cjs start
     # Its hooks are asynchronous, so its worker needs time after the agent has ended.
     finish: sleep 20
     agent:

@@ -18,6 +18,11 @@ arms:
         ]
         env: {SERENA_USAGE_REPORTING: "false"}
     keep: [.serena]
-    install: {pip: [serena-agent==2.1.0]}
+    # It would download its language server, so that is installed too. This one is for Python.
+    install: {pip: [serena-agent==2.1.0], npm: [pyright@1.1.403]}
+    setup: |
+      mkdir -p ~/.serena
+      printf '%s\n' 'projects: []' 'ls_specific_settings:' '  python:' \
+        '    ls_path: /usr/local/bin/pyright-langserver' > ~/.serena/serena_config.yml
 # Remove this and name a gateway to ask a real model.
 rehearsal: {plant: "with dots: 31.01.2026", solve_rate: 0, solve_rate_with_fact: 1}
