@@ -10,6 +10,8 @@ from pilot.tasks.environments.addon_packages import with_packages
 
 pytestmark = [pytest.mark.engine, pytest.mark.download]
 
+PIP = ["proxy-tools==0.1.0", "pytest==7.0.1", "bottle==0.13.4"]
+
 
 def output_with(script, **packages):
     with temporary_sandbox(SandboxSettings()) as sandbox:
@@ -22,23 +24,18 @@ def output_with(script, **packages):
 
 def test_a_package_with_no_wheel_is_built_and_the_tools_that_built_it_stay_behind():
     script = "python3 -c 'import proxy_tools as it; print(it.__file__)'; ls /opt/pilot"
-    found = output_with(script, pip=["proxy-tools==0.1.0"])
+    found = output_with(script, pip=PIP)
     assert found == ["/opt/pilot/addons/python/proxy_tools/__init__.py", "addons"]
 
 
 def test_an_installed_command_takes_the_arms_version_and_python_takes_the_tasks():
-    script = "pygmentize -V; python3 -c 'import pygments; print(pygments.__version__)'"
-    script = f"/opt/pilot/addons/python/bin/{script}"
-    command, python = output_with(script, pip=["pygments==2.11.2"])
-    assert "2.11.2" in command
-    assert python != "2.11.2"
+    script = "/opt/pilot/addons/python/bin/pytest --version; python3 -m pytest --version"
+    command, python = output_with(script, pip=PIP)
+    assert command == "pytest 7.0.1" != python
 
 
 def test_a_script_runs_as_written_though_it_must_begin_with_a_future_import():
-    assert (
-        output_with("bottle.py --version; bottle --version", pip=["bottle==0.13.4"])
-        == ["Bottle 0.13.4"] * 2
-    )
+    assert output_with("bottle.py --version; bottle --version", pip=PIP) == ["Bottle 0.13.4"] * 2
 
 
 def test_npm_brings_node_and_runs_the_script_that_puts_a_program_in_place():
@@ -47,7 +44,8 @@ def test_npm_brings_node_and_runs_the_script_that_puts_a_program_in_place():
 
 
 def test_apt_installs_the_pinned_version():
-    assert output_with("hello --version", apt=["hello=2.10-3"])[0].endswith(" 2.10")
+    found = output_with("hello; dpkg-query -W hello", apt=["hello=2.10-3"])
+    assert found == ["Hello, world!", "hello\t2.10-3"]
 
 
 def test_a_version_that_does_not_exist_is_named():

@@ -22,7 +22,7 @@ from pilot.tasks.environments.programs import run
 from pilot.tasks.environments.python import UV_SETTINGS, with_compiler_if_needed, with_uv
 from pilot.trees.files import File
 
-LAYOUT = b"3"
+LAYOUT = b"4"
 """Raise this when the same packages are laid out otherwise, so that no older image is reused."""
 PYTHON_FOLDER = "/opt/pilot/addons/python"
 NODE_FOLDER = "/home/node_modules"
@@ -59,7 +59,8 @@ def with_packages(base: str, packages: Packages, sandbox: Sandbox) -> str:
             if packages.pip:
                 folders[PYTHON_FOLDER] = _with_pip(system, packages.pip, installer)
                 last = File(f"import site; site.addsitedir({PYTHON_FOLDER!r})\n".encode())
-                entries[f"{python_facts(sandbox, system)['site']}/zz-pilot-addons.pth"] = last
+                site = python_facts(sandbox, system)["last_site"]  # Debian's Python has several.
+                entries[f"{site}/zz-pilot-addons.pth"] = last
                 entries[f"{PYTHON_FOLDER}/.command"] = File(_COMMAND.encode(), executable=True)
                 commands += [_WRAP, _linked(f"{PYTHON_FOLDER}/bin")]
             if packages.npm:

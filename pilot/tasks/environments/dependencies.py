@@ -31,7 +31,8 @@ NODE_SCRATCH = (".cache", ".vite", ".vite-temp")
 PYTHON_FOLDER = "/opt/pilot/python"
 PYTHON_FACTS = """
 import json, os, platform as p, site, sys
-print(json.dumps({"site": site.getsitepackages()[0], "libc": p.libc_ver(), "markers": {
+sites = site.getsitepackages()
+print(json.dumps({"site": sites[0], "last_site": sites[-1], "libc": p.libc_ver(), "markers": {
     "implementation_name": sys.implementation.name, "implementation_version": p.python_version(),
     "os_name": os.name, "sys_platform": sys.platform, "platform_system": p.system(),
     "platform_machine": p.machine(), "platform_python_implementation": p.python_implementation(),
