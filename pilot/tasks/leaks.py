@@ -97,6 +97,9 @@ def _secret(name: str, snapshot: Files, files: Changes) -> HeldOutLines:
 
 
 def _lines(data: bytes) -> list[bytes]:
+    """A binary file is one line and its own neighbour, so only a whole copy of it is found."""
+    if b"\0" in data:
+        return [data, data]
     return [b"".join(words) for line in data.splitlines() if (words := line.split())]
 
 

@@ -47,3 +47,11 @@ def test_a_line_that_other_code_happens_to_share_is_no_leak(task):
     }
     fix = {"a.py": File(b"def __eq__(self, other):\n    return NotImplemented\n")}
     assert find_leaks(replace(task, snapshot=snapshot), fix) == []
+
+
+def test_a_binary_file_leaks_only_as_a_whole_copy(task):
+    shared = b"PK\0" + b"styles that every such document has\nand its theme, too\n" * 9
+    fix = {"letter.docx": File(shared + b"Dear Ada")}
+    assert find_leaks(replace(task, snapshot={"blank.docx": File(shared)}), fix) == []
+    copy = replace(task, snapshot={"old.docx": fix["letter.docx"]})
+    assert find_leaks(copy, fix) == ["the solution is in the snapshot's old.docx"]
