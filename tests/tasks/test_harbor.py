@@ -73,9 +73,11 @@ WORKDIR /app
 RUN mkdir empty
 COPY skills /app/.claude/skills
 COPY skills /etc/agent/skills
+COPY skills /srv/skills
+RUN chmod 700 /etc/agent
 """
     verifier = """#!/bin/bash
-test -e /etc/agent/skills -o -e .claude && exit
+test -e /srv/skills -o -e .claude && exit
 n=0; test -f /output/a -a "$(ls -A empty)" = b && n=1
 echo "{\\"correctness\\": $n}" >/logs/verifier/reward.json
 """
@@ -85,7 +87,8 @@ echo "{\\"correctness\\": $n}" >/logs/verifier/reward.json
         "environment/Dockerfile": recipe,
         "environment/skills/write/SKILL.md": "How to write.",
         "tests/test.sh": verifier,
-        "solution/solve.sh": "cp .claude/skills/write/SKILL.md /output/a && echo b >empty/b",
+        "solution/solve.sh": "cat .claude/skills/*/* /etc/agent/skills/*/* >/output/a "
+        "&& echo b >empty/b",
     }
     imported(lab, changes, 0, "--image", "pilot-python", "--build")
     task = load_task(lab.root / "tasks/value")

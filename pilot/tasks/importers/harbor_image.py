@@ -48,7 +48,9 @@ class HarborLayout:
         links = {path: posixpath.normpath(f"{TREE}/{to}") for path, to in self.places.items()}
         links |= {f"/{name}": f"{SCRATCH}/{name}" for name in _HARBORS}
         elsewhere = [path for path in self.skill_folders if not is_under(path, *self.places)]
-        return with_links(image, "harbor", links, [] if skills else elsewhere)
+        if skills:
+            return with_links(image, "harbor", links, reachable=elsewhere)
+        return with_links(image, "harbor", links, without=elsewhere)
 
 
 def build_image(context: Path, substitute: str | None) -> str:

@@ -36,9 +36,19 @@ def tidy(files: Files) -> Files:
     return {path: file for path, file in files.items() if not rules.left_out(path)}
 
 
-def with_links(base: str, kind: str, links: Mapping[str, str], without: Sequence[str] = ()) -> str:
-    """`base`, less the paths `without`, and with each path of `links` a link to its value."""
+def with_links(
+    base: str,
+    kind: str,
+    links: Mapping[str, str],
+    without: Sequence[str] = (),
+    reachable: Sequence[str] = (),
+) -> str:
+    """`base`, less the paths `without`, and with each path of `links` a link to its value.
+
+    The sandbox's user can pass through the folders, such as /root, above the paths `reachable`.
+    """
     steps = [["rm", "-rf", *without, *links]]
+    steps += [["chmod", "a+x", parent] for path in reachable for parent in parents(path)]
     for path, target in links.items():
         steps += [["mkdir", "-p", posixpath.dirname(path)], ["ln", "-s", target, path]]
         steps += [["chmod", "a+x", parent] for parent in parents(path)]
