@@ -16,6 +16,8 @@ from pilot.design.arm import Arm
 from pilot.errors import BadInput
 from pilot.trees.files import Files
 
+PYTHON_FOLDER = "/opt/pilot/addons/python"
+"""In an image that `install` made: the pip packages, which Python finds after the image's own."""
 LAUNCHERS = "/opt/pilot/addons/launchers"
 """In an image that `install` made: an `npx` and a `uvx` that run what is installed."""
 DOWNLOADERS = {"npx": "npm", "uvx": "pip"}
@@ -53,7 +55,10 @@ def runnable(server: SandboxServer, files: Files, arm: Arm) -> SandboxServer:
         return server
     if arm.install and words[0] in DOWNLOADERS and getattr(arm.install, DOWNLOADERS[words[0]]):
         words[0] = f"{LAUNCHERS}/{words[0]}"
-    return server.model_copy(update={"command": words[0], "args": words[1:]})
+    env = server.env
+    if arm.install and arm.install.pip and re.fullmatch(r"(.*/)?python[\d.]*", words[0]):
+        env = env | {"PYTHONPATH": ":".join(filter(None, [env.get("PYTHONPATH"), PYTHON_FOLDER]))}
+    return server.model_copy(update={"command": words[0], "args": words[1:], "env": env})
 
 
 def spelled(name: str) -> str:

@@ -9,8 +9,10 @@ import threading
 
 import pytest
 
+from pilot.addons.servers import PYTHON_FOLDER, runnable
 from pilot.agents.external import relay
 from pilot.agents.external.lifecycle import may_go_on
+from pilot.design.arm import Arm
 from pilot.design.design import Design
 from pilot.register.room import with_room
 
@@ -47,3 +49,10 @@ def test_a_program_that_makes_stderr_non_blocking_cannot_cut_the_tree_short():
             process.stdin.flush()
             assert json.loads(process.stdout.read().splitlines()[-1]) == {"exit": 0}
         assert os.get_blocking(writing)
+
+
+@pytest.mark.parametrize(("command", "path"), [("python3 -m s", PYTHON_FOLDER), ("node s", None)])
+def test_a_server_in_python_takes_the_arms_packages_before_the_images(command, path):
+    keys = {"agent": "claude-code", "install": {"pip": "six==1.17.0"}}
+    arm = Arm.model_validate(keys | {"mcp": {"s": {"command": command}}})
+    assert runnable(arm.mcp["s"], {}, arm).env.get("PYTHONPATH") == path

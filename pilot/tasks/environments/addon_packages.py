@@ -11,7 +11,7 @@ from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
-from pilot.addons.servers import LAUNCHERS
+from pilot.addons.servers import LAUNCHERS, PYTHON_FOLDER
 from pilot.design.addons import Packages
 from pilot.errors import PilotError
 from pilot.sandbox import Job, Sandbox, image_id
@@ -24,7 +24,6 @@ from pilot.trees.files import File
 
 LAYOUT = b"4"
 """Raise this when the same packages are laid out otherwise, so that no older image is reused."""
-PYTHON_FOLDER = "/opt/pilot/addons/python"
 NODE_FOLDER = "/home/node_modules"
 """Node looks here from anywhere in the home, where plugins are, and from nowhere in the tree."""
 NPM = "npm@10.9.2"
