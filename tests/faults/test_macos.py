@@ -55,7 +55,9 @@ def test_only_a_file_system_without_a_full_sync_gets_a_plain_one(syncs, tmp_path
 @pytest.mark.parametrize("refusal", [SystemError("returned a result"), OSError(errno.EIO, "")])
 def test_a_sweep_goes_past_a_process_that_cannot_be_read(monkeypatch, tmp_path, refusal):
     host = Host(tmp_path)
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=host.env(tmp_path)) as left:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", "echo; read _"], env=host.env(tmp_path), **pipes) as left:
+        left.stdout.readline()  # Until it runs, its environment can read as empty.
         found = [Mock(**{"environ.side_effect": refusal}), psutil.Process(left.pid)]
         monkeypatch.setattr(psutil, "process_iter", lambda: found)
         host.sweep()
