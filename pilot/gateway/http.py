@@ -9,15 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpcore
 import httpx
+from socksio import SOCKSError
 
 from pilot import clock
-from pilot.gateway.network import HttpClient, client_for, keep_alive, trust_store
+from pilot.gateway.network import NO_SOCKS, HttpClient, client_for, keep_alive, trust_store
 
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 20.0
 
-_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+_UNSENT = (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError, SOCKSError)
+_LOST = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.TimeoutException)
 _PER_CONNECTION = frozenset(
     ("connection", "keep-alive", "transfer-encoding", "content-encoding", "content-length")
 )
@@ -40,7 +43,7 @@ class _Line:
 
     def __init__(self, client: HttpClient, url: httpx.URL) -> None:
         self.client = client
-        self.send = client.sender_to(url)
+        self.pool = client.pool_for(url)
         self.deadline = math.inf
         self._socket: socket.socket | None = None
 
@@ -67,6 +70,9 @@ class Connections:
     def __init__(self, url: httpx.URL, timeout_s: float) -> None:
         self._url = url
         self._timeout_s = timeout_s
+        self._target = httpcore.URL(
+            scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path
+        )
         self._host = url.netloc.decode()
         timeouts = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
         self._timeouts = timeouts.as_dict()
@@ -83,8 +89,9 @@ class Connections:
         try:
             self._receive(line, body, headers, received)
         except _UNSENT as error:
-            received.failure, received.detail, received.unsent = "unreachable", str(error), True
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            detail = f"{NO_SOCKS}: {error}" if isinstance(error, SOCKSError) else str(error)
+            received.failure, received.detail, received.unsent = "unreachable", detail, True
+        except _LOST as error:
             received.failure, received.detail = "connection_lost", str(error)
         except zlib.error as error:
             received.failure, received.detail = "malformed_body", str(error)
@@ -107,23 +114,21 @@ class Connections:
                 self._idle.pop().client.close()
 
     def _receive(self, line: _Line, body: bytes, headers: Mapping[str, str], to: Received) -> None:
-        request = httpx.Request(
-            "POST",
-            self._url,
-            headers={"host": self._host, **headers, "content-length": str(len(body))},
-            stream=httpx.ByteStream(body),
+        fields = {"host": self._host, **headers, "content-length": str(len(body))}
+        request = httpcore.Request(
+            b"POST",
+            self._target,
+            headers=[(name.encode(), value.encode()) for name, value in fields.items()],
+            content=body,
             extensions={"timeout": self._timeouts, "trace": line.trace},
         )
-        response = line.send(request)
-        assert isinstance(response.stream, httpx.SyncByteStream)
-        with contextlib.closing(response.stream) as chunks:
-            to.status, all_headers = response.status_code, dict(response.headers.items())
+        with contextlib.closing(line.pool.handle_request(request)) as response:
+            to.status, all_headers = response.status, _joined(response.headers)
             to.headers = {k: v for k, v in all_headers.items() if k not in _PER_CONNECTION}
-            # httpx would inflate each chunk without a limit.
             packed = all_headers.get("content-encoding", "").lower() in ("gzip", "deflate")
             inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
             downloaded = 0
-            for chunk in chunks:
+            for chunk in response.iter_stream():
                 downloaded += len(chunk)
                 room = MAX_REPLY_BYTES + 1 - len(to.body)
                 to.body += inflater.decompress(chunk, room) if inflater else chunk
@@ -162,3 +167,11 @@ class Connections:
                 for line in self._busy:
                     if line.deadline <= now:
                         line.cut()
+
+
+def _joined(headers: list[tuple[bytes, bytes]]) -> dict[str, str]:
+    joined: dict[str, str] = {}
+    for raw_name, raw_value in headers:
+        name, value = raw_name.decode().lower(), raw_value.decode(errors="replace")
+        joined[name] = f"{joined[name]}, {value}" if name in joined else value
+    return joined

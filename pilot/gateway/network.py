@@ -5,39 +5,33 @@ import ipaddress
 import os
 import socket
 import ssl
-from collections.abc import Callable, Iterator
 from typing import Any
 
+import httpcore
 import httpx
 from socksio import SOCKSError
 
 from pilot.errors import BadInput
 
 KEEP_ALIVE_S = 60
+NO_SOCKS = "the proxy did not answer in SOCKS5"
 
 
 class HttpClient(httpx.Client):
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        with _socks_errors():
+        try:
             return super().send(request, **options)
+        except SOCKSError as error:  # httpx lets this one through.
+            raise httpx.ProxyError(f"{NO_SOCKS}: {error}") from None
 
-    def sender_to(self, url: httpx.URL) -> Callable[[httpx.Request], httpx.Response]:
-        """Sends through the same proxy, but keeps no cookies, which cost a fifth of a request."""
+    def pool_for(self, url: httpx.URL) -> httpcore.ConnectionPool:
+        """The connections beneath, with httpx's choice of proxy and certificates.
+
+        Its cookies, models and wrappers take about as much CPU as the rest of a request.
+        """
         transport = self._transport_for_url(url)
-
-        def send(request: httpx.Request) -> httpx.Response:
-            with _socks_errors():
-                return transport.handle_request(request)
-
-        return send
-
-
-@contextlib.contextmanager
-def _socks_errors() -> Iterator[None]:
-    try:
-        yield
-    except SOCKSError as error:  # httpx lets this one through.
-        raise httpx.ProxyError(f"the proxy did not answer in SOCKS5: {error}") from None
+        assert isinstance(transport, httpx.HTTPTransport)
+        return transport._pool
 
 
 def trust_store(url: httpx.URL) -> ssl.SSLContext:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from itertools import takewhile
 from typing import Any
 
 from pilot.errors import PilotError
@@ -30,10 +31,10 @@ class Stream:
         self._lost: list[str] = []
         self._torn = b""
         path = ledger.stream_path(name)
-        if not path.parent.exists():
+        if missing := list(takewhile(lambda folder: not folder.exists(), path.parents)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            for folder in path.parent.relative_to(ledger.folder).parents:
-                sync_folder(ledger.folder / folder)
+            for folder in missing:
+                sync_folder(folder.parent)
         records, head = self._repair(ledger) if path.exists() else (0, ledger.origin(name))
         self._chain = ChainWriter(path, records, head)
         try:
