@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,12 +17,13 @@ from docker.utils.socket import SocketError, frames_iter
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import SandboxFault
-from pilot.sandbox import podman
+from pilot.sandbox import piped_trees, podman
 from pilot.sandbox.archive import pack
 from pilot.sandbox.engine import connect, faults, final_state, no_image, say_warnings
 from pilot.sandbox.identity import LocalImage, locate
 from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, EngineImage, Job
-from pilot.sandbox.launcher import KILLED, LauncherSteps
+from pilot.sandbox.launcher import KILLED, MOST_TREE_BYTES, LauncherSteps
+from pilot.sandbox.piped_trees import PipedTree
 from pilot.sandbox.running import CHUNK, ENVIRONMENT, SandboxBase
 from pilot.sandbox.shared_trees import SharedTrees, TreeLayer
 
@@ -40,6 +42,7 @@ class DockerSandbox(SandboxBase):
         self._shared = SharedTrees(self.api, {LABEL: owner})
         self._pinned = {image.id: image for image in pinned}
         self._located: dict[str, LocalImage] = {}
+        self._labels: dict[str, dict[str, str]] = {}
         with faults("say its version"):
             self._podman = podman.is_podman(self.api)
         self._can_share = not self._podman  # It loses the files that are put into an overlay.
@@ -68,16 +71,32 @@ class DockerSandbox(SandboxBase):
         container = Container(self.api, f"pilot-{uuid.uuid4().hex}", self._podman, release)
         try:
             with faults("start a container"):
+                piped = self._piped(job) if stdin and not self._podman else None
+                argv = piped.command(argv) if piped else argv
                 self._create(container.name, job, argv, stdin, layer)
-                self.api.put_archive(
-                    container.name, ROOT, pack(layer.added if layer else job.files)
-                )
+                if not piped:
+                    files = layer.added if layer else job.files
+                    self.api.put_archive(container.name, ROOT, pack(files))
                 container.start(stdin)
+                if piped:  # From a thread, since a job that fails here may first write much.
+                    threading.Thread(target=container.offer, args=[piped.tar], daemon=True).start()
         except BaseException:
             with suppress(SandboxFault):
                 container.remove()
             raise
         return container
+
+    def _piped(self, job: Job) -> PipedTree | None:
+        image = self._image(job).id
+        if image not in self._labels:
+            try:
+                shown = self.api.inspect_image(image)  # type: ignore[no-untyped-call]
+            except ImageNotFound as error:
+                raise no_image(image) from error
+            self._labels[image] = (shown.get("Config") or {}).get("Labels") or {}
+        if piped_trees.LABEL not in self._labels[image]:
+            return None
+        return piped_trees.piped(job.files, min(MOST_TREE_BYTES, self._disk_bytes(job)))
 
     def sweep(self) -> None:
         mine: dict[str, Any] = {"label": f"{LABEL}={self.owner}"}
@@ -181,6 +200,10 @@ class Container:
             self.socket.sendall(data)
         else:
             self.socket.shutdown(socket.SHUT_WR)
+
+    def offer(self, data: bytes) -> None:
+        with suppress(OSError):  # The job has ended, and its output says why.
+            self.write(data)
 
     def kill(self) -> None:
         with faults("stop a container"):

@@ -15,7 +15,7 @@ from pilot.agents.presets import preset_named
 from pilot.agents.presets.preset import NpmBuild, NpmInstall, PipInstall
 from pilot.design.agent import PRESET_NAMES
 from pilot.errors import BadInput, PilotError
-from pilot.sandbox import Sandbox, pin
+from pilot.sandbox import Job, Sandbox, pin, piped_trees
 from pilot.tasks.environments.dependencies import NEEDS_DOCKER, pip_install, python_facts
 from pilot.tasks.environments.images import Additions, add_to_image, settings_of, tag_for
 from pilot.tasks.environments.programs import run
@@ -24,7 +24,7 @@ from pilot.trees.files import File
 
 KIND = "agent"
 FOLDER = "/opt/pilot/agents"
-LAYOUT = b"1"
+LAYOUT = b"2"
 """Raise this when the same version is laid out otherwise, so that no older image is reused."""
 # -I and -S keep the task's packages and the agent's apart, in both directions.
 PYTHON_LAUNCHER = """#!/bin/sh
@@ -64,13 +64,16 @@ def _with_agent(base: str, name: str, sandbox: Sandbox) -> str:
             return tag
         if installed_version(sandbox, pinned.id, name) == preset.version:
             return base
+        commands, labels = [], {}
+        if not sandbox.run(Job(["sh", "-c", piped_trees.CAN_PREPARE], image=pinned.id)).exit_code:
+            commands, labels = [piped_trees.PREPARE], {piped_trees.LABEL: "yes"}
         if isinstance(install, PipInstall):
+            program = _python(name, install, base, sandbox, Path(scratch))
             # The image is read-only in a run, which would compile every module in every session.
-            compile = f"python3 -I -S -m compileall -qq {FOLDER}/{name}; true"
-            add_to_image(base, _python(name, install, base, sandbox, Path(scratch)), tag, [compile])
+            commands.append(f"python3 -I -S -m compileall -qq {FOLDER}/{name}; true")
         else:
-            native = _native(name, install, pinned.architecture, downloads, Path(scratch))
-            add_to_image(base, native, tag)
+            program = _native(name, install, pinned.architecture, downloads, Path(scratch))
+        add_to_image(base, program, tag, commands, labels=labels)
     return tag
 
 

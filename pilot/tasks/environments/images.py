@@ -44,6 +44,7 @@ def add_to_image(
     tag: str,
     commands: Sequence[str] = (),
     folders: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> None:
     """Build `tag`: `base`, then the files, readable by all, then shell `commands` run as root.
 
@@ -56,7 +57,7 @@ def add_to_image(
         entries = {f"root{path}": source for path, source in additions.items()}
         _pack({"Dockerfile": File(recipe.encode()), **entries}, context)
         context.seek(0)
-        labels = {BASE_LABEL: base}
+        labels = {**(labels or {}), BASE_LABEL: base}
         build(tag, fileobj=context, custom_context=True, network_mode="none", labels=labels)
 
 

@@ -1,0 +1,36 @@
+"""A small tree can enter an attached job by its stdin, a tenth of a second sooner than by a copy.
+
+The job unpacks it, so the image must have tar, and a tree folder that the sandbox's user owns.
+"""
+
+from dataclasses import dataclass
+
+from pilot.sandbox.archive import pack
+from pilot.sandbox.job import ROOT, TREE, USER
+from pilot.trees.files import Files
+
+LABEL = "pilot.unpacks"
+"""On an image where `CAN_PREPARE` passed and `PREPARE` has run."""
+CAN_PREPARE = "test -x /bin/tar && command -v mkdir && command -v chown"
+PREPARE = f"mkdir -p {TREE} && chown {USER}:{USER} {TREE}"
+
+
+@dataclass(frozen=True)
+class PipedTree:
+    tar: bytes
+
+    def command(self, argv: list[str]) -> list[str]:
+        """`argv`, after unpacking. Nothing may follow the tree on stdin until `argv` has begun."""
+        unpack = f"head -c {len(self.tar)} | TAR_OPTIONS= /bin/tar -xpf - -C {ROOT}"
+        script = f'(PATH=/usr/bin:/bin:$PATH; {unpack}) >&2 && exec "$@"'
+        return ["/bin/sh", "-c", script, "sandbox", *argv]
+
+
+def piped(files: Files, most_bytes: int) -> PipedTree | None:
+    """None if the tree is too large."""
+    tar = bytearray()
+    for chunk in pack(files):
+        tar += chunk
+        if len(tar) > most_bytes:
+            return None
+    return PipedTree(bytes(tar))
