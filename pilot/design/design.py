@@ -122,7 +122,8 @@ class Design(Settings):
     max_faults: Count = 3
     """Infrastructure faults in a row that stop the run."""
     tools: Tools | None = None
-    """The repository and archive tools to offer. By default, all."""
+    """The repository and archive tools to offer. By default all, but agent programs get no archive
+    tools in a study that has no archive."""
     tool_output_chars: Annotated[int, Field(ge=200, lt=2**53)] = 20_000
     """How much of one tool result, or of paged memory, the model sees."""
     prompts: Prompts = Prompts()

@@ -19,6 +19,7 @@ from pilot.register.question import check_question
 from pilot.register.room import with_room
 from pilot.register.rounds import with_rounds
 from pilot.register.shadowing import with_starting_point
+from pilot.register.tools import with_tools
 from pilot.study import Study
 from pilot.study.formats import Purpose
 from pilot.study.project import Project
@@ -88,7 +89,7 @@ def _complete(
     if design.enrolment and len(tasks) > design.enrolment.target:
         raise BadInput(f"enrolment.target: there are already {len(tasks)} tasks")
     design = with_starting_point(design, tasks, folder, project.root)
-    design = with_rounds(design, (task.spec for task in tasks))
+    design = with_tools(with_rounds(design, (task.spec for task in tasks)), tasks)
     check_tasks(design, tasks)
     check_question(design, tasks)
     trees = [task.snapshot for task in tasks]
