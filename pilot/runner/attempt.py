@@ -28,7 +28,7 @@ from pilot.study import Outcome
 from pilot.study.frozen import FrozenTask
 from pilot.tools.archive import Archive
 from pilot.tools.repo import belongs_to_tests, may_change
-from pilot.trees.files import Changes, Files, Overlay, is_under
+from pilot.trees.files import Changes, Files, Overlay, climbs_out, is_under
 from pilot.trees.patch import make_patch
 
 _load = lru_cache(maxsize=4)(FrozenTask.load)
@@ -170,7 +170,8 @@ class _Attempt:
         snapshot = self.task.snapshot
         edits = (item for item in ending.changes.items() if not is_under(item[0], *self.arm.keep))
         changed = {p: file for p, file in edits if snapshot.get(p) != file}
-        kept = {p: file for p, file in changed.items() if may_change(self.task.spec, p)}
+        editable = (item for item in changed.items() if may_change(self.task.spec, item[0]))
+        kept = {p: file for p, file in editable if not climbs_out(p, file)}
         outside = sorted(changed.keys() - kept.keys())
         payloads = tree_payloads("candidate", kept) | {
             "answer": Payload("candidate", ending.answer),

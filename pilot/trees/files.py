@@ -92,6 +92,14 @@ def resolve(files: Files, path: str) -> str | None:
     return "/".join(done)
 
 
+def climbs_out(path: str, file: File | None) -> bool:
+    """Whether it is a link whose `..` leave the tree. Docker refuses to copy such a link in."""
+    if file is None or not file.link:
+        return False
+    target = f"./{posixpath.dirname(path)}/{file.data.decode(errors='replace')}"
+    return is_under(posixpath.normpath(target), "..")
+
+
 def matches(path: str, patterns: Iterable[str]) -> bool:
     """Whether a path is named by any pattern. `*` stays within a folder; `**` crosses them."""
     return any(p == path or _glob(path.split("/"), p.split("/")) for p in patterns)
