@@ -40,6 +40,12 @@ HINDRANCES = (
         "Raise its timeout_s.",
     ),
     Hindrance(
+        "sandbox-limits",
+        "The sandbox's limit on RAM or processes",
+        lambda row: row.stop in (Stop.OUT_OF_MEMORY, Stop.OUT_OF_PROCESSES),
+        "Raise sandbox.memory_mb or sandbox.processes.",
+    ),
+    Hindrance(
         "dropped-edits",
         "Dropping edits that were out of scope",
         lambda row: row.out_of_scope > 0,

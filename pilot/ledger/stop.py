@@ -20,6 +20,8 @@ class Stop(StrEnum):
     """An agent program reached `timeout_s`."""
     OUT_OF_MEMORY = "out-of-memory"
     """An agent program reached `sandbox.memory_mb`."""
+    OUT_OF_PROCESSES = "out-of-processes"
+    """An agent program exited with an error, having reached `sandbox.processes`. Docker only."""
     AGENT_ERROR = "agent-error"
     """An agent program exited with an error, broke the relay, or left a tree of over 2 GiB,
     which counts as no edit."""

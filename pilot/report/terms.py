@@ -25,6 +25,7 @@ ENDINGS = {
     Stop.FILTERED: "the provider blocked a prompt or a reply",
     Stop.TIMEOUT: "it ran out of time",
     Stop.OUT_OF_MEMORY: "it ran out of RAM",
+    Stop.OUT_OF_PROCESSES: "it could start no more processes",
     Stop.AGENT_ERROR: "the agent program failed",
     Stop.GATEWAY_FAULT: "the model's provider failed",
     Stop.SANDBOX_FAULT: "the sandbox failed",

@@ -27,6 +27,8 @@ def limits(text, arms=("memory",), tasks=8, **changes):
         ("output-limits", {"cut_replies": 3}),
         ("time-outs", {"stop": Stop.TIMEOUT}),
         ("time-outs", {"checks_timed_out": 1}),
+        ("sandbox-limits", {"stop": Stop.OUT_OF_MEMORY}),
+        ("sandbox-limits", {"stop": Stop.OUT_OF_PROCESSES}),
         ("dropped-edits", {"out_of_scope": 1}),
     ],
 )

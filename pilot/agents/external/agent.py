@@ -121,7 +121,9 @@ class ExternalProgram:
             raise SandboxFault(message, fatal=not proxy.calls)
         if preset and not proxy.calls and proxy.stop != Stop.BUDGET:
             said = proxy.refusal or run.finished.output.strip() or run.output.strip()
-            cause = f"{stopped or f'exit status {run.exit_code}'}: {said[-800:]}"
+            status = f"exit status {run.exit_code}"
+            status += ", having reached sandbox.processes" * run.process_refused
+            cause = f"{stopped or status}: {said[-800:]}"
             message = f"{preset} ended before it had called the model ({cause})"
             raise SandboxFault(message, fatal=stopped is None)
 
@@ -188,6 +190,8 @@ def _stop(proxy: Proxy, run: ProgramRun) -> Stop:
         return stop
     if proxy.last_error in (CONTEXT_OVERFLOW, TRUNCATED):
         return Stop.CONTEXT if proxy.last_error == CONTEXT_OVERFLOW else Stop.OUTPUT_LIMIT
+    if run.process_refused:
+        return Stop.OUT_OF_PROCESSES
     return Stop.ANSWERED if run.exit_code == 0 and not run.finished.too_large else Stop.AGENT_ERROR
 
 

@@ -55,6 +55,8 @@ class ProgramRun:
     output: str
     """Head and tail of its stdout."""
     finished: JobResult
+    process_refused: bool = False
+    """It failed, and at some time the sandbox had been at its limit on processes."""
 
 
 Serve = Callable[[HttpRequest], HttpResponse | None]
@@ -92,7 +94,7 @@ def run_program(
         raise SandboxFault(f"the sandbox could not start {launch.command[0]!r}: {cause}")
     if link.gave_up_waiting:
         raise GatewayFault("the agent program gave up while the gateway was awaited")
-    return ProgramRun(link.exit_code, link.output.text(), finished)
+    return ProgramRun(link.exit_code, link.output.text(), finished, link.process_refused)
 
 
 class _Link:
@@ -101,6 +103,7 @@ class _Link:
         self.limit = limit
         self.gave_up_waiting = False
         self.started = False
+        self.process_refused = False
         self.failure = ""
         self.exit_code: int | None = None
         self.output = OutputBuffer(OUTPUT_BYTES)
@@ -147,6 +150,7 @@ class _Link:
             self.exit_code = message["exit"]
             self.gave_up_waiting = bool(self.exit_code) and not self.limit.stopwatch.running
         self.started |= "started" in message
+        self.process_refused |= "process_refused" in message
         self.failure += string(message.get("failed"))[:500] if not self.started else ""
         self.output.add(string(message.get("output")).encode(errors="replace"))
         return True

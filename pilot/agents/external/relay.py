@@ -4,7 +4,8 @@ It starts the agent program, and passes each HTTP request that reaches its loopb
 over stdin and stdout, one JSON line a message. It holds no secret and decides nothing.
 
 From pilot: {port, command, env, files, stdin, git} once; then {id, status, headers, body}.
-To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; and last, {exit}.
+To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; {process_refused};
+and last, {exit}.
 """
 
 import base64
@@ -44,6 +45,8 @@ git commit --quiet --allow-empty --message 'Initial commit'
 """
 """The attributes keep git from rewriting a file, which would then count as the agent's edit."""
 COMMIT_DATE = "2000-01-01T00:00:00Z"
+PROCESS_EVENTS = ("/sys/fs/cgroup/pids.events", "/sys/fs/cgroup/pids/pids.events")
+"""Where control groups of version 2 and 1 count the processes and threads that they refused."""
 
 _sending = threading.Lock()
 _numbers = itertools.count(1)
@@ -167,6 +170,13 @@ def start(launch: Any) -> "subprocess.Popen[bytes]":
         )
 
 
+def process_refused() -> bool:
+    for path in PROCESS_EVENTS:
+        with contextlib.suppress(OSError):
+            return "max 0" not in Path(path).read_text().splitlines()
+    return False
+
+
 def main() -> None:
     launch = json.loads(sys.stdin.buffer.readline())
     try:
@@ -186,6 +196,8 @@ def main() -> None:
     output.join(DRAIN_S)  # A child that the program left behind may hold the pipe open.
     # The tree leaves by this pipe, which a program that is killed may leave non-blocking.
     os.set_blocking(sys.stderr.fileno(), True)
+    if status and process_refused():
+        send(process_refused=True)
     send(exit=status)
     os._exit(0)
 

@@ -68,3 +68,42 @@ def test_a_fault_in_one_call_waits_for_the_answers_to_the_others(lab, scripted):
     seen = run(lab, script(IN_PARALLEL), scripted)
     assert seen.ending == ("unknown", "gateway-fault")
     assert sorted(request.status for request in seen.attempt.requests) == [200, 200, 200, 400]
+
+
+@pytest.mark.parametrize(
+    ("children", "status", "stop"),
+    [(99, 1, "out-of-processes"), (99, 0, "answered"), (2, 1, "agent-error")],
+)
+def test_a_failure_at_the_limit_on_processes_is_named(lab, children, status, stop):
+    source = f"""
+        time.sleep(1)
+        try:
+            for _ in range({children}):
+                subprocess.Popen(["sleep", "60"])
+        except BlockingIOError:
+            pass
+        sys.exit({status})
+    """
+    limited = {"backend": "docker", "processes": 32}
+    assert run(lab, script(source), sandbox=limited).ending == ("failed", stop)
+
+
+@pytest.mark.parametrize(
+    ("archive", "keys", "offered"),
+    [(None, {}, 0), ("history", {}, 2), (None, {"tools": "archive_open"}, 1)],
+)
+def test_archive_tools_need_an_archive_or_the_designs_word(lab, archive, keys, offered):
+    lab.task(archive=archive)
+    seen = run(lab, script("print(len(mcp('tools/list')['result']['tools']))"), **keys)
+    assert seen.candidate.answer == str(offered)
+
+
+def test_a_link_that_climbs_out_of_the_tree_is_out_of_scope_and_no_fault(lab):
+    lab.task(editable=["**"])
+    links = "mkdir d; ln -s ../../.. d/up; ln -s /../../x far; ln -s ../value.txt d/near"
+    seen = run(lab, shell(f"{links}; echo right >value.txt"), sandbox={"backend": "docker"})
+    assert seen.ending == ("passed", "answered")
+    assert (sorted(seen.candidate.changes), seen.attempt.out_of_scope) == (
+        ["d/near", "value.txt"],
+        2,
+    )
