@@ -97,11 +97,13 @@ def check_cost():
             yield row(name, f"{pilot:.3f} s", f"docker run {docker:.3f} s", pilot / docker, 1.3)
 
 
-def session_cost(turns=7):
-    pilot, isolated, on_host = session_seconds(turns)
-    name, ours = "A session of Claude Code", f"{pilot:.2f} s"
-    yield row(name, ours, f"docker run {isolated:.2f} s", pilot / isolated, 1.2)
-    yield row(name, ours, f"the same on the host's network {on_host:.2f} s", pilot / on_host, 1.2)
+def session_cost(turns=15):
+    """Each turn gives its own ratio, since a machine's speed drifts from one turn to the next."""
+    pilot, *bare = session_seconds(turns)
+    name, shown = "A session of Claude Code", f"{median(pilot):.2f} s"
+    for other, theirs in zip(("docker run", "the same on the host's network"), bare, strict=True):
+        ratios = [ours / its for ours, its in zip(pilot, theirs, strict=True)]
+        yield row(name, shown, f"{other} {median(theirs):.2f} s", median(ratios), 1.2, ratios)
 
 
 def timed(work):

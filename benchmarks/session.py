@@ -10,7 +10,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from statistics import median
+from statistics import mean
 
 from measuring import PILOT, measure, scratch
 
@@ -31,7 +31,7 @@ FIX = b"--- a/value.txt\n+++ b/value.txt\n@@ -1 +1 @@\n-wrong\n+right\n"
 
 
 def session_seconds(turns):
-    """The medians under pilot, bare with no network, and bare on the host's network.
+    """Each turn's mean of two: under pilot, bare with no network, and bare on the host's network.
 
     They take turns, against one stand-in with no latency.
     """
@@ -56,12 +56,13 @@ def session_seconds(turns):
             ours, isolated, on_host, calls = [], [], [], 0
             for turn in range(turns):
                 study = under_pilot(root, f"turn{turn}", image, standin.base_url)
-                ours += [attempt.seconds for attempt in study.attempts]
+                ours.append(mean(attempt.seconds for attempt in study.attempts))
                 for network, seconds in (("none", isolated), ("host", on_host)):
-                    seconds += [in_docker(root, study.design, image, network) for _ in "ab"]
+                    times = [in_docker(root, study.design, image, network) for _ in "ab"]
+                    seconds.append(mean(times))
                 calls += 3 * len(study.requests)
         assert len(bill.read_text().splitlines()) == calls, "the three did other work"
-    return median(ours), median(isolated), median(on_host)
+    return ours, isolated, on_host
 
 
 def commit(files, checkout):

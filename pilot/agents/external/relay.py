@@ -2,11 +2,13 @@
 
 It starts the agent program, and passes each HTTP request that reaches its loopback port to pilot
 over stdin and stdout, one JSON line a message. It holds no secret and decides nothing.
+Every session waits for its imports, so it does without pathlib, shutil and tempfile.
 
 From pilot: {port, command, env, files, stdin, git} once; then {id, status, headers, body}.
 To pilot: {started} or {failed}; {id, method, path, headers, body}; {output}; {process_refused};
 and last, {exit}.
 """
+# ruff: noqa: PTH101, PTH103, PTH107, PTH118, PTH120, PTH123
 
 import base64
 import codecs
@@ -15,19 +17,17 @@ import itertools
 import json
 import os
 import queue
-import shutil
 import socketserver
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable  # Only in quotes: it takes no subscript before Python 3.9.
-from pathlib import Path
 from typing import IO, Any
 
 MAX_BODY_BYTES = 8 * 2**20
 DRAIN_S = 2
 GIT = """set -e
+command -v git >/dev/null || exit 0
 git init --quiet --template=
 echo 'ref: refs/heads/main' >.git/HEAD
 echo '[user]
@@ -145,22 +145,26 @@ def pass_output(pipe: IO[bytes]) -> None:
 
 def commit_tree() -> None:
     """The same tree gives the same commit. An image without git gets no repository."""
-    if shutil.which("git"):
-        env = dict(os.environ, GIT_AUTHOR_DATE=COMMIT_DATE, GIT_COMMITTER_DATE=COMMIT_DATE)
-        if subprocess.call(["sh", "-c", GIT], env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr):
-            raise OSError("git could not commit the tree")
+    env = dict(os.environ, GIT_AUTHOR_DATE=COMMIT_DATE, GIT_COMMITTER_DATE=COMMIT_DATE)
+    if subprocess.call(["sh", "-c", GIT], env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr):
+        raise OSError("git could not commit the tree")
+
+
+def write(path: str, text: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(text.encode(errors="replace"))
+    os.chmod(path, 0o755)
 
 
 def start(launch: Any) -> "subprocess.Popen[bytes]":
     for name, text in launch["files"].items():
-        path = Path(os.environ["HOME"], name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode(errors="replace"))
-        path.chmod(0o755)
+        write(os.path.join(os.environ["HOME"], name), text)
     env = {**os.environ, **launch["env"]}
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(launch["stdin"].encode(errors="replace"))
-        stdin.seek(0)
+    prompt = f"/tmp/.pilot-stdin-{os.getpid()}"
+    write(prompt, launch["stdin"])
+    with open(prompt, "rb") as stdin:
+        os.remove(prompt)
         return subprocess.Popen(
             [word.encode(errors="replace") for word in launch["command"]],
             env={name.encode(): value.encode(errors="replace") for name, value in env.items()},
@@ -172,8 +176,8 @@ def start(launch: Any) -> "subprocess.Popen[bytes]":
 
 def process_refused() -> bool:
     for path in PROCESS_EVENTS:
-        with contextlib.suppress(OSError):
-            return "max 0" not in Path(path).read_text().splitlines()
+        with contextlib.suppress(OSError), open(path) as events:
+            return "max 0\n" not in events
     return False
 
 
