@@ -1,4 +1,4 @@
-"""A small tree can enter an attached job by its stdin, a tenth of a second sooner than by a copy.
+"""A small tree can enter an attached job by its stdin, which is quicker than the engine's copy.
 
 The job unpacks it, so the image must have tar, and a tree folder that the sandbox's user owns.
 """
