@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from docker import APIClient
+from docker.errors import APIError
 
 from pilot.sandbox.launcher import KILLED_INSIDE, LauncherSteps
 
@@ -41,9 +42,19 @@ def final_state(api: APIClient, name: str, timeout_s: float) -> dict[str, Any]:
     """
     begun = time.monotonic()
     while True:
-        state: dict[str, Any] = api.inspect_container(name)["State"]
+        state = _state(api, name)
         waited = time.monotonic() - begun
         state["Running"] = state["Status"] in ("running", "paused", "stopping")
         if not state["Running"] or waited > timeout_s:
             return state
         time.sleep(min(SLOWEST_POLL_S, POLL_S + waited / 10))
+
+
+def _state(api: APIClient, name: str) -> dict[str, Any]:
+    """Podman fails to answer if the container's process ends just as it looks at it."""
+    try:
+        return dict(api.inspect_container(name)["State"])
+    except APIError as error:
+        if "no such process" not in str(error.explanation):
+            raise
+        return dict(api.inspect_container(name)["State"])

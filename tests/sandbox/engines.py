@@ -80,8 +80,11 @@ class _EngineHandler(BaseHTTPRequestHandler):
         self.server.requests.append((path, query))
         found = self.server.answers.get(path)
         found = found(query) if callable(found) else found
-        body = json.dumps({"message": "No such image"} if found is None else found).encode()
-        self.send_response(404 if found is None else 200)
+        status = 404 if found is None else 500 if isinstance(found, str) else 200
+        body = json.dumps(
+            found if status == 200 else {"message": found or "No such image"}
+        ).encode()
+        self.send_response(status)
         self.send_header("content-length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -93,7 +96,10 @@ class _EngineHandler(BaseHTTPRequestHandler):
 
 
 class ScriptedEngine(LoopbackServer):
-    """For what no engine here can show. `answers` has JSON, or a function of the query, by path."""
+    """For what no engine here can show. `answers` has JSON, or a function of the query, by path.
+
+    A string is the message of an error.
+    """
 
     def __init__(self, version="1.49"):
         super().__init__()

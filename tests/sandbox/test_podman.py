@@ -5,10 +5,11 @@ import uuid
 from contextlib import closing
 
 import pytest
+from docker.errors import APIError
 
 from pilot.design.sandbox import SandboxSettings
 from pilot.errors import SandboxFault
-from pilot.sandbox import Job, open_sandbox, shared_trees
+from pilot.sandbox import Job, engine, open_sandbox, shared_trees
 from pilot.tasks.environments import images, installer
 from pilot.trees.files import File, Overlay
 from tests.sandbox.support import docker, leftovers, shell, tree
@@ -58,6 +59,16 @@ def test_trees_and_streams_pass_both_ways(podman, monkeypatch):
             assert job.finish().files == tree({"a": "new", "b": "newer"})
         replaced = shell("cd .. && rm -r tree && touch tree", collect_tree=True)
         assert sandbox.run(replaced).files == {}
+
+
+def test_a_process_that_ends_while_podman_looks_is_no_fault(scripted_engine):
+    ended = {"State": {"Status": "exited", "ExitCode": 3}}
+    answers = iter(["read /proc/9/cgroup: no such process", ended, "the disk is full"])
+    scripted_engine.answers["/containers/job/json"] = lambda _: next(answers)
+    with closing(engine.connect()) as client:
+        assert engine.final_state(client.api, "job", 60, on_podman=True)["ExitCode"] == 3
+        with pytest.raises(APIError, match="the disk is full"):
+            engine.final_state(client.api, "job", 60, on_podman=True)
 
 
 def test_images_are_built(podman, monkeypatch):
