@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import typer
@@ -52,6 +53,13 @@ def unpack(case, lab):
         for name in ("registrations", "results"):
             shutil.copytree(REPOSITORY / name, lab.root / name)
     shutil.copytree(case / "project", lab.root, dirs_exist_ok=True)
+
+
+def pinned_at(release):
+    """The time of the last record in its ledgers."""
+    streams = release.glob("*/project/results/*/streams/**/*.jsonl")
+    lines = (line for path in streams for line in path.read_bytes().splitlines())
+    return datetime.fromisoformat(max(json.loads(line)["time"] for line in lines))
 
 
 def printed(case):

@@ -5,13 +5,23 @@ import re
 
 import pytest
 
-from tests.releases.pinned import RELEASES, VARIES, differences, keys_of, options, printed, unpack
+from tests.releases.pinned import (
+    RELEASES,
+    VARIES,
+    differences,
+    keys_of,
+    options,
+    pinned_at,
+    printed,
+    unpack,
+)
 
 CASES = [path.parent for release in RELEASES for path in sorted(release.glob("*/printed.jsonl"))]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.parent.name}/{case.name}")
-def test_what_a_release_stored_gives_what_that_release_printed(lab, case):
+def test_what_a_release_stored_gives_what_that_release_printed(lab, case, time_machine):
+    time_machine.move_to(pinned_at(case.parent))  # A resumed run writes and counts by the day.
     unpack(case, lab)
     breaks = []
     for then in printed(case):
