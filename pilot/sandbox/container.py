@@ -20,7 +20,7 @@ from pilot.errors import SandboxFault
 from pilot.sandbox import piped_trees, podman
 from pilot.sandbox.archive import pack
 from pilot.sandbox.engine import connect, faults, final_state, no_image, say_warnings
-from pilot.sandbox.identity import LocalImage, locate
+from pilot.sandbox.identity import LocalImage, labels_of, locate
 from pilot.sandbox.job import HOME, MIB, ROOT, TREE, USER, EngineImage, Job
 from pilot.sandbox.launcher import KILLED, MOST_TREE_BYTES, LauncherSteps
 from pilot.sandbox.piped_trees import PipedTree
@@ -42,7 +42,7 @@ class DockerSandbox(SandboxBase):
         self._shared = SharedTrees(self.api, {LABEL: owner})
         self._pinned = {image.id: image for image in pinned}
         self._located: dict[str, LocalImage] = {}
-        self._labels: dict[str, dict[str, str]] = {}
+        self._unpacks: dict[str, bool] = {}
         with faults("say its version"):
             self._podman = podman.is_podman(self.api)
         self._can_share = not self._podman  # It loses the files that are put into an overlay.
@@ -71,12 +71,12 @@ class DockerSandbox(SandboxBase):
         container = Container(self.api, f"pilot-{uuid.uuid4().hex}", self._podman, release)
         try:
             with faults("start a container"):
-                piped = self._piped(job) if stdin and not self._podman else None
+                tree = self._packed(job, stdin, layer)
+                piped = tree if isinstance(tree, PipedTree) else None
                 argv = piped.command(argv) if piped else argv
                 self._create(container.name, job, argv, stdin, layer)
                 if not piped:
-                    files = layer.added if layer else job.files
-                    self.api.put_archive(container.name, ROOT, pack(files))
+                    self.api.put_archive(container.name, ROOT, tree)
                 container.start(stdin)
                 if piped:  # From a thread, since a job that fails here may first write much.
                     threading.Thread(target=container.offer, args=[piped.tar], daemon=True).start()
@@ -86,17 +86,21 @@ class DockerSandbox(SandboxBase):
             raise
         return container
 
-    def _piped(self, job: Job) -> PipedTree | None:
-        image = self._image(job).id
-        if image not in self._labels:
+    def _packed(
+        self, job: Job, stdin: bool, layer: TreeLayer | None
+    ) -> PipedTree | Iterator[bytes]:
+        tar = pack(layer.added if layer else job.files)
+        if self._podman or not stdin or not self._can_unpack(self._image(job).id):
+            return tar
+        return piped_trees.piped_if_small(tar, min(MOST_TREE_BYTES, self._disk_bytes(job)))
+
+    def _can_unpack(self, image: str) -> bool:
+        if image not in self._unpacks:
             try:
-                shown = self.api.inspect_image(image)  # type: ignore[no-untyped-call]
+                self._unpacks[image] = piped_trees.LABEL in labels_of(self.api, image)
             except ImageNotFound as error:
                 raise no_image(image) from error
-            self._labels[image] = (shown.get("Config") or {}).get("Labels") or {}
-        if piped_trees.LABEL not in self._labels[image]:
-            return None
-        return piped_trees.piped(job.files, min(MOST_TREE_BYTES, self._disk_bytes(job)))
+        return self._unpacks[image]
 
     def sweep(self) -> None:
         mine: dict[str, Any] = {"label": f"{LABEL}={self.owner}"}

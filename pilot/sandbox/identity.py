@@ -72,6 +72,11 @@ def locate(api: APIClient, pinned: EngineImage) -> LocalImage | None:
     return None
 
 
+def labels_of(api: APIClient, image: str) -> dict[str, str]:
+    """Raises the SDK's errors."""
+    return (_inspect(api, image).get("Config") or {}).get("Labels") or {}
+
+
 def _inspect(api: APIClient, image: str) -> _Inspection:
     return dict(api.inspect_image(image))  # type: ignore[no-untyped-call]
 

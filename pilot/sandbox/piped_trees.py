@@ -3,11 +3,11 @@
 The job unpacks it, so the image must have tar, and a tree folder that the sandbox's user owns.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
-from pilot.sandbox.archive import pack
 from pilot.sandbox.job import ROOT, TREE, USER
-from pilot.trees.files import Files
 
 LABEL = "pilot.unpacks"
 """On an image where `CAN_PREPARE` passed and `PREPARE` has run."""
@@ -26,11 +26,11 @@ class PipedTree:
         return ["/bin/sh", "-c", script, "sandbox", *argv]
 
 
-def piped(files: Files, most_bytes: int) -> PipedTree | None:
-    """None if the tree is too large."""
+def piped_if_small(chunks: Iterator[bytes], most_bytes: int) -> PipedTree | Iterator[bytes]:
+    """A larger tar stream is given back whole, so that no file is read twice."""
     tar = bytearray()
-    for chunk in pack(files):
+    for chunk in chunks:
         tar += chunk
         if len(tar) > most_bytes:
-            return None
+            return chain([bytes(tar)], chunks)
     return PipedTree(bytes(tar))
